@@ -1,0 +1,138 @@
+"""What a comparison returns. `--json` prints these fields under these names."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+Side = Literal["baseline", "candidate"]
+Verdict = Literal["agree", "diverges", "inconclusive"]
+Kind = Literal["values", "shape", "error", "crash", "hang", "nondeterministic", "precision"]
+WrongSide = Literal["baseline", "candidate", "both", "unknown"]
+Status = Literal["identical", "rounding", "inherited", "culprit", "unchecked"]
+
+SIDES: tuple[Side, Side] = ("baseline", "candidate")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Difference:
+    """How far the candidate's tensor lies from the baseline's. Every number is finite."""
+
+    kind: Literal["identical", "rounding", "values", "shape"]
+    """`values` is beyond rounding; `shape` is another shape or dtype, and then `detail` alone says more."""
+    absolute: float = 0.0
+    """The largest difference between two finite elements."""
+    relative: float = 0.0
+    """`absolute` as a share of the tensor's scale."""
+    score: float = 0.0
+    """The worst element's difference over what rounding explains: above 1 is beyond rounding."""
+    count: int = 0
+    """How many elements are beyond rounding."""
+    worst_index: tuple[int, ...] | None = None
+    detail: str = ""
+    """For a person: the worst element's two values, or the two shapes."""
+
+    @property
+    def beyond_rounding(self) -> bool:
+        return self.kind in ("values", "shape")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TensorResult:
+    """One output of a node. A difference is None where it could not be measured."""
+
+    name: str
+    dtype: str | None
+    shape: tuple[int, ...] | None
+    accumulated: Difference | None
+    """With each side fed its own earlier values."""
+    own: Difference | None
+    """With both sides fed the same values."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class NodeResult:
+    """One node of the graph. Its name is unique, and is made up where the model gives none."""
+
+    name: str
+    op_type: str
+    status: Status
+    reason: str = ""
+    """Why the node is unchecked, or that it is a constant."""
+    inputs: tuple[str, ...] = ()
+    outputs: tuple[TensorResult, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    """One independent fault."""
+
+    kind: Kind
+    nodes: tuple[str, ...]
+    """The culprit; with `needs_context`, the smallest group that still fails; empty if a setting is to blame."""
+    needs_context: bool = False
+    wrong_side: WrongSide = "unknown"
+    optimizers: tuple[str, ...] = ()
+    """ONNX Runtime passes whose removal cures it."""
+    cause: str
+    """One sentence for a person. It gives a reason only if an experiment confirmed it."""
+    message: str = ""
+    """The runtime's own words, for an error, a crash or a hang."""
+    workaround: str = ""
+    """Lines of Python that avoid the fault."""
+    input_shapes: tuple[str, ...] = ()
+    """The real shapes that the nodes were fed, such as `1x3x224x224`."""
+    tensor: str | None = None
+    """The tensor that shows the fault."""
+    difference: Difference | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class BackendInfo:
+    """Whether a backend starts on this machine."""
+
+    spec: str
+    available: bool = True
+    description: str = ""
+    """The runtime, its version and its device. It says so if the backend is emulated or simulated."""
+    reason: str = ""
+    """Why it does not start, and the fix."""
+    self_test: Literal["passed", "failed"] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class InputInfo:
+    """One input as it was fed."""
+
+    name: str
+    dtype: str
+    shape: tuple[int, ...]
+    origin: str
+    """The file that it came from, or how it was generated."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Comparison:
+    """The result of `compare`."""
+
+    schema: int = 1
+    verdict: Verdict
+    summary: str
+    """The verdict in one sentence."""
+    run: str
+    """The folder that holds the run."""
+    model: str
+    """The model's file name."""
+    created: str
+    """When the run ended, in ISO 8601."""
+    baseline: BackendInfo
+    candidate: BackendInfo
+    tolerance: float | None = None
+    first_divergence: str | None
+    findings: tuple[Finding, ...]
+    checked: int
+    """How many nodes ran on both sides. Constant nodes are weights, and count neither here nor as unchecked."""
+    unchecked: int
+    notes: tuple[str, ...] = ()
+    inputs: tuple[InputInfo, ...] = ()
+    outputs: dict[str, Difference] = field(default_factory=dict)
+    """The outputs of the untouched model; empty unless it ran on both sides."""
+    nodes: tuple[NodeResult, ...] = field(repr=False)
