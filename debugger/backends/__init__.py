@@ -1,0 +1,1 @@
+"""Backend specs, and the worker processes that run them."""

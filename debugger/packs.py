@@ -1,6 +1,7 @@
 """Tensors in files. A pack holds raw bytes; a small JSON reference says where one value lies in it.
 
 `.npy` cannot do this job: it loses bfloat16 and the 8-bit floats, and pickles strings.
+Workers import this module too, so it runs on Python 3.7 and needs only NumPy.
 """
 
 from __future__ import annotations

@@ -1,0 +1,34 @@
+"""What one run of a model on one backend gives."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+from ..runs.tensors import Values
+
+
+@dataclass(frozen=True)
+class Failure:
+    kind: Literal["error", "crash", "hang", "missing", "declined"]
+    """`missing`: the runtime has no kernel for some node. `declined`: it says that it cannot run this model."""
+    message: str
+
+    @property
+    def is_unsupported(self) -> bool:
+        return self.kind in ("missing", "declined")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    values: Values = field(default_factory=dict)
+    failure: Failure | None = None
+    placement: list[tuple[str, str]] | None = None
+    """Each executed node, with "" or the provider that it fell back to. None if the backend cannot fall back."""
+
+    @cached_property
+    def fallbacks(self) -> dict[str, str]:
+        return {name: place for name, place in self.placement or [] if place}
+
+    @cached_property
+    def ran_itself(self) -> set[str]:
+        return {name for name, place in self.placement or [] if not place}

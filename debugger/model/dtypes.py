@@ -1,0 +1,20 @@
+"""Facts about dtypes, including those that NumPy gets from ml_dtypes."""
+
+import ml_dtypes
+import numpy as np
+
+
+def is_float(dtype: np.dtype) -> bool:
+    return dtype.kind == "c" or "float" in dtype.name
+
+
+def is_integer(dtype: np.dtype) -> bool:
+    return "int" in dtype.name
+
+
+def epsilon(dtype: np.dtype) -> float:
+    return float(ml_dtypes.finfo(dtype).eps)
+
+
+def dtype_name(dtype: np.dtype) -> str:
+    return "string" if dtype.kind == "O" else dtype.name

@@ -1,0 +1,122 @@
+"""A run on disk: `run.json` with the result, `tensors.json` with the place of each tensor, and `data/`."""
+
+import contextlib
+import dataclasses
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+from .. import packs
+from ..errors import DebuggerError
+from .results import Comparison
+from .tensors import Values, Workspace
+
+FORMAT_VERSION = 1
+RUNS_FOLDER = Path("runs")
+MODEL_FILE = "model.onnx"
+
+View = Literal["accumulated", "own", "untouched"] | int
+"""How a tensor was measured. An integer is the index of a finding, for the values that show it."""
+Source = Literal["baseline", "candidate", "expected"]
+
+
+class Run:
+    """A stored comparison."""
+
+    def __init__(self, folder: Path, result: Comparison, references: dict[str, Any]) -> None:
+        self.folder = folder
+        self.result = result
+        self._references = references
+
+    @property
+    def model_path(self) -> Path:
+        """The graph as it was analysed, with its large weights in a file beside it."""
+        return self.folder / "data" / MODEL_FILE
+
+    def tensor(self, name: str, side: Source, view: View = "accumulated") -> Any:
+        """Return the very values that were judged: an array, a list for a sequence, or None if there are none."""
+        reference = self._references.get(f"{view}/{side}", {}).get(name, {})
+        try:
+            return packs.read(self.folder / "data", reference)
+        except (OSError, ValueError) as error:
+            raise _damaged(self.folder, error) from error
+
+
+def is_run(folder: Path) -> bool:
+    try:
+        return "onnx_debugger_run" in json.loads((folder / "run.json").read_bytes())
+    except (OSError, ValueError, TypeError):
+        return False
+
+
+def open_run(folder: str | os.PathLike[str]) -> Run:
+    """Open a stored run. Raises DebuggerError if the folder holds none, or one from a later release."""
+    from pydantic import TypeAdapter
+
+    folder = Path(folder)
+    if not is_run(folder):
+        raise DebuggerError(f"'{folder}' holds no run. Name a folder that `onnx-debugger compare` wrote.")
+    try:
+        document = json.loads((folder / "run.json").read_bytes())
+        if (version := document["onnx_debugger_run"]) > FORMAT_VERSION:
+            raise DebuggerError(f"'{folder}' has format {version}, from a later release. Upgrade onnx-debugger.")
+        result = TypeAdapter(Comparison).validate_python({**document["result"], "run": str(folder)})
+        return Run(folder, result, json.loads((folder / "tensors.json").read_bytes()))
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise _damaged(folder, error) from error
+
+
+@contextlib.contextmanager
+def draft_run(out: Path) -> Iterator[Workspace]:
+    """Give a workspace in a hidden folder beside `out`, so that no half-written run passes for a whole one."""
+    _check_replaceable(out)
+    target = out.resolve()
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        draft = Path(tempfile.mkdtemp(prefix=f".{target.name}.", suffix=".partial", dir=target.parent))
+    except OSError as error:
+        raise DebuggerError(f"Cannot write the run '{out}': {error.strerror}. Choose another --out.") from error
+    try:
+        (draft / "run" / "data").mkdir(parents=True)
+        yield Workspace(draft / "run" / "data")
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def publish_run(workspace: Workspace, result: Comparison, tensors: Mapping[tuple[View, Source], Values]) -> None:
+    """Drop the scratch files, and move the draft to its place."""
+    references = {
+        f"{view}/{side}": {name: stored.reference for name, stored in values.items()}
+        for (view, side), values in tensors.items()
+    }
+    kept = {file for group in references.values() for reference in group.values() for file in packs.files_of(reference)}
+    for path in workspace.folder.iterdir():
+        if path.name not in kept and path.name != MODEL_FILE and path.suffix != ".bin":
+            with contextlib.suppress(OSError):  # Windows cannot delete a file that is still mapped.
+                path.unlink()
+    draft = workspace.folder.parent
+    # The run's own path is not stored: the folder may be moved or passed on.
+    document = {"onnx_debugger_run": FORMAT_VERSION, "result": {**dataclasses.asdict(result), "run": ""}}
+    (draft / "tensors.json").write_text(json.dumps(references), encoding="utf-8")
+    (draft / "run.json").write_text(json.dumps(document, allow_nan=False), encoding="utf-8")
+    out = Path(result.run).resolve()
+    _check_replaceable(out)
+    if out.exists():
+        out.rename(draft.with_name("replaced"))
+    draft.rename(out)
+
+
+def _check_replaceable(out: Path) -> None:
+    if not out.exists():
+        return
+    ours = {"run.json", "tensors.json", "data"} if is_run(out) else set()
+    if not out.is_dir() or any(path.name not in ours for path in out.iterdir()) or out.resolve() == Path.cwd():
+        raise DebuggerError(f"'{out}' exists and is not just a run, so it is left alone. Choose another --out.")
+
+
+def _damaged(folder: Path, error: Exception) -> DebuggerError:
+    return DebuggerError(f"The run '{folder}' is damaged ({str(error)[:200]}). Compare the model again.")

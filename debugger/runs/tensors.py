@@ -1,0 +1,49 @@
+"""Tensors that live in a folder's pack files."""
+
+import itertools
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from .. import packs
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A handle on one value: an array, a list of values (a sequence) or None (an empty optional)."""
+
+    folder: Path
+    reference: dict[str, Any]
+
+    def load(self) -> Any:
+        return packs.read(self.folder, self.reference)
+
+    @property
+    def shape(self) -> tuple[int, ...] | None:
+        return tuple(self.reference["shape"]) if "shape" in self.reference else None
+
+    @property
+    def size_in_bytes(self) -> int:
+        return int(self.reference.get("length", 0))
+
+    def same_as(self, other: "Stored") -> bool:
+        return self.reference == other.reference or packs.same_bits(self.load(), other.load())
+
+
+Values = dict[str, Stored]
+
+
+class Workspace:
+    """The folder that the debugger and its workers exchange models and tensors in."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder.resolve()
+        self._numbers = itertools.count()
+
+    def new_path(self, suffix: str) -> Path:
+        return self.folder / f"{next(self._numbers):05}{suffix}"
+
+    def put(self, values: Mapping[str, Any]) -> Values:
+        with self.new_path(".pack").open("wb") as pack:
+            return {name: Stored(self.folder, packs.write(pack, packs.normalise(v))) for name, v in values.items()}
