@@ -1,0 +1,1 @@
+"""The app: a thin front that starts runs and reads stored ones."""

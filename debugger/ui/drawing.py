@@ -1,0 +1,36 @@
+"""The part of a graph that Netron draws. Its layout takes half a minute on 4,000 nodes, so large graphs are cut."""
+
+import collections
+from collections.abc import Collection
+
+import onnx
+
+from ..model.cut import Cut, build_model
+from ..model.graph import Graph, Node
+
+WHOLE_GRAPH_NODES = 200
+NEIGHBOURHOOD_NODES = 25
+
+
+def neighbours(graph: Graph, node: Node) -> list[Node]:
+    """Return the operators next to a node. Netron draws a Constant inside the node that reads it."""
+    feeders = [graph.producer[tensor] for tensor in node.inputs if tensor in graph.producer]
+    readers = [reader for tensor in node.outputs for reader in graph.consumers.get(tensor, ())]
+    return [other for other in feeders + readers if not other.is_constant]
+
+
+def neighbourhood(graph: Graph, centre: Node, size: int = NEIGHBOURHOOD_NODES) -> set[Node]:
+    """Return the nodes nearest to one node, along edges in either direction."""
+    found, queue = {centre}, collections.deque([centre])
+    while queue:
+        for node in neighbours(graph, queue.popleft()):
+            if node not in found and len(found) < size:
+                found.add(node)
+                queue.append(node)
+    return found
+
+
+def model_of(graph: Graph, nodes: Collection[Node]) -> onnx.ModelProto:
+    """Return a model of some nodes, in which the tensors that cross the cut are inputs and outputs."""
+    cut = Cut.of(graph, nodes)
+    return build_model(graph, cut, [onnx.ValueInfoProto(name=name) for name in cut.inputs], {}, weights={})

@@ -1,0 +1,111 @@
+"""The accumulated and the own difference of every node, along the model."""
+
+import html
+import itertools
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ...runs.results import Difference, NodeResult
+from .. import palette
+from .frame import AXIS, figure_json
+
+# A log axis has no place for zero or for another shape, so each gets a labelled level beyond the scores.
+_SMALLEST, _LARGEST = 1e-3, 1e9
+_IDENTICAL = _SMALLEST / 30
+# Thousands of markers would slow every later paint of the page.
+_MAX_MARKERS = 250
+
+
+@dataclass(frozen=True)
+class _Point:
+    position: int
+    node: NodeResult
+    accumulated: float | None
+    own: float | None
+
+
+def _score(differences: Iterable[Difference | None]) -> float | None:
+    measured = filter(None, differences)
+    return max((math.inf if each.kind == "shape" else each.score for each in measured), default=None)
+
+
+def _words(score: float | None) -> str:
+    special = {None: "not measured", 0: "identical", math.inf: "another shape or type"}
+    return special.get(score) or f"{score:.3g} times what rounding explains"
+
+
+def _hover_text(point: _Point) -> str:
+    node = point.node
+    lines = [node.name, f"{node.op_type}, {node.status}", f"accumulated: {_words(point.accumulated)}"]
+    return "<br>".join(html.escape(line, quote=False) for line in [*lines, f"own: {_words(point.own)}"])
+
+
+def _ticks(points: list[_Point]) -> dict[float, str]:
+    """Return the labelled levels, the highest last."""
+    scores = [score or 0 for point in points for score in (point.accumulated, point.own)]
+    top = math.ceil(math.log10(min(max([10, *filter(math.isfinite, scores)]), _LARGEST)))
+    step = math.ceil((top + 4) / 4)
+    ticks = {_IDENTICAL: "identical", 1: "1"} | {10.0**power: f"1e{power}" for power in range(step, top + step, step)}
+    return ticks | ({max(ticks) * 10**step: "shape"} if math.inf in scores else {})
+
+
+def _thinned(marks: list[tuple[int, float]], length: int) -> list[tuple[int, float]]:
+    """Keep the highest mark in each stretch of the model."""
+    stretches = itertools.groupby(marks, key=lambda mark: mark[0] * _MAX_MARKERS // length)
+    return [max(stretch, key=lambda mark: mark[1]) for _, stretch in stretches]
+
+
+def profile_figure(nodes: Sequence[NodeResult]) -> str:
+    """Return the chart. A point's x is its node's position, from 1."""
+    points = [
+        _Point(position, node, _score(out.accumulated for out in node.outputs), _score(out.own for out in node.outputs))
+        for position, node in enumerate(nodes, start=1)
+        if node.op_type != "Constant"
+    ]
+    ticks = _ticks(points)
+
+    def level(score: float | None) -> float | None:
+        if score is None:
+            return None
+        return max(ticks) if score == math.inf else min(max(score, _SMALLEST), _LARGEST) if score else _IDENTICAL
+
+    def markers(name: str, marks: list[tuple[int, float]], **marker: Any) -> dict[str, Any]:
+        marks = _thinned(marks, len(nodes))
+        x, y = [position for position, _ in marks], [level(score) for _, score in marks]
+        return {"name": name, "x": x, "y": y, "mode": "markers", "marker": marker, "hoverinfo": "skip"}
+
+    few = len(points) < 50
+    positions = [point.position for point in points]
+    line = {"name": "accumulated", "x": positions, "y": [level(point.accumulated) for point in points]}
+    line |= {"mode": "lines+markers" if few else "lines", "marker": {"size": 5}, "hoverinfo": "skip"}
+    own = [(point.position, point.own) for point in points if point.own is not None]
+    culprits = [(each.position, each.own or each.accumulated or 0) for each in points if each.node.status == "culprit"]
+    unchecked = [(point.position, 0.0) for point in points if point.node.status == "unchecked"]
+    # One unseen trace answers the pointer, so that a node with no measurement can be opened too.
+    hover = {"x": positions, "y": [1] * len(points), "text": list(map(_hover_text, points)), "hoverinfo": "text"}
+    noise = {"type": "rect", "xref": "paper", "x0": 0, "x1": 1, "y0": _IDENTICAL / 10, "y1": 1, "layer": "below"}
+    noise |= {"fillcolor": palette.SKY, "opacity": 0.16, "line": {"width": 0}, "name": "noise", "showlegend": True}
+    spare = 0.3 + len(nodes) / 100
+    x_axis = {"showgrid": False, "range": [1 - spare, len(nodes) + spare], "dtick": 1 if len(nodes) < 15 else None}
+    y_axis = {"type": "log", "range": [math.log10(_IDENTICAL) - 0.8, math.log10(max(ticks)) + 0.8], "fixedrange": True}
+    title = {"text": "Difference over rounding noise, by node", "x": 0, "y": 1, "yanchor": "top", "pad": {"t": 4}}
+    return figure_json(
+        [
+            line | {"line": {"color": palette.ORANGE, "width": 1.8}},
+            markers("own", own, color=palette.BLUE, size=10 if few else 4, symbol="circle-open", line={"width": 1.4}),
+            markers("culprit", culprits, color=palette.VERMILION, size=13, symbol="x"),
+            markers("unchecked", unchecked, color=palette.GREY, size=7, symbol="square"),
+            hover | {"mode": "none", "showlegend": False},
+        ],
+        shapes=[noise],
+        xaxis=AXIS | x_axis,
+        yaxis=AXIS | y_axis | {"tickvals": list(ticks), "ticktext": list(ticks.values())},
+        title=title | {"font": {"size": 14, "weight": 600}},
+        margin={"l": 54, "r": 10, "t": 28, "b": 20},
+        showlegend=True,
+        legend={"orientation": "h", "x": 1, "xanchor": "right", "y": 1, "yanchor": "bottom"},
+        hovermode="x",
+        hoverdistance=-1,
+    )

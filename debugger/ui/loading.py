@@ -1,0 +1,55 @@
+"""Models and runs, read once for all pages. A file that changes is read again."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import streamlit as st
+
+from .. import api
+from ..model.graph import Graph, load_graph
+from ..runs.inspection import Inspection
+from ..runs.store import Run, open_run
+from .outline import Outline, outline_of_model, outline_of_run
+from .request import Feed
+
+
+@dataclass(frozen=True)
+class OpenRun:
+    run: Run
+    outline: Outline
+
+
+@dataclass(frozen=True)
+class OpenModel:
+    inspection: Inspection
+    outline: Outline
+
+
+def stamp(path: Path | None) -> str:
+    """Return a text that changes when a file is rewritten, or a folder replaced."""
+    return f"{path}@{path.stat().st_mtime_ns}" if path and path.exists() else str(path)
+
+
+@st.cache_resource(max_entries=4, show_spinner=False)
+def _bare_graph(version: str, _model: Path) -> Graph:
+    return Graph(_model, load_graph(_model).without_weights(), {}, needs_repair=False)
+
+
+@st.cache_resource(max_entries=4, show_spinner=False)
+def _run(version: str, _folder: Path) -> OpenRun:
+    run = open_run(_folder)
+    return OpenRun(run, outline_of_run(version, run.result, _bare_graph(version, run.model_path)))
+
+
+@st.cache_resource(max_entries=8, show_spinner=False)
+def _model(version: str, _path: Path, _feed: Feed) -> OpenModel:
+    inspection = api.inspect(_path, **vars(_feed))
+    return OpenModel(inspection, outline_of_model(version, inspection, _bare_graph(stamp(_path), _path)))
+
+
+def load_run(folder: Path) -> OpenRun:
+    return _run(stamp(folder), folder)
+
+
+def load_model(path: Path, feed: Feed) -> OpenModel:
+    return _model(f"{stamp(path)} {stamp(feed.inputs)} {feed}", path, feed)

@@ -1,0 +1,56 @@
+"""HTML in which every plain string stays text.
+
+Streamlit reads most labels as Markdown, so whatever comes from a model, a runtime or a user is shown through here.
+"""
+
+from collections.abc import Iterable, Sequence
+
+import streamlit as st
+from markupsafe import Markup
+
+from . import palette
+from .palette import Look
+
+
+def tag(element: str, *children: object, **attributes: str) -> Markup:
+    """Return an element, given as `name.class.class`. Empty children are left out."""
+    kind, *classes = element.split(".")
+    attributes |= {"class": " ".join(classes)} if classes else {}
+    opening = Markup().join(Markup(' {}="{}"').format(*attribute) for attribute in attributes.items())
+    content = Markup().join(child for child in children if child is not None)
+    return Markup("<{0}{1}>{2}</{0}>").format(kind, opening, content)
+
+
+def tinted(element: str, colour: str, *children: object, **attributes: str) -> Markup:
+    return tag(element, *children, style=f"--tone: {colour}", **attributes)
+
+
+def name(text: str) -> Markup:
+    return tag("span.name", text)
+
+
+def node_link(node: str, text: str | None = None) -> Markup:
+    return tag("button.name", text or node, value=node)
+
+
+def badge(look: Look, text: str) -> Markup:
+    return tinted("span.badge", look.colour, f"{look.sign} {text}", title=look.meaning)
+
+
+def table(title: str, header: Sequence[str], rows: Iterable[Iterable[object]]) -> Markup:
+    head = tag("tr", *(tag("th", cell) for cell in header)) if header else None
+    body = (tag("tr", *(tag("td", cell) for cell in row)) for row in rows)
+    return tag("div.table", tag("h3.subheading", title), tag("table.facts", head, *body))
+
+
+def notice(title: str, text: object = None, colour: str = palette.GREY, role: str = "status") -> Markup:
+    body = tag("div.text", text) if text else None
+    return tinted("div.notice", colour, tag("strong", title), body, role=role)
+
+
+def show(*parts: Markup | None) -> None:
+    st.html(tag("div.stack", *parts))
+
+
+def show_error(title: str, error: object) -> None:
+    show(notice(title, str(error), palette.VERMILION, role="alert"))

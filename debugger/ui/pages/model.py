@@ -1,0 +1,125 @@
+"""Inspect a model, and start a comparison."""
+
+from pathlib import Path
+
+import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
+
+from onnx_debugger.sample_models import SAMPLES
+
+from ...errors import DebuggerError
+from ...runs.inspection import Inspection
+from .. import backend_list, components, jobs, markup, palette
+from ..loading import OpenModel, load_model
+from ..markup import tag
+from ..navigation import go, open_node
+from ..panels import backend_pickers, feed, graph, node_facts, node_table
+from ..panels.verdict import imitation_badge
+from ..request import Feed, Request
+from ..site import Site
+from ..wording import counted, type_text
+
+
+def show(path: Path, site: Site, masthead: DeltaGenerator) -> None:
+    with st.container(), st.spinner("Reading the model"):
+        plain = load_model(path, Feed())
+    with masthead:
+        markup.show(tag("span.text", plain.inspection.model))
+    summary = st.container()
+    with st.container(border=True):
+        backends = st.container()
+        inputs, start = st.columns([3, 2], vertical_alignment="bottom")
+        problems = st.container()
+    try:
+        with inputs:
+            chosen: Feed | None = feed.pick(path, plain.inspection, site)
+        with problems, st.spinner("Working out the shapes"):
+            opened = load_model(path, chosen or Feed())
+    except DebuggerError as error:
+        chosen, opened = None, plain
+        with problems:
+            markup.show_error("These inputs cannot be used.", error)
+    with summary:
+        _summarise(opened.inspection)
+    _show_nodes(opened)
+    # Last, because the first listing of backends takes seconds.
+    _offer_run(path, chosen, site, backends, start)
+
+
+def _summarise(inspection: Inspection) -> None:
+    if sample := SAMPLES.get(st.query_params.get("sample", "")):
+        label = imitation_badge("simulated") if sample.simulated else None
+        markup.show(tag("div.row", tag("h1.heading", sample.title), label, tag("span", sample.description)))
+    facts = [
+        counted(len(inspection.nodes), "node"),
+        counted(inspection.parameters, "parameter"),
+        "opset " + ", ".join(f"{domain or 'ai.onnx'} {version}" for domain, version in inspection.opsets.items()),
+        f"IR version {inspection.ir_version}",
+        *([f"made by {inspection.producer}"] if inspection.producer else []),
+    ]
+    markup.show(tag("div.muted", " · ".join(facts)), *(tag("div.muted", note) for note in inspection.notes))
+    defects = [
+        markup.notice(
+            "The model itself has a defect.",
+            tag("span", markup.node_link(defect.node), " " if defect.node else None, defect.cause),
+            palette.VERMILION,
+        )
+        for defect in inspection.defects
+    ]
+    if defects:
+        components.links("defects", tag("div.stack", *defects), open_node)
+
+
+def _show_nodes(opened: OpenModel) -> None:
+    inspection, outline = opened.inspection, opened.outline
+    wanted = [st.query_params.get("node"), *(defect.node for defect in inspection.defects)]
+    node = next((name for name in wanted if name in outline.positions), None)
+    left, right = st.columns([2, 3], gap="medium")
+    with left:
+        graph.show(outline, node, height=640)
+    with right:
+        node_table.show(outline, height=280)
+        with st.container():
+            if node:
+                markup.show(node_facts.heading(outline, node))
+                node_facts.show(outline, node)
+            else:
+                markup.show(tag("div.muted", "Click a node, in the graph or the table, to see its attributes."))
+        origins = {fed.name: fed.origin for fed in inspection.fed}
+        ends = {"Inputs of the model": inspection.inputs, "Outputs of the model": inspection.outputs}
+        for column, (title, tensors) in zip(st.columns(2, gap="medium"), ends.items(), strict=True):
+            rows = (
+                [
+                    markup.name(each.name),
+                    tag("span", type_text(each.dtype, each.shape), tag("div.muted", origins.get(each.name))),
+                ]
+                for each in tensors
+            )
+            with column:
+                markup.show(markup.table(title, (), rows))
+
+
+def _offer_run(path: Path, chosen: Feed | None, site: Site, backends: DeltaGenerator, start: DeltaGenerator) -> None:
+    with backends:
+        with st.container(), st.spinner("Checking which backends start on this machine"):
+            known = backend_list.start_probing().result()
+        sample = SAMPLES.get(st.query_params.get("sample", ""))
+        preset = sample.candidate if sample and sample.candidate else known.default_candidate
+        left, right = st.columns(2, gap="medium")
+        with left:
+            baseline = backend_pickers.pick("Baseline", (sample and sample.baseline) or "ort-cpu", known, site)
+        with right:
+            candidate = backend_pickers.pick("Candidate", preset, known, site)
+            if candidate == known.default_candidate:
+                markup.show(tag("div.muted", f"The default: {known.reason}." if candidate else known.reason))
+    request = None
+    if baseline and candidate and chosen:
+        request = Request(model=path, baseline=baseline, candidate=candidate, feed=chosen)
+    with start.container(horizontal=True, horizontal_alignment="right", vertical_alignment="center", gap="medium"):
+        backend_pickers.show_unavailable(known)
+        with st.popover("Command line", type="tertiary", disabled=request is None):
+            st.code(request.command_line() if request else "", language=None, wrap_lines=True)
+        if st.button("Compare", type="primary", icon=":material/play_arrow:", disabled=request is None) and request:
+            job = jobs.start(request, site.new_run(path))
+            go(run=site.reference(job.out))
+            st.rerun()

@@ -1,0 +1,50 @@
+"""A comparison that is running, was cancelled, or failed."""
+
+import time
+
+import streamlit as st
+
+from .. import components, markup
+from ..jobs import Job
+from ..markup import tag
+from ..navigation import go
+from ..site import Site
+
+
+def show(job: Job, site: Site) -> None:
+    request = job.request
+    with st.container(key="narrow"):
+        markup.show(
+            tag("h1.title", request.model.name),
+            tag("div.muted", markup.name(request.candidate), " against ", markup.name(request.baseline)),
+        )
+        if job.state == "running":
+            _follow(job)
+            st.button("Cancel", on_click=job.cancel)
+        else:
+            if job.state == "cancelled":
+                markup.show(markup.notice("The run was cancelled.", "Its workers have ended, and nothing was kept."))
+            else:
+                markup.show_error("The run gave no verdict.", job.error)
+            inputs = site.reference(request.feed.inputs) if request.feed.inputs else None
+            st.button(
+                "Back to the model", on_click=go, kwargs={"model": site.reference(request.model), "inputs": inputs}
+            )
+        markup.show(tag("div.muted", "The same from a terminal:"))
+        st.code(request.command_line(), language=None, wrap_lines=True)
+        components.preload_plotly()
+
+
+@st.fragment(run_every=0.4)
+def _follow(job: Job) -> None:
+    if job.state != "running":
+        st.rerun()
+    *earlier, (stage, (done, total)) = (job.stages or {"Starting": (0, 0)}).items()
+    steps = f"{done:,} of {total:,}, " if total else ""
+    markup.show(
+        *(tag("div.muted", f"✔ {name}") for name, _ in earlier),
+        tag(
+            "div.row", tag("strong", stage), tag("span.muted", f"{steps}{time.monotonic() - job.started:.0f} s in all")
+        ),
+        tag("progress", **({"value": str(done), "max": str(total)} if total else {})),
+    )

@@ -1,0 +1,116 @@
+"""A stored run: the verdict, the graph, the chart, and the open node's difference."""
+
+from pathlib import Path
+
+import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
+
+from ...errors import DebuggerError
+from ...runs.results import Comparison, Finding
+from .. import components, jobs, markup, palette
+from ..figures.profile import profile_figure
+from ..loading import OpenRun, load_run
+from ..markup import tag
+from ..navigation import open_node
+from ..outline import Outline
+from ..panels import difference, graph, node_facts, node_table, verdict
+
+
+@st.cache_resource(max_entries=4, show_spinner=False)
+def _profile(version: str, _result: Comparison) -> str:
+    return profile_figure(_result.nodes)
+
+
+def _node_of(finding: Finding, outline: Outline) -> str | None:
+    """Return the node whose output shows a finding, or else the last of its group."""
+    if producer := outline.graph.producer.get(finding.tensor or ""):
+        return producer.name
+    return finding.nodes[-1] if finding.nodes else None
+
+
+def _selection(opened: OpenRun) -> tuple[str | None, int | None]:
+    """Return the open node and the open finding's index: the URL's, or else the first divergence."""
+    result, outline = opened.run.result, opened.outline
+    node, number = st.query_params.get("node"), st.query_params.get("finding", "")
+    numbered = {str(index + 1): index for index in range(len(result.findings))}
+    holding = [index for index, finding in enumerate(result.findings) if node in finding.nodes]
+    index = numbered.get(number, 0 if result.findings else None)
+    if holding and index not in holding:
+        index = holding[0]
+    of_finding = None if index is None else _node_of(result.findings[index], outline)
+    wanted = [node, of_finding, result.first_divergence, *(last.name for last in outline.graph.operators[-1:])]
+    return next((name for name in wanted if name in outline.positions), None), index
+
+
+def _open_finding(index: int, opened: OpenRun) -> None:
+    node = _node_of(opened.run.result.findings[index], opened.outline)
+    st.query_params.update({"finding": str(index + 1), "node": node or ""})
+
+
+def _step_through_findings(opened: OpenRun, node: str | None, index: int) -> None:
+    result = opened.run.result
+    finding = result.findings[index]
+    if result.first_divergence not in (None, node, *finding.nodes) and index == 0:
+        st.button("First divergence", on_click=open_node, args=[result.first_divergence])
+    if _node_of(finding, opened.outline) not in (None, node):
+        st.button("Show the finding", on_click=_open_finding, args=[index, opened])
+    for label, other in (("Previous finding", index - 1), ("Next finding", index + 1)):
+        absent = other not in range(len(result.findings))
+        if len(result.findings) > 1:
+            st.button(label, on_click=_open_finding, args=[other, opened], disabled=absent)
+
+
+def show(folder: Path, masthead: DeltaGenerator) -> None:
+    if not folder.exists():
+        raise DebuggerError(f"There is no run '{folder}'. It was deleted, or the app stopped before it ended.")
+    opened = load_run(folder)
+    result, outline = opened.run.result, opened.outline
+    node, index = _selection(opened)
+    with masthead:
+        markup.show(tag("span.text", result.model))
+        if index is not None:
+            _step_through_findings(opened, node, index)
+    verdict.show(result, index)
+    left, right = st.columns([1, 2], gap="medium")
+    with left:
+        markup.show(verdict.status_legend(outline.statuses))
+        graph.show(outline, node, height=540)
+    if node:
+        with right:
+            components.plot(
+                "profile",
+                _profile(outline.version, result),
+                label="Difference along the model",
+                height="150px",
+                cursor=outline.positions[node] + 1,
+                on_pick=lambda position: open_node(result.nodes[position - 1].name),
+            )
+            _show_node(opened, node, index)
+    with left:
+        node_table.show(outline, height=330)
+        markup.show(verdict.inputs_table(result), *(tag("div.muted", note) for note in result.notes))
+        if job := jobs.find(folder):
+            st.code(job.request.command_line(), language=None, wrap_lines=True)
+
+
+def _show_node(opened: OpenRun, name: str, index: int | None) -> None:
+    result, outline = opened.run.result, opened.outline
+    node = result.nodes[outline.positions[name]]
+    finding = None if index is None else result.findings[index]
+    if finding and finding.nodes and name not in (*finding.nodes, _node_of(finding, outline)):
+        finding = None
+    first = tag("strong", "first divergence") if name == result.first_divergence else None
+    status = markup.badge(palette.STATUSES[node.status], node.status) if name in outline.statuses else None
+    markup.show(
+        node_facts.heading(outline, name, status, first),
+        tag("div.text", node.reason) if node.reason else None,
+    )
+    # Containers keep their places as nodes change, so the browser updates the figures instead of rebuilding them.
+    with st.container():
+        if finding:
+            verdict.show_evidence(finding)
+    with st.container(gap="xsmall"):
+        difference.show(opened, node, index)
+    node_facts.show(outline, name)
+    if finding:
+        verdict.show_workaround(finding)

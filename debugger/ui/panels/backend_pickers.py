@@ -1,0 +1,70 @@
+"""Choose the baseline and the candidate."""
+
+import streamlit as st
+
+from ...backends.spec import Spec, parse_spec
+from ...errors import DebuggerError
+from .. import markup
+from ..backend_list import BackendList
+from ..markup import tag
+from ..site import Site
+
+_OPTIMIZATION = {"opt": ("Optimization", ["none", "basic", "extended", "all"])}
+_MAIN_OPTIONS = {
+    "ort-cpu": _OPTIMIZATION,
+    "ort-cuda": _OPTIMIZATION | {"use_tf32": ("TF32", ["0", "1"])},
+    "ort-tensorrt": _OPTIMIZATION | {"trt_fp16_enable": ("FP16", ["0", "1"])},
+    "ort-webgpu": _OPTIMIZATION,
+    "openvino": {"precision": ("Precision", ["f32", "f16", "bf16"])},
+}
+
+
+def _with_options(side: str, text: str) -> str:
+    spec = parse_spec(text)
+    options = dict(spec.options)
+    for option, (label, values) in _MAIN_OPTIONS.get(spec.name, {}).items():
+        default = Spec(spec.name).opt if option == "opt" else "default"
+        given = options.pop(option, default)
+        choices = list(dict.fromkeys([*values, default, given]))
+        value = st.selectbox(label, choices, choices.index(given), key=f"{side} {option} {text}", width=115)
+        if value != default:
+            options[option] = value
+    return str(Spec(spec.name, options))
+
+
+def _without_main_options(text: str) -> str:
+    spec = parse_spec(text)
+    return spec.name if spec.options.keys() <= _MAIN_OPTIONS.get(spec.name, {}).keys() else text
+
+
+def pick(side: str, preset: str | None, known: BackendList, site: Site) -> str | None:
+    """Return the chosen spec, or None if there is none yet or it cannot be used."""
+    first = _without_main_options(preset) if preset else None
+    offered = [backend.spec for backend in known.backends if backend.available]
+    choices = list(dict.fromkeys([*offered, *filter(None, [first])]))
+    try:
+        with st.container(horizontal=True):
+            text = st.selectbox(
+                side,
+                choices,
+                choices.index(first) if first else None,
+                key=f"{side} {preset}",
+                accept_new_options=True,
+                placeholder="Choose a backend",
+                help="Choose one, or type any spec, such as `python:module=my_backend` or `ort-cuda:device_id=1`.",
+            )
+            if not text:
+                return None
+            site.check_spec(text)
+            return _with_options(side, preset if preset and text == first else text)
+    except DebuggerError as error:
+        markup.show_error(f"This {side.lower()} cannot be used.", error)
+        return None
+
+
+def show_unavailable(known: BackendList) -> None:
+    missing = [backend for backend in known.backends if not backend.available]
+    if missing:
+        with st.popover(f"Unavailable here: {len(missing)}", type="tertiary"):
+            rows = ([tag("strong", backend.spec), tag("span.text", backend.reason)] for backend in missing)
+            markup.show(markup.table("Backends that do not start on this machine", (), rows))

@@ -1,0 +1,114 @@
+"""The diff view of one node: choose an output and a view, then show what suits its values."""
+
+from typing import Any
+
+import numpy as np
+import streamlit as st
+
+from ...model.shapes import format_shape
+from ...runs.results import NodeResult, TensorResult
+from .. import markup
+from ..loading import OpenRun
+from ..markup import tag
+from ..tensors.pairs import Pair, is_text
+from ..views import View, most_telling, views_of
+from ..wording import counted, number_text
+from . import slices, tensor_numbers
+
+
+@st.cache_resource(max_entries=3, show_spinner=False)
+def _pair(version: str, _left: np.ndarray, _right: np.ndarray, relative: bool) -> Pair:
+    return Pair.of(_left, _right, relative=relative)
+
+
+def _pick_output(opened: OpenRun, node: NodeResult, key: str) -> TensorResult:
+    if len(node.outputs) == 1:
+        return node.outputs[0]
+    blamed = {finding.tensor for finding in opened.run.result.findings}
+    outputs = {output.name: output for output in node.outputs}
+    worst = max(
+        node.outputs,
+        key=lambda each: (each.name in blamed, bool(each.accumulated and each.accumulated.beyond_rounding)),
+    )
+    names = list(outputs)
+    name = st.selectbox("Output", names, names.index(worst.name), key=key, width=220, label_visibility="collapsed")
+    return outputs[name]
+
+
+def _switch(label: str, options: list[str], default: str, key: str) -> str:
+    return st.segmented_control(label, options, default=default, required=True, key=key, label_visibility="collapsed")
+
+
+def _pick_items(left: Any, right: Any, key: str) -> tuple[np.ndarray | None, np.ndarray | None]:
+    """Return two arrays as they are, and of two sequences the items that the user picks."""
+    while isinstance(left, list) or isinstance(right, list):
+        left, right = (value if isinstance(value, list) else [] for value in (left, right))
+        length = max(len(left), len(right))
+        key += " item"
+        if length == 0:
+            return np.empty(0), np.empty(0)
+        differing = (index for index, items in enumerate(zip(left, right, strict=False)) if not np.array_equal(*items))
+        options = {"format_func": "Item {}".format, "label_visibility": "collapsed", "width": 130}
+        item = st.selectbox("Item of the sequence", range(length), next(differing, 0), key=key, **options)
+        left, right = (value[item] if item < len(value) else None for value in (left, right))
+    return left, right
+
+
+def _judgement(view: View) -> str:
+    """Say what the run made of this view."""
+    match view.difference:
+        case None:
+            return ""
+        case difference if difference.kind == "identical":
+            return "The values are identical."
+        case difference if difference.kind == "rounding":
+            return f"They differ only by rounding, by {number_text(difference.absolute, 2)} at most."
+        case difference if difference.kind == "values":
+            return f"{counted(difference.count, 'element')} beyond rounding. {difference.detail}"
+    return view.difference.detail
+
+
+def _caveat(view: View, left: np.ndarray | None, right: np.ndarray | None) -> tuple[str, str] | None:
+    if left is None and right is None:
+        return "No values were stored for this view.", "The node did not run, or it is a constant."
+    if left is None or right is None:
+        return f"The {view.sides[right is None]} has no such values.", "So there is no difference to show."
+    if left.shape != right.shape:
+        shapes = (
+            f"The {view.sides[0]} is {format_shape(left.shape)} and the {view.sides[1]} {format_shape(right.shape)}."
+        )
+        how = "The difference covers the indices that both have." if left.ndim == right.ndim else "Both are flattened."
+        return "The shapes differ.", f"{shapes} {how}"
+    if left.size == 0:
+        return "The tensor is empty.", f"Its shape is {format_shape(left.shape)} on both sides."
+    return None
+
+
+def show(opened: OpenRun, node: NodeResult, finding: int | None) -> None:
+    if not node.outputs:
+        return
+    run, key = opened.run, f"{opened.outline.version} {node.name} {finding}"
+    toolbar = st.container(horizontal=True, vertical_alignment="center")
+    with toolbar:
+        tensor = _pick_output(opened, node, f"output {key}")
+        key += f" {tensor.name}"
+        views = views_of(run.result, tensor, has_expected=run.tensor(tensor.name, "expected") is not None)
+        labels = [view.label for view in views]
+        view = views[labels.index(_switch("View", labels, most_telling(views, finding).label, f"view {key}"))]
+        relative = _switch("Measure", ["Absolute", "Relative"], "Absolute", "measure") == "Relative"
+        stored = [run.tensor(tensor.name, side, view.stored_as) for side in view.sides]
+        left, right = _pick_items(*stored, key=key)
+    caveat = _caveat(view, left, right)
+    markup.show(tag("div.muted", f"{view.meaning} {_judgement(view)}"), markup.notice(*caveat) if caveat else None)
+    present = [array for array in (left, right) if array is not None]
+    if not any(array.size for array in present):
+        return
+    nothing = np.empty((0,) * max(present[0].ndim, 1), present[0].dtype)
+    key += f" {view.label} {relative} {st.session_state.get(f'{key} item')}"
+    pair = _pair(key, nothing if left is None else left, nothing if right is None else right, relative)
+    sides = (None if left is None else view.sides[0].title(), None if right is None else view.sides[1].title())
+    measure = "Relative difference" if relative else "Absolute difference"
+    if not any(map(is_text, present)):
+        judged = view.difference.worst_index if view.difference and not relative and stored[0] is left else None
+        slices.show(key, pair, (*sides, measure if pair.error.size else None), judged, toolbar)
+    tensor_numbers.show(key, pair, sides, measure)

@@ -1,0 +1,142 @@
+"""The heatmaps of one slice of a pair, and the controls that choose the slice."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import streamlit as st
+from markupsafe import Markup
+from streamlit.delta_generator import DeltaGenerator
+
+from ...model.shapes import format_shape
+from .. import components, markup
+from ..figures.bars import channels_figure
+from ..figures.heatmaps import ODD_COLOURS, UNMATCHED_COLOUR, heatmaps_figure, odd_masks
+from ..markup import tag
+from ..tensors.pairs import Index, Pair
+from ..tensors.planes import Plane, Slice, default_axes, plane_of, span
+
+
+@dataclass
+class _Choice:
+    """What the user has chosen of the pair that is open."""
+
+    pair_key: str
+    where: Slice
+    zoom: dict[str, Any]
+
+    def move(self, **changes: Any) -> None:
+        self.where = replace(self.where, **changes)
+
+    def zoom_to(self, ends: dict[str, Any]) -> None:
+        self.zoom = ends
+
+
+def _choice(key: str, pair: Pair, worst: Index | None) -> _Choice:
+    choice = st.session_state.get("slice")
+    if choice is None or choice.pair_key != key:
+        rows, columns = default_axes(pair.shape)
+        where = Slice(row_axis=rows, column_axis=columns, at=worst or (0,) * len(pair.shape))
+        choice = st.session_state["slice"] = _Choice(key, where, {})
+    return choice
+
+
+def _pick_axes(choice: _Choice, shape: Index) -> None:
+    axes = [axis for axis, size in enumerate(shape) if size > 1]
+    if len(axes) < 2:
+        return
+    pairs = [(rows, columns) for rows in axes for columns in axes if rows != columns]
+    rows, columns = st.selectbox(
+        "Axes of the heatmaps",
+        pairs,
+        pairs.index(default_axes(shape)),
+        format_func=lambda both: f"Axis {both[0]} down, {both[1]} across",
+        key=f"axes {choice.pair_key}",
+        width=200,
+        label_visibility="collapsed",
+        on_change=choice.zoom_to,
+        args=[{}],
+    )
+    choice.move(row_axis=rows, column_axis=columns)
+
+
+@st.cache_resource(max_entries=8, show_spinner=False)
+def _channels(key: str, axis: int, _pair: Pair) -> tuple[str, int]:
+    worst = _pair.worst_along(axis)
+    return channels_figure(worst), int(np.count_nonzero(worst))
+
+
+def _pick_index(choice: _Choice, pair: Pair, axis: int) -> None:
+    key, size, at = f"index {axis} {choice.pair_key}", pair.shape[axis], choice.where.at
+    st.session_state[key] = at[axis]
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.number_input(
+            f"Index on axis {axis}",
+            0,
+            size - 1,
+            key=key,
+            width=140,
+            on_change=lambda: choice.move(at=(*at[:axis], st.session_state[key], *at[axis + 1 :])),
+        )
+        if pair.worst:
+            figure, differing = _channels(choice.pair_key, axis, pair)
+            label = f"Largest difference at each index: {differing:,} of {size:,} differ. Click a bar to see it."
+            with st.container(gap=None):
+                markup.show(tag("span.muted", label))
+                components.plot(
+                    f"channels{axis}",
+                    figure,
+                    label=f"Largest difference along axis {axis}",
+                    height="62px",
+                    cursor=at[axis],
+                    on_pick=lambda position: choice.move(at=pair.worst_within(axis, position)),
+                )
+
+
+def _caption(pair: Pair, choice: _Choice, plane: Plane, ringed: bool) -> Markup:
+    where = choice.where
+    index = (":" if axis in (where.row_axis, where.column_axis) else str(at) for axis, at in enumerate(where.at))
+    words = f"Slice [{', '.join(index)}] of {format_shape(pair.shape)}." if len(pair.shape) > 2 else ""
+    if ringed:
+        words += " The ring marks the worst element."
+    if plane.block != (1, 1):
+        words += f" Each cell shows the worst of {format_shape(plane.block)} elements."
+    if plane.error.size > 1:
+        words += " Double-click to zoom out." if choice.zoom else " Drag to zoom."
+    sides = odd_masks(plane.left), odd_masks(plane.right)
+    keys = {kind: colour for kind, colour in ODD_COLOURS.items() if any(masks[kind].any() for masks in sides)}
+    if np.isinf(plane.error.filled(0)).any():
+        keys["NaN or ∞ unmatched"] = UNMATCHED_COLOUR
+    swatches = (tag("span", markup.tinted("span.swatch", colour), kind) for kind, colour in keys.items())
+    return tag("div.row.muted", *swatches, tag("span", words.strip()))
+
+
+def show(
+    key: str,
+    pair: Pair,
+    titles: tuple[str | None, str | None, str | None],
+    judged: Index | None,
+    toolbar: DeltaGenerator,
+) -> None:
+    """Open on the element that the run judged worst, if given, or else on the largest error."""
+    worst = judged or pair.worst
+    choice = _choice(key, pair, worst)
+    with toolbar:
+        _pick_axes(choice, pair.shape)
+    where = choice.where
+    height, width = where.extent(pair.shape)
+    plane = plane_of(pair, where, (span(choice.zoom.get("y"), height), span(choice.zoom.get("x"), width)))
+    # In a grid of a few cells the ring would cover the numbers.
+    ring = where.cell(worst) if worst and where.holds(worst) and plane.error.size > 50 else None
+    components.plot(
+        "heatmaps",
+        heatmaps_figure(plane, where, titles, ring),
+        label=f"Heatmaps of {format_shape(pair.shape)}",
+        height="140px" if height == 1 else "clamp(280px, 22vw, 440px)",
+        on_zoom=choice.zoom_to,
+    )
+    markup.show(_caption(pair, choice, plane, ring is not None))
+    with st.container():
+        for axis, size in enumerate(pair.shape):
+            if size > 1 and axis not in (where.row_axis, where.column_axis):
+                _pick_index(choice, pair, axis)

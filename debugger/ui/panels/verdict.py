@@ -1,0 +1,83 @@
+"""The answer: the verdict, the open finding, and what was run."""
+
+import collections
+
+import streamlit as st
+from markupsafe import Markup
+
+from ...runs.results import BackendInfo, Comparison, Finding, Status
+from .. import components, markup, palette
+from ..markup import tag
+from ..navigation import open_node
+from ..wording import counted, type_text
+
+
+def imitation_badge(description: str) -> Markup | None:
+    """Return a label for a backend that only stands in for the real thing."""
+    word = next((word for word in ("simulated", "emulated") if word in description.lower()), None)
+    return markup.badge(palette.Look("!", palette.ORANGE), word) if word else None
+
+
+def _backend(side: str, backend: BackendInfo) -> Markup:
+    words = tag("span.muted", f"{side} ", markup.name(backend.spec), f": {backend.description}")
+    return tag("span", words, " ", imitation_badge(backend.description))
+
+
+def _cause(findings: tuple[Finding, ...], index: int) -> Markup:
+    finding = findings[index]
+    number = tag("strong", f"Finding {index + 1} of {len(findings)}. ") if len(findings) > 1 else None
+    return tag("div.text", number, finding.cause, " ", tag("span.muted", f"Wrong side: {finding.wrong_side}."))
+
+
+def show(result: Comparison, index: int | None) -> None:
+    look = palette.VERDICTS[result.verdict]
+    word = markup.tinted("span.badge.word", look.colour, f"{look.sign} {result.verdict}")
+    checked = f"{counted(result.checked, 'node')} checked, {result.unchecked:,} unchecked."
+    if result.tolerance is not None:
+        checked += f" Differences up to {result.tolerance:g} of a tensor's scale were accepted."
+    lines = [
+        tag("div.row", word, tag("h1.heading", result.summary)),
+        None if index is None else _cause(result.findings, index),
+        tag(
+            "div.row",
+            tag("span.muted", checked),
+            _backend("Baseline", result.baseline),
+            _backend("Candidate", result.candidate),
+        ),
+    ]
+    markup.show(markup.tinted("div.notice.verdict.stack", look.colour, *lines))
+
+
+def status_legend(statuses: dict[str, Status]) -> Markup:
+    counts = collections.Counter(statuses.values())
+    present = ((status, look) for status, look in palette.STATUSES.items() if counts[status])
+    return tag("div.row", *(markup.badge(look, f"{counts[status]:,} {status}") for status, look in present))
+
+
+def show_evidence(finding: Finding) -> None:
+    """Show what a finding holds besides its tensor."""
+    parts = []
+    if len(finding.nodes) > 1 or finding.tensor is None:
+        label = "It fails only with these nodes together:" if finding.needs_context else "It fails at"
+        fed = f"fed {', '.join(finding.input_shapes)}" if finding.input_shapes else None
+        if finding.nodes:
+            parts.append(
+                tag("div.row", tag("span", label), *map(markup.node_link, finding.nodes), tag("span.muted", fed))
+            )
+    if finding.message:
+        parts.append(tag("div.message", finding.message))
+    if parts:
+        components.links("evidence", tag("div.stack", *parts), open_node)
+
+
+def show_workaround(finding: Finding) -> None:
+    if finding.optimizers or finding.workaround:
+        passes = f"It goes away without: {', '.join(finding.optimizers)}" if finding.optimizers else None
+        markup.show(tag("div.row", tag("h3.subheading", "Workaround"), tag("span.muted", passes)))
+    if finding.workaround:
+        st.code(finding.workaround, language="python", wrap_lines=True)
+
+
+def inputs_table(result: Comparison) -> Markup:
+    rows = ([markup.name(each.name), type_text(each.dtype, each.shape), each.origin] for each in result.inputs)
+    return markup.table("Inputs of the run", (), rows)

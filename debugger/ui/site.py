@@ -1,0 +1,67 @@
+"""The files that a visitor may reach, and the backends that they may start."""
+
+import re
+import secrets
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from onnx_debugger.sample_models import SAMPLES
+
+from ..backends.spec import parse_spec
+from ..errors import DebuggerError
+from ..runs.store import RUNS_FOLDER, is_run
+
+
+@dataclass(frozen=True, kw_only=True)
+class Site:
+    local: bool
+    """Whether only this machine reaches the app. If not, a visitor is a stranger."""
+    target: Path | None = None
+    """The model or run named on the command line."""
+    runs: Path = RUNS_FOLDER
+
+    @property
+    def uploads(self) -> Path:
+        return self.runs / "uploads"
+
+    def reference(self, path: Path) -> str:
+        """Return how a URL names a path: relative to the folder of runs, if it lies there."""
+        path, runs = path.absolute(), self.runs.absolute()
+        return path.relative_to(runs).as_posix() if path.is_relative_to(runs) else str(path)
+
+    def locate(self, reference: str) -> Path:
+        """Return the path behind a URL's reference, if the visitor may reach it."""
+        path = self.runs / reference
+        if self.local or (self.target and path == self.target.absolute()):
+            return path
+        # Judged by its text before the disk is touched: on Windows, merely resolving a share's path connects to it.
+        if not Path(reference).anchor and path.resolve().is_relative_to(self.runs.resolve()):
+            return path
+        raise DebuggerError("Paths on the server are turned off while the app listens beyond this machine. Upload it.")
+
+    def check_spec(self, spec: str) -> None:
+        """Raise DebuggerError if a backend spec is malformed, or is not for this visitor."""
+        ours = {text for sample in SAMPLES.values() for text in (sample.baseline, sample.candidate)}
+        if parse_spec(spec).runs_user_code and not self.local and spec not in ours:
+            raise DebuggerError(
+                f"'{spec}' can run or install code, which is turned off while the app listens beyond this machine. "
+                "Use the command line on the server."
+            )
+
+    def new_run(self, model: Path) -> Path:
+        stem = re.sub(r"[^\w-]+", "_", model.stem, flags=re.ASCII)[:40]
+        return self.runs / f"{stem}-{secrets.token_hex(3)}"
+
+    def stored_runs(self) -> list[Path]:
+        """Return the folders of the earlier runs, the newest first."""
+        folders = [folder for folder in self.runs.glob("[!.]*") if is_run(folder)]
+        return sorted(folders, key=lambda folder: folder.stat().st_mtime, reverse=True)
+
+    def delete(self, run: Path) -> None:
+        if run not in self.stored_runs():
+            return
+        try:
+            shutil.rmtree(run)
+        except OSError as error:
+            raise DebuggerError(f"Cannot delete '{run}': {error.strerror}. Delete the folder by hand.") from error

@@ -1,0 +1,1 @@
+"""What is shown of a pair of tensors, in plain NumPy. Nothing here judges: the verdict comes from the run."""
