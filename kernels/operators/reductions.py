@@ -54,6 +54,8 @@ def total(xp: Device, x: Tensor, axes: Axes) -> Tensor:
 @_reduction("ReduceMean")
 def average(xp: Device, x: Tensor, axes: Axes) -> Tensor:
     sums = xp.sum(x, axis=axes, dtype=f"{x.dtype.kind}8", keepdims=True)
+    if sums.size and not x.size:
+        raise NotImplementedError("the specification leaves the mean of no elements undefined")
     count = xp.asarray(math.prod(x.shape[axis] for axis in axes), dtype=sums.dtype)
     return divide(xp, sums, count).astype(x.dtype)
 

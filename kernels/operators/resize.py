@@ -52,7 +52,8 @@ def resize_11(
     nearest_mode: NearestMode = "round_prefer_floor",
 ) -> Tensor:
     chosen = axes_or_all(axes, x.ndim)
-    extents = _extents([x.shape[axis] for axis in chosen], numbers(scales), numbers(sizes), keep_aspect_ratio_policy)
+    lengths = [x.shape[axis] for axis in chosen]
+    extents = _extents(lengths, numbers(scales), numbers(sizes), keep_aspect_ratio_policy, mode)
     crops = coordinate_transformation_mode == "tf_crop_and_resize"
     regions = _regions(numbers(roi) if crops else [], len(chosen))
     samplings = {
@@ -77,7 +78,7 @@ def resize_11(
 @operator("Upsample", since=7, widen=False)
 def resize_10(xp: Device, x: Tensor, scales: Tensor, *, mode: Literal["nearest", "linear"] = "nearest") -> Tensor:
     """These name no coordinate mode. ONNX's tests of them are asymmetric, and round up only when shrinking."""
-    extents = dict(enumerate(_extents(list(x.shape), numbers(scales), [], "stretch")))
+    extents = dict(enumerate(_extents(list(x.shape), numbers(scales), [], "stretch", mode)))
     samplings = {
         axis: Sampling(original, resized, step=1 / scale, mode=mode, nearest_mode="ceil" if scale < 1 else "floor")
         for axis, (original, resized, scale) in extents.items()
@@ -93,11 +94,13 @@ def upsample_1(
     return resize_10(xp, x, [1, 1, height_scale, width_scale], mode="nearest" if mode == "nearest" else "linear")
 
 
-def _extents(lengths: list[int], scales: list[float], sizes: list[int], policy: AspectRatioPolicy) -> list[_Extent]:
+def _extents(
+    lengths: list[int], scales: list[float], sizes: list[int], policy: AspectRatioPolicy, mode: Mode
+) -> list[_Extent]:
     if bool(scales) == bool(sizes) or len(scales or sizes) != len(lengths):
         raise ValueError(f"give either scales or sizes, with one entry for each of {len(lengths)} axes")
     if scales:
-        return [_scaled(length, scale) for length, scale in zip(lengths, scales, strict=True)]
+        return [_scaled(length, scale, mode) for length, scale in zip(lengths, scales, strict=True)]
     if any(size < 0 or (size and not length) for length, size in zip(lengths, sizes, strict=True)):
         raise ValueError(f"axes of lengths {lengths} cannot be resized to {sizes}")
     ratios = [Fraction(size, length) if length else Fraction(1) for length, size in zip(lengths, sizes, strict=True)]
@@ -109,14 +112,14 @@ def _extents(lengths: list[int], scales: list[float], sizes: list[int], policy: 
     ]
 
 
-def _scaled(length: int, scale: float) -> _Extent:
+def _scaled(length: int, scale: float, mode: Mode) -> _Extent:
     if not 0 < scale < math.inf:
         raise ValueError(f"a scale must be positive and finite, not {scale}")
-    resized = math.floor(length * Fraction(scale))
-    # The specification defines the scale as resized / length. Where the given one is that ratio rounded to float32,
-    # such as 1.2 or 1/3, its rounding error must not decide which pixel is nearest.
-    is_ratio = resized and np.float32(resized / length) == np.float32(scale)
-    return _Extent(length, resized, Fraction(resized, length) if is_ratio else Fraction(scale))
+    exact = Fraction(scale)
+    # A scale such as 1.2 or 1/3 is a simple fraction rounded to float32, and that rounding must not pick the pixel.
+    simple = exact.limit_denominator(max(length, 1000))
+    is_simple = mode == "nearest" and np.float32(float(simple)) == np.float32(scale)
+    return _Extent(length, math.floor(length * exact), simple if is_simple else exact)
 
 
 def _regions(roi: list[float], count: int) -> list[tuple[Fraction, Fraction]]:

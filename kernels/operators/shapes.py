@@ -23,7 +23,11 @@ def identity(xp: Device, x: Tensor) -> Tensor:
 @operator("Reshape", widen=False)
 def reshape(xp: Device, x: Tensor, shape: Tensor, *, allowzero: int = 0) -> Tensor:
     lengths = numbers(shape)
-    return x.reshape(tuple(x.shape[axis] if n == 0 and not allowzero else n for axis, n in enumerate(lengths)))
+    copied = [] if allowzero else [axis for axis, length in enumerate(lengths) if length == 0]
+    if -1 in lengths and x.size == 0:  # NumPy cannot infer a length beside a copied 0
+        uncopied = math.prod(length for axis, length in enumerate(x.shape) if axis not in copied)
+        lengths[lengths.index(-1)] = uncopied // math.prod(length for length in lengths if length > 0)
+    return x.reshape(tuple(x.shape[axis] if axis in copied else length for axis, length in enumerate(lengths)))
 
 
 @operator("Flatten", widen=False)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
+import numpy as np
 import onnx
 
 from .. import dtypes
@@ -39,6 +40,7 @@ class Operator:
                 raise NotImplementedError(f"{name}={value!r} is not supported")
             if annotation is dtypes.ElementType and value != dtypes.UNSET:
                 dtypes.from_onnx(value)
+        attributes = _float_defaults(signature) | attributes
         if "output_count" in signature.parameters:
             attributes = {**attributes, "output_count": output_count}
         try:
@@ -63,6 +65,12 @@ def _attribute_annotations(signature: inspect.Signature) -> dict[str, Any]:
         is_shared = parameter.kind is parameter.VAR_KEYWORD
         annotations |= get_args(parameter.annotation)[0].__annotations__ if is_shared else {name: parameter.annotation}
     return annotations
+
+
+def _float_defaults(signature: inspect.Signature) -> dict[str, Any]:
+    """A float attribute is a float32 even when it is left out, which shows in a float64 node."""
+    defaults = {name: parameter.default for name, parameter in signature.parameters.items()}
+    return {name: float(np.float32(value)) for name, value in defaults.items() if isinstance(value, float)}
 
 
 TABLE: dict[str, list[Operator]] = {}

@@ -1,0 +1,50 @@
+"""These tests need only pytest, NumPy, onnx and CuPy, and run on a checkout that is not installed."""
+
+import importlib.util
+import sys
+import types
+from pathlib import Path
+
+import pytest
+
+if importlib.util.find_spec("onnx_debugger") is None:
+    package = sys.modules["onnx_debugger"] = types.ModuleType("onnx_debugger")
+    package.__path__ = [str(Path(__file__).parents[2])]
+
+from onnx_debugger.kernels.devices import open_device
+from onnx_debugger.kernels.devices.emulated import Emulated
+
+
+@pytest.fixture(scope="session")
+def emulated():
+    return open_device("emulated")
+
+
+@pytest.fixture(scope="session")
+def emulated_backwards():
+    """Last thread first, on a grid so small that every thread goes round its grid-stride loop."""
+    device = Emulated(backwards=True)
+    device.max_blocks, device.threads_per_block = 3, 5
+    return device
+
+
+@pytest.fixture(scope="session")
+def gpu():
+    cupy = pytest.importorskip("cupy")
+    if not gpu_count(cupy):
+        pytest.skip("no NVIDIA GPU")
+    return open_device("0")
+
+
+def gpu_count(cupy):
+    try:
+        return cupy.cuda.runtime.getDeviceCount()
+    except cupy.cuda.runtime.CUDARuntimeError:
+        return 0
+
+
+@pytest.fixture(
+    scope="session", params=["emulated", "emulated_backwards", pytest.param("gpu", marks=pytest.mark.nvidia)]
+)
+def xp(request):
+    return request.getfixturevalue(request.param)

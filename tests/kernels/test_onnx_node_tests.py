@@ -1,0 +1,90 @@
+"""ONNX's own node tests: each passes or is refused, and none gives a wrong value."""
+
+import fnmatch
+import warnings
+
+import numpy as np
+import onnx
+import pytest
+from onnx.backend.test.loader import load_model_tests
+
+from onnx_debugger.kernels.operators import TABLE
+from onnx_debugger.kernels.prepared_model import PreparedModel
+
+from . import oracle
+
+OWN_KERNELS = {"Resize", "Upsample", "Transpose", "Conv", "ConvTranspose", "MaxPool", "AveragePool"}
+
+
+def average_pool_by_oracle(test, inputs, _):
+    attributes = {entry.name: onnx.helper.get_attribute_value(entry) for entry in test.model.graph.node[0].attribute}
+    return [oracle.average_pool(inputs[0], **attributes).astype(np.float32)], test.rtol, test.atol
+
+
+def log_softmax_without_tiny_terms(test, inputs, _):
+    return inputs, 0, 0
+
+
+def two_units_of_float16(test, _, expected):
+    return expected, 2 * 2.0**-10, test.atol
+
+
+# Tests whose expected value cannot be reached by following the specification, and what they are held to instead.
+# docs/kernels.md gives the reasons.
+DISPUTED = {
+    "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": average_pool_by_oracle,
+    "test_logsoftmax_small_log_probability_*_expanded*": log_softmax_without_tiny_terms,
+    "test_attention_4d_causal_fp16_expanded": two_units_of_float16,
+}
+
+
+@pytest.fixture(scope="module")
+def node_tests():
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # they overflow on purpose
+        return load_model_tests(kind="node")
+
+
+def as_arrays(values):
+    return [onnx.numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else value for value in values]
+
+
+def matches(actual, expected, rtol, atol):
+    expected = np.asarray(expected)
+    if (actual.dtype, actual.shape) != (expected.dtype, expected.shape):
+        return False
+    if expected.dtype.kind in "iub":
+        return np.array_equal(actual, expected)
+    if expected.dtype.name == "bfloat16":
+        rtol = max(rtol, 2.0**-6)  # as ONNX's runner allows
+    return np.allclose(actual.astype(complex), expected.astype(complex), rtol, atol, equal_nan=True)
+
+
+def outcome(test, xp):
+    ((inputs, expected),) = (map(as_arrays, data_set) for data_set in test.data_sets)
+    try:
+        actual = PreparedModel(test.model, xp).run(inputs)
+    except NotImplementedError:
+        return "refused"
+
+    def all_match(values, rtol, atol):
+        return all(matches(*pair, rtol, atol) for pair in zip(actual, values, strict=True))
+
+    if all_match(expected, test.rtol, test.atol):
+        return "passed"
+    for pattern, instead in DISPUTED.items():
+        if fnmatch.fnmatchcase(test.name, pattern) and all_match(*instead(test, inputs, expected)):
+            return "disputed"
+    return "wrong"
+
+
+def test_each_node_test_passes_or_is_refused(xp, node_tests):
+    outcomes = {"passed": {}, "disputed": {}, "refused": {}, "wrong": {}}
+    for test in node_tests:
+        outcomes[outcome(test, xp)][test.name] = {node.op_type for node in test.model.graph.node}
+    print({kind: len(tests) for kind, tests in outcomes.items()})
+
+    assert list(outcomes["wrong"]) == []
+    assert [name for name, op_types in outcomes["refused"].items() if op_types <= OWN_KERNELS] == []
+    assert len(outcomes["passed"]) >= 1400
+    assert set(TABLE) - set().union(*outcomes["passed"].values()) == set(), "operators that no test reaches"
