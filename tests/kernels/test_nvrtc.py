@@ -17,7 +17,7 @@ from onnx_debugger.kernels.devices.kernel import read_source
 
 from .nodes import floats, noise, run_node
 
-nvrtc = pytest.importorskip("cupy.cuda.nvrtc")
+nvrtc = pytest.importorskip("cupy").cuda.nvrtc
 KERNELS = [
     value
     for module in pkgutil.iter_modules(launchers.__path__)
