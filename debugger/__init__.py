@@ -1,0 +1,35 @@
+"""Name the node where two ONNX backends part. Only the names in `__all__`, and `kernels`, are public."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .api import compare, inspect, list_backends
+    from .errors import BackendUnavailableError, DebuggerError
+    from .runs.inspection import Inspection
+    from .runs.results import BackendInfo, Comparison, Finding, NodeResult
+    from .runs.store import Run, open_run
+
+__all__ = [
+    "BackendInfo",
+    "BackendUnavailableError",
+    "Comparison",
+    "DebuggerError",
+    "Finding",
+    "Inspection",
+    "NodeResult",
+    "Run",
+    "compare",
+    "inspect",
+    "list_backends",
+    "open_run",
+]
+_HOMES = (".errors", ".runs.results", ".runs.inspection", ".runs.store", ".api")
+
+
+def __getattr__(name: str) -> Any:
+    # Imported late, so that `--help` and a worker that wants only `kernels` start quickly.
+    if name in __all__:
+        modules = (importlib.import_module(home, __name__) for home in _HOMES)
+        return next(getattr(module, name) for module in modules if hasattr(module, name))
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

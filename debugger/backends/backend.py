@@ -8,6 +8,7 @@ import re
 import signal
 import subprocess
 import threading
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -139,8 +140,9 @@ class Backend:
         *,
         known: Values | None = None,
         disabled_optimizers: Sequence[str] = (),
+        timeout: float | None = None,
     ) -> Outcome:
-        """Run a model. An output that equals its value in `known` is not stored again."""
+        """Run a model. An output that equals its `known` value is not stored again. `timeout` can only shorten."""
         process = self._started()
         builds = self.traits.compiles_at_first_run
         load_seconds = max(self._timeout, _BUILD_SECONDS if builds else _LOAD_SECONDS)
@@ -157,17 +159,19 @@ class Backend:
             }
         )
         event = process.receive(load_seconds)
+        started = time.monotonic()
         if event["event"] == "loaded":
-            event = process.receive(load_seconds if builds and event["fresh"] else self._timeout)
+            run_seconds = min(self._timeout, timeout or self._timeout)
+            event = process.receive(load_seconds if builds and event["fresh"] else run_seconds)
+        seconds = time.monotonic() - started
         if event["event"] == "ran":  # Storing the outputs is our time, not the backend's.
             event = process.receive(load_seconds)
         if event["event"] == "failed":
-            return self._failed(event["kind"], event["message"])
+            return Outcome(failure=self._failure(event["kind"], event["message"]), seconds=seconds)
         values = {name: Stored(self._workspace.folder, reference) for name, reference in event["outputs"].items()}
-        placement = event["placement"]
-        return Outcome(values, placement=None if placement is None else [tuple(pair) for pair in placement])
+        return Outcome(values, placement=event["placement"], seconds=seconds)
 
-    def _failed(self, kind: Any, message: str) -> Outcome:
+    def _failure(self, kind: Any, message: str) -> Failure:
         spec = self.launch.spec
         if kind == "memory":
             raise DebuggerError(f"{spec} ran out of memory ({message[:200]}). Use smaller inputs, or free some memory.")
@@ -180,7 +184,7 @@ class Backend:
             self.restart()
         # The workspace's paths say nothing to the user, and differ from run to run.
         message = re.sub(re.escape(str(self._workspace.folder)) + r"[/\\][\w.]+", "the model", message)
-        return Outcome(failure=Failure(kind, message[:4000]))
+        return Failure(kind, message[:4000])
 
     def _started(self) -> _Process:
         if self._closed:

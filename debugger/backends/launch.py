@@ -73,6 +73,10 @@ class Launch:
         return cures
 
 
+ARBITER = Launch(Spec("arbiter"))
+"""The float64 arbiter. It is no backend that a user can name."""
+
+
 def optimizer_workaround(spec: Spec, optimizers: tuple[str, ...]) -> str:
     """Return the lines of Python that run a model without these passes."""
     return (

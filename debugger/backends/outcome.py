@@ -17,6 +17,11 @@ class Failure:
     def is_unsupported(self) -> bool:
         return self.kind in ("missing", "declined")
 
+    @property
+    def brief(self) -> str:
+        text = " ".join(self.message.split()).rstrip(".")
+        return text if len(text) <= 300 else f"{text[:100]} ... {text[-195:]}"
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -24,6 +29,7 @@ class Outcome:
     failure: Failure | None = None
     placement: list[tuple[str, str]] | None = None
     """Each executed node, with "" or the provider that it fell back to. None if the backend cannot fall back."""
+    seconds: float = 0.0
 
     @cached_property
     def fallbacks(self) -> dict[str, str]:

@@ -137,6 +137,14 @@ class Graph:
             tensor.ClearField("data_location")
         return model
 
+    def without_declared_shapes(self) -> "Graph":
+        proto = onnx.ModelProto()
+        proto.CopyFrom(self.proto)
+        for value in (*proto.graph.value_info, *proto.graph.output):
+            if value.type.HasField("tensor_type"):
+                value.type.tensor_type.ClearField("shape")
+        return Graph(self.path, proto, self.weights, needs_repair=True)
+
 
 def load_graph(path: str | Path) -> Graph:
     """Load a model. Raises DebuggerError if the file holds no valid graph."""

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from .. import packs
 
 
@@ -27,8 +29,9 @@ class Stored:
     def size_in_bytes(self) -> int:
         return int(self.reference.get("length", 0))
 
-    def same_as(self, other: "Stored") -> bool:
-        return self.reference == other.reference or packs.same_bits(self.load(), other.load())
+    @property
+    def dtype(self) -> np.dtype | None:
+        return packs.dtype_named(self.reference["dtype"]) if "dtype" in self.reference else None
 
 
 Values = dict[str, Stored]

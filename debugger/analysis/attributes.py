@@ -1,0 +1,84 @@
+"""The experiment that tries other attribute values, with the choices read from each operator's schema."""
+
+import itertools
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import onnx
+from onnx import helper
+
+from ..model.graph import Node
+from .bench import other
+from .scene import Scene
+
+_MOST_TRIES = 60
+_Type = onnx.defs.OpSchema.AttrType
+# A choice stands in quotes, in capitals, before "(default)", or in a list of words.
+_CHOICE = re.compile(r"""["'`](\w+)["'`]|\b([A-Z][A-Z_]{2,})\b|(\w+) ?\(default\)|(?:, |, or | and )([a-z_]+)[.,]""")
+
+
+def another_attribute(scene: Scene) -> str | None:
+    """The right side gives the wrong output once one attribute is changed."""
+    cut, trial = scene.judgement.cut, scene.judgement.trial
+    changes = ((node, *change) for node in reversed(scene.nodes) for change in _changes(scene, node))
+    for node, name, stated, value in itertools.islice(changes, _MOST_TRIES):
+        nodes = tuple(_with_attribute(node, name, value) if each is node else each for each in cut.nodes)
+        changed = scene.bench.trial(replace(cut, nodes=nodes), trial.feeds, freeze=trial.frozen)
+        if scene.is_reproduced_by(scene.output(other(scene.side), changed)):
+            owner = "the node" if len(nodes) == 1 else node.label
+            acts = f"ignores {name}" if value is None else f"behaves as {name}={_text(value)}"
+            return f"it {acts}, but {owner} {'leaves it unset' if stated is None else f'says {_text(stated)}'}"
+    return None
+
+
+def _changes(scene: Scene, node: Node) -> Iterator[tuple[str, Any, Any]]:
+    """Yield an attribute's name, its stated value, and another value or None to leave it out."""
+    schema = scene.bench.graph.schema(node)
+    rank = len(scene.bench.shape(node.input_at(0)) or ())
+    for name, attribute in sorted(schema.attributes.items()) if schema else ():
+        default = helper.get_attribute_value(attribute.default_value) if attribute.default_value.name else None
+        default = default.decode() if isinstance(default, bytes) else default
+        stated = node.attribute(name, default)
+        choices: list[Any] = []
+        if attribute.type == _Type.STRING:
+            choices = [next(filter(None, groups)) for groups in _CHOICE.findall(attribute.description)]
+            # Descriptions quote other attributes and the terms of formulas too.
+            choices = [each for each in choices if each not in schema.attributes and not _is_term(each)]  # type: ignore[union-attr]
+        elif attribute.type == _Type.INT and name == "axis":
+            choices = [axis for axis in range(rank) if stated is None or axis != stated % rank]
+        elif attribute.type == _Type.INT and stated in (0, 1, None):
+            choices = [0, 1]
+        elif attribute.type == _Type.FLOAT:
+            choices = [float(number) for number in re.findall(r"-?\d+\.\d+", attribute.description)]
+        if not attribute.required and attribute.type in (_Type.STRING, _Type.INT, _Type.FLOAT, _Type.INTS):
+            choices.append(default)
+        tried = [stated]
+        for value in choices:
+            if value not in tried:
+                tried.append(value)
+                yield name, stated, value
+
+
+def _is_term(word: str) -> bool:
+    return word.startswith(("x_", "length_", "output_", "start_", "end_")) or word in (
+        "scale",
+        "scales",
+        "sizes",
+        "roi",
+    )
+
+
+def _with_attribute(node: Node, name: str, value: Any) -> Node:
+    proto = onnx.NodeProto()
+    proto.CopyFrom(node.proto)
+    del proto.attribute[:]
+    proto.attribute.extend(attribute for attribute in node.proto.attribute if attribute.name != name)
+    if value is not None:
+        proto.attribute.append(helper.make_attribute(name, value))
+    return replace(node, proto=proto)
+
+
+def _text(value: Any) -> str:
+    return f"{value:g}" if isinstance(value, float) else str(value)

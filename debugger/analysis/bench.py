@@ -1,0 +1,151 @@
+"""The bench: a graph, its known values, and backends to run cuts of it on."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+import onnx
+
+from ..backends.backend import Traits
+from ..backends.outcome import Outcome
+from ..model.cut import Cut, as_initializer, build_model, declare_input
+from ..model.dtypes import is_integer
+from ..model.graph import Graph, Node
+from ..model.shapes import TensorType
+from ..model.weights import external_tensor
+from ..runs.results import SIDES, Side
+from ..runs.tensors import Stored, Values, Workspace
+
+Progress = Callable[[str, int, int], None]
+"""Gets a stage's name, the steps done, and the steps in all or 0 if that is unknown."""
+T = TypeVar("T")
+R = TypeVar("R")
+
+_SMALL_ELEMENTS = 64
+
+
+class Runner(Protocol):
+    """What the analysis needs of a backend."""
+
+    @property
+    def traits(self) -> Traits: ...
+
+    def restart(self) -> None: ...
+
+    def run(
+        self,
+        model: Path,
+        feeds: Values,
+        outputs: Sequence[str],
+        *,
+        known: Values | None = None,
+        disabled_optimizers: Sequence[str] = (),
+        timeout: float | None = None,
+    ) -> Outcome: ...
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A cut as a file, with its feeds: ready to run."""
+
+    cut: Cut
+    path: Path
+    feeds: Values
+    frozen: bool = False
+
+
+@dataclass(frozen=True)
+class Bench:
+    graph: Graph
+    workspace: Workspace
+    backends: Mapping[Side, Runner]
+    types: Mapping[str, TensorType]
+    symbols: Mapping[str, int]
+    values: Values
+    """What cuts are fed: the inputs, then the baseline's trace, with the candidate's values where it has none."""
+    progress: Progress
+    tolerance: float = 0.0
+    own_units: dict[Node, float] = field(default_factory=dict)
+    """By how many units each innocent node was seen to round differently, alone."""
+    nudged_weights: dict[tuple[Any, ...], Stored | None] = field(default_factory=dict)
+
+    def between(self, baseline: Runner, candidate: Runner) -> "Bench":
+        return replace(self, backends={"baseline": baseline, "candidate": candidate})
+
+    def can_feed(self, node: Node) -> bool:
+        return all(name in self.values or self.graph.is_weight(name) for name in node.inputs)
+
+    def value(self, name: str) -> Any:
+        return self.values[name].load() if name in self.values else self.graph.weight(name)
+
+    def dtype(self, name: str) -> np.dtype | None:
+        return self.values[name].dtype if name in self.values else self.types.get(name, TensorType()).dtype
+
+    def shape(self, name: str) -> tuple[int, ...] | None:
+        if name in self.values:
+            return self.values[name].shape
+        weight = self.graph.initializers.get(name)
+        return tuple(weight.dims) if weight else getattr(self.graph.weight(name), "shape", None)
+
+    def trial(
+        self, cut: Cut, feeds: Values | None = None, *, weights: Values | None = None, freeze: bool = False
+    ) -> Trial:
+        """Write a cut. `feeds` and `weights` override values; `freeze` makes small parameters constant."""
+        overrides = feeds or {}
+        fed = {name: overrides[name] if name in overrides else self.values[name] for name in cut.inputs}
+        constants = {name: self._as_weight(name, stored) for name, stored in (weights or {}).items()}
+        if freeze:
+            constants |= {name: as_initializer(name, fed.pop(name).load()) for name in self._parameters(cut, fed)}
+        inputs = [self._declare(name, stored, static=freeze) for name, stored in fed.items()]
+        with_shapes = any(backend.traits.needs_shapes for backend in self.backends.values())
+        model = build_model(self.graph, cut, inputs, self.types, weights=constants, with_shapes=with_shapes)
+        path = self.workspace.new_path(".onnx")
+        path.write_bytes(model.SerializeToString())
+        return Trial(cut, path, fed, freeze)
+
+    def run(self, trial: Trial, side: Side, **options: Any) -> Outcome:
+        options.setdefault("known", self.values)
+        return self.backends[side].run(trial.path, trial.feeds, trial.cut.outputs, **options)
+
+    def run_on(self, trial: Trial, sides: Sequence[Side] = SIDES) -> dict[Side, Outcome]:
+        return at_once(lambda side: self.run(trial, side), sides)
+
+    def _declare(self, name: str, stored: Stored, *, static: bool) -> onnx.ValueInfoProto:
+        declared = self.graph.inputs.get(name)
+        if declared and not static and (stored.shape is None or TensorType.of(declared).admits(stored.shape)):
+            return declared
+        inferred = TensorType(shape=stored.shape) if static else self.types.get(name, TensorType())
+        return declare_input(name, stored.load(), inferred, self.symbols)
+
+    def _as_weight(self, name: str, stored: Stored) -> onnx.TensorProto:
+        if name not in self.graph.weights:
+            return as_initializer(name, stored.load())
+        place = stored.reference
+        return external_tensor(self.graph.initializers[name], place["file"], place["offset"], place["length"])
+
+    def _parameters(self, cut: Cut, fed: Values) -> list[str]:
+        data = {node.input_at(0) for node in cut.nodes}
+        return [
+            name
+            for name, stored in fed.items()
+            if stored.shape is not None and stored.dtype is not None
+            if len(stored.shape) <= 1 and np.prod(stored.shape) <= _SMALL_ELEMENTS
+            if name not in data or is_integer(stored.dtype)
+        ]
+
+
+def at_once(job: Callable[[T], R], items: Iterable[T]) -> dict[T, R]:
+    """Do the job for each item, all at the same time."""
+    pool = ThreadPoolExecutor()
+    try:
+        futures = {item: pool.submit(job, item) for item in items}
+        return {item: future.result() for item, future in futures.items()}
+    finally:
+        pool.shutdown(wait=False)  # After Ctrl-C, the threads end when their workers do.
+
+
+def other(side: Side) -> Side:
+    return "candidate" if side == "baseline" else "baseline"

@@ -1,0 +1,104 @@
+"""Find the faults that no node shows alone: those of a fusion, or of a node that needs its neighbours."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+
+from ..model.cut import Cut
+from ..model.graph import Graph, Node
+from ..runs.results import Side
+from .bench import Bench
+from .judge import Judgement, Symptom, judge
+from .minimise import shortest_span, without_spares
+
+Cutter = Callable[[Graph, Sequence[Node]], Cut]
+
+MOST_GROUPS = 24
+_VISIBLE_SHARE = 1e-3  # An output that is off by more, and is excused as noise, may hide a fault.
+_WINDOW = 32
+_MOST_READERS = 8
+_MOST_LEADS = 8
+
+
+class ContextSearch:
+    """Searches the innocent nodes, fed the baseline's values wherever a culprit was cut out."""
+
+    def __init__(self, bench: Bench, nodes: Sequence[Node], may_fail: Collection[tuple[Side, str]]) -> None:
+        """`may_fail` has the sides and kinds of failure that count. Others come from the cutting itself."""
+        self._bench, self._nodes, self._may_fail = bench, list(nodes), may_fail
+        self._judged: dict[Cut, Judgement] = {}
+        self.groups: list[Judgement] = []
+
+    def search(self, untouched: Judgement | None, leads: Sequence[Node]) -> None:
+        """`untouched` is the whole model's judgement, if no node has been cut out. `leads` went wrong in the trace."""
+        whole = untouched if untouched and not untouched.symptom else self._exhaust(self._nodes, Cut.of)
+        for node in [node for node in leads if node in self._nodes][:_MOST_LEADS]:
+            self._exhaust(self._bench.graph.ancestors(node.outputs, self._nodes)[-_WINDOW:], Cut.exposing_all)
+        if whole and not whole.failures and all(each.kind == "identical" for each in whole.differences.values()):
+            return
+        windows = list(_quantised_groups(self._bench.graph, self._nodes))
+        if whole is None or _may_hide_a_fault(whole):
+            windows += _windows(self._bench.graph, self._nodes)
+        for done, window in enumerate(windows):
+            self._bench.progress("Comparing short windows of the graph", done, len(windows))
+            self._exhaust(window, Cut.of)
+
+    def _exhaust(self, nodes: Sequence[Node], cutter: Cutter) -> Judgement | None:
+        """Cut failing groups out of these nodes until the rest passes, and return the rest's judgement."""
+        while len(self.groups) < MOST_GROUPS:
+            remaining = set(self._nodes)
+            if not (nodes := [node for node in nodes if node in remaining]):
+                break
+            judgement = self._judge(cutter(self._bench.graph, nodes), attempts=2)
+            symptom = judgement.symptom
+            if symptom is None or (symptom.failure and (symptom.sides[0], symptom.kind) not in self._may_fail):
+                return judgement
+            group = self._smallest(nodes, cutter, symptom)
+            self.groups.append(group)
+            self._nodes = [node for node in self._nodes if node not in group.cut.nodes]
+        return None
+
+    def _smallest(self, nodes: Sequence[Node], cutter: Cutter, symptom: Symptom) -> Judgement:
+        attempts = 4 if symptom.kind == "nondeterministic" else 2
+
+        def failing(part: Sequence[Node], *cutters: Cutter) -> Judgement | None:
+            self._bench.progress("Searching for the smallest group that fails", len(self._judged), 0)
+            judgements = (self._judge(make(self._bench.graph, part), attempts) for make in cutters)
+            return next((judgement for judgement in judgements if symptom.resembles(judgement.symptom)), None)
+
+        span = shortest_span(nodes, lambda part: failing(part, cutter) is not None)
+        # Dropping one reader of a tensor would expose that tensor, and may hide the fault.
+        group = without_spares(span, lambda part: failing(part, Cut.exposing_ends, cutter) is not None)
+        smallest = failing(group, Cut.exposing_ends, cutter)
+        assert smallest is not None
+        return smallest
+
+    def _judge(self, cut: Cut, attempts: int) -> Judgement:
+        if cut not in self._judged:
+            self._judged[cut] = judge(self._bench, self._bench.trial(cut), attempts=attempts)
+        return self._judged[cut]
+
+
+def _may_hide_a_fault(whole: Judgement) -> bool:
+    return bool(whole.failures) or any(
+        difference.relative > _VISIBLE_SHARE or whole.allowances[name].unstable
+        for name, difference in whole.differences.items()
+    )
+
+
+def _windows(graph: Graph, nodes: Sequence[Node]) -> Iterator[list[Node]]:
+    """Yield overlapping windows, each with its nodes' readers, so that every tensor is hidden inside one of them."""
+    for start in range(0, max(len(nodes) - _WINDOW // 2, 1), _WINDOW // 2):
+        window = nodes[start : start + _WINDOW]
+        readers = [graph.consumers.get(name, []) for node in window for name in node.outputs]
+        close = [reader for group in readers if len(group) <= _MOST_READERS for reader in group]
+        yield sorted({*window, *close}, key=lambda node: node.index)
+
+
+def _quantised_groups(graph: Graph, nodes: Sequence[Node]) -> Iterator[list[Node]]:
+    """Yield each DequantizeLinear, operator, QuantizeLinear group: only together do they run an integer kernel."""
+    for quantiser in (node for node in nodes if node.op_type == "QuantizeLinear"):
+        middle = [graph.producer[name] for name in quantiser.inputs[:1] if name in graph.producer]
+        if middle and middle[0].op_type in ("Relu", "Clip") and middle[0].inputs[0] in graph.producer:
+            middle.insert(0, graph.producer[middle[0].inputs[0]])
+        sources = {graph.producer[name] for node in middle for name in node.inputs if name in graph.producer}
+        if dequantisers := [node for node in sources if node.op_type == "DequantizeLinear"]:
+            yield sorted({*dequantisers, *middle, quantiser}, key=lambda node: node.index)

@@ -1,0 +1,207 @@
+"""Give each node the same inputs on both sides, to measure its own difference."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from ..backends.outcome import Failure, Outcome
+from ..model.cut import Cut
+from ..model.graph import Node
+from ..runs.results import SIDES, Difference, Side
+from ..runs.tensors import Values
+from .bench import Bench
+from .difference import UNITS, Allowance
+from .judge import Judgement, beyond, compare_values, judge
+from .noise import plain_allowances
+from .trace import Trace
+
+_BATCH_BYTES = 256 * 2**20
+_ATTEMPTS = 4  # A node that was seen to go wrong once may do so only now and then.
+
+
+@dataclass(frozen=True)
+class Own:
+    """What one node does when both sides are fed the same values."""
+
+    differences: dict[str, Difference] = field(default_factory=dict)
+    values: dict[Side, Values] = field(default_factory=dict)
+    guilt: Judgement | None = None
+    unchecked: str = ""
+    """Why the node does not count as checked. One that fell back has differences all the same."""
+    unsupported: bool = False
+
+
+class Isolation:
+    """Measures each node as cheaply as is sound: from the trace, else in a batch of unconnected nodes, else alone."""
+
+    def __init__(self, bench: Bench, trace: Trace, failed_untouched: Mapping[Side, Failure]) -> None:
+        self._bench, self._trace, self._failed_untouched = bench, trace, failed_untouched
+        self._confirmed_operators: set[str] = set()
+        self._suspects: list[Node] = []
+        self.accumulated: dict[str, Difference] = {}
+        self.own: dict[Node, Own] = {}
+        self.wrong_in_trace: list[Node] = []
+        """Nodes whose traced outputs differ although their traced inputs do not."""
+
+    def measure(self, nodes: Sequence[Node]) -> None:
+        unsettled = []
+        for done, node in enumerate(nodes):
+            self._bench.progress("Comparing the traces", done, len(nodes))
+            if not self._settle_from_trace(node):
+                unsettled.append(node)
+        for batch in _batches(self._bench, unsettled):
+            self._bench.progress("Isolating nodes", len(self.own), len(nodes))
+            self._run_batch(batch)
+        for done, node in enumerate(sorted(self._suspects, key=lambda node: node.index)):
+            self._bench.progress("Checking suspects alone", done, len(self._suspects))
+            self._run_alone(node)
+
+    def _settle_from_trace(self, node: Node) -> bool:
+        traces = self._trace
+        failures = {side: failure for side in SIDES if (failure := traces[side].failure(node))}
+        if not self._bench.can_feed(node) or not all(node in traces[side].outcomes for side in SIDES):
+            self.own[node] = Own(unchecked="neither side could compute its inputs")
+        elif any(failure.is_unsupported for failure in failures.values()):
+            self.own[node] = _not_run(failures)
+        elif failures:
+            self._suspects.append(node)
+        else:
+            outcomes = {side: traces[side].outcomes[node] for side in SIDES}
+            differences = self._compare(node, outcomes)
+            self.accumulated |= differences
+            if not all(map(self._same_on_both_sides, node.inputs)):
+                return False
+            if beyond(differences):
+                self.wrong_in_trace.append(node)
+            return self._settle(node, outcomes, differences)
+        return True
+
+    def _same_on_both_sides(self, name: str) -> bool:
+        if name in self.accumulated:
+            return self.accumulated[name].kind == "identical"
+        return self._trace["baseline"].values.get(name) == self._trace["candidate"].values.get(name)
+
+    def _run_batch(self, nodes: Sequence[Node]) -> None:
+        if len(nodes) == 1:
+            self._suspects += nodes
+            return
+        outcomes = self._bench.run_on(self._bench.trial(Cut.exposing_all(self._bench.graph, nodes)))
+        if any(outcome.failure for outcome in outcomes.values()):
+            self._run_batch(nodes[: len(nodes) // 2])
+            self._run_batch(nodes[len(nodes) // 2 :])
+            return
+        self._suspects += [node for node in nodes if not self._settle(node, outcomes, self._compare(node, outcomes))]
+
+    def _run_alone(self, node: Node) -> None:
+        bench, cut = self._bench, Cut.exposing_all(self._bench.graph, [node])
+        judgement = judge(bench, bench.trial(cut), attempts=_ATTEMPTS)
+        if self._fails_only_when_cut_out(node, judgement):  # Some runtimes need axes or shapes to be constant.
+            judgement = judge(bench, bench.trial(cut, freeze=True), attempts=_ATTEMPTS)
+        if judgement.symptom and judgement.symptom.kind not in ("crash", "hang"):
+            judgement = self._confirm(node, judgement)
+        if self._fails_only_when_cut_out(node, judgement) or (judgement.failures and not judgement.symptom):
+            self.own[node] = _not_run(judgement.failures)
+            return
+        self._record(node, judgement.outcomes, judgement.differences, judgement.allowances, alone=True)
+        if judgement.symptom:
+            self.own[node] = replace(self.own[node], guilt=judgement)
+
+    def _confirm(self, node: Node, judgement: Judgement) -> Judgement:
+        """Judge again in fresh workers, once for each operator: an earlier fault may have spoilt these."""
+        if node.op_type in self._confirmed_operators:
+            return judgement
+        for backend in self._bench.backends.values():
+            backend.restart()
+        judgement = judge(self._bench, judgement.trial, attempts=_ATTEMPTS)
+        if judgement.symptom:
+            self._confirmed_operators.add(node.op_type)
+        return judgement
+
+    def _fails_only_when_cut_out(self, node: Node, judgement: Judgement) -> bool:
+        return any(
+            failure.kind == "error" and (self._trace[side].ran(node) or side not in self._failed_untouched)
+            for side, failure in judgement.failures.items()
+        )
+
+    def _allowances(self, node: Node) -> dict[str, Allowance]:
+        return plain_allowances(self._bench, Cut.exposing_all(self._bench.graph, [node]))
+
+    def _compare(self, node: Node, outcomes: Mapping[Side, Outcome]) -> dict[str, Difference]:
+        return compare_values(outcomes["baseline"].values, outcomes["candidate"].values, self._allowances(node))
+
+    def _settle(self, node: Node, outcomes: Mapping[Side, Outcome], differences: dict[str, Difference]) -> bool:
+        if beyond(differences) or not all(_placement_is_known(node, outcome) for outcome in outcomes.values()):
+            return False
+        self._record(node, outcomes, differences, self._allowances(node), alone=False)
+        return True
+
+    def _record(
+        self,
+        node: Node,
+        outcomes: Mapping[Side, Outcome],
+        differences: dict[str, Difference],
+        allowances: Mapping[str, Allowance],
+        *,
+        alone: bool,
+    ) -> None:
+        values = {
+            side: {name: outcome.values[name] for name in node.outputs}
+            for side, outcome in outcomes.items()
+            if not outcome.failure
+        }
+        fallbacks = (
+            _fallback(side, node, self._trace[side].outcomes[node], alone=False)
+            or _fallback(side, node, outcomes[side], alone=alone)
+            for side in reversed(SIDES)
+        )
+        self.own[node] = Own(differences, values, unchecked=next(filter(None, fallbacks), ""))
+        if self._bench.tolerance and differences:
+            strict = {name: replace(allowance, tolerance=0) for name, allowance in allowances.items()}
+            differences = compare_values(values["baseline"], values["candidate"], strict)
+        scores = [
+            difference.score if not allowances[name].exact else 0
+            for name, difference in differences.items()
+            if not allowances[name].step
+        ]
+        self._bench.own_units[node] = UNITS * max(scores, default=0)
+
+
+def _batches(bench: Bench, nodes: Sequence[Node]) -> Iterator[list[Node]]:
+    """Group the nodes so that none shares a batch with a producer of its inputs. No tensor needs another name."""
+    colours: dict[Node, int] = {}
+    for node in nodes:
+        taken = {colours.get(bench.graph.producer[name]) for name in node.inputs if name in bench.graph.producer}
+        colours[node] = min(set(range(len(taken) + 1)) - taken)
+    for colour in sorted(set(colours.values())):
+        batch: list[Node] = []
+        size = 0
+        for node in (node for node in nodes if colours[node] == colour):
+            if size > _BATCH_BYTES:
+                yield batch
+                batch, size = [], 0
+            batch.append(node)
+            size += sum(bench.values[name].size_in_bytes for name in node.outputs)
+        yield batch
+
+
+def _placement_is_known(node: Node, outcome: Outcome) -> bool:
+    """A node that was fused or folded is not listed, and the nodes of a body are listed by their own names."""
+    if outcome.placement is None or node.name in outcome.fallbacks:
+        return True
+    return node.name in outcome.ran_itself and not (node.has_body and outcome.fallbacks)
+
+
+def _fallback(side: Side, node: Node, outcome: Outcome, *, alone: bool) -> str:
+    if outcome.placement is None:
+        return ""
+    place = next(iter(outcome.fallbacks.values()), None) if alone else outcome.fallbacks.get(node.name)
+    if place:
+        return f"the {side} fell back to {place}"
+    return f"the {side} folded it away on the CPU" if alone and not outcome.ran_itself else ""
+
+
+def _not_run(failures: Mapping[Side, Failure]) -> Own:
+    reason = "; ".join(
+        f"the {side} {'does not support it' if failure.is_unsupported else 'cannot run it alone'}: {failure.brief}"
+        for side, failure in failures.items()
+    )
+    return Own(unchecked=reason, unsupported=any(failure.is_unsupported for failure in failures.values()))

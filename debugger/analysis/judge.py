@@ -1,0 +1,144 @@
+"""Decide whether one cut fails, and in what way."""
+
+import difflib
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from ..backends.outcome import Failure, Outcome
+from ..model.cut import Cut
+from ..runs.results import SIDES, Difference, Kind, Side
+from ..runs.tensors import Values
+from .bench import Bench, Trial, at_once
+from .difference import IDENTICAL, Allowance, measure, severity
+from .noise import plain_allowances, widening_allowances
+
+_REPEATS = 2
+
+
+@dataclass(frozen=True)
+class Symptom:
+    kind: Kind
+    sides: tuple[Side, ...] = ()
+    """The side that failed, or those that vary from run to run."""
+    failure: Failure | None = None
+
+    def resembles(self, other: "Symptom | None") -> bool:
+        """Whether the other fails in the same way. Wrong values may turn into a wrong shape further on."""
+        if other is None:
+            return False
+        if self.failure is None or other.failure is None:
+            return self.failure is other.failure
+        if (self.kind, self.sides) != (other.kind, other.sides):
+            return False
+        words = [re.findall(r"[A-Za-z]{2,}", failure.message) for failure in (self.failure, other.failure)]
+        return self.kind != "error" or difflib.SequenceMatcher(None, *words, autojunk=False).ratio() > 0.5
+
+
+@dataclass(frozen=True)
+class Judgement:
+    trial: Trial
+    outcomes: dict[Side, Outcome]
+    symptom: Symptom | None = None
+    differences: dict[str, Difference] = field(default_factory=dict)
+    allowances: dict[str, Allowance] = field(default_factory=dict)
+
+    @property
+    def cut(self) -> Cut:
+        return self.trial.cut
+
+    @property
+    def failures(self) -> dict[Side, Failure]:
+        return {side: outcome.failure for side, outcome in self.outcomes.items() if outcome.failure}
+
+    @property
+    def worst(self) -> str | None:
+        """The output that differs most."""
+        return max(self.differences, key=lambda name: severity(self.differences[name]), default=None)
+
+    def matches(self, first: Values, second: Values) -> bool:
+        """Whether two other results of this cut are within its rounding of each other."""
+        return not beyond(compare_values(first, second, self.allowances))
+
+
+def compare_values(first: Values, second: Values, allowances: Mapping[str, Allowance]) -> dict[str, Difference]:
+    return {
+        name: IDENTICAL if first[name] == second[name] else measure(first[name].load(), second[name].load(), allowance)
+        for name, allowance in allowances.items()
+    }
+
+
+def beyond(differences: Mapping[str, Difference]) -> list[str]:
+    return [name for name, difference in differences.items() if difference.beyond_rounding]
+
+
+def judge(bench: Bench, trial: Trial, *, attempts: int = 1, any_dtype: bool = False) -> Judgement:
+    """Run the trial on both sides, up to `attempts` times while it passes, and tell rounding from a fault."""
+    plain = plain_allowances(bench, trial.cut)
+    allowances = {name: replace(allowance, any_dtype=any_dtype) for name, allowance in plain.items()}
+    runs: list[dict[Side, Outcome]] = []
+    judgement = None
+    for _ in range(attempts):
+        outcomes = _run_again(bench, trial, runs[-1]) if runs else bench.run_on(trial)
+        if any(outcome.failure for outcome in outcomes.values()):
+            return _failed(Judgement(trial, outcomes, allowances=allowances))
+        if not runs or any(outcomes[side].values != runs[-1][side].values for side in SIDES):
+            differences = compare_values(outcomes["baseline"].values, outcomes["candidate"].values, allowances)
+            judgement = Judgement(trial, outcomes, None, differences, allowances)
+        runs.append(outcomes)
+        if judgement and beyond(judgement.differences):
+            return _weigh_against_noise(bench, judgement, runs[:-1])
+    assert judgement is not None
+    return judgement
+
+
+def _run_again(bench: Bench, trial: Trial, last: dict[Side, Outcome]) -> dict[Side, Outcome]:
+    return at_once(lambda side: bench.run(trial, side, known=last[side].values), SIDES)
+
+
+def _failed(judgement: Judgement) -> Judgement:
+    if len(judgement.failures) == 2:
+        return judgement
+    ((side, failure),) = judgement.failures.items()
+    if failure.kind == "declined" or (failure.kind == "missing" and len(judgement.cut.nodes) == 1):
+        return judgement
+    return replace(judgement, symptom=Symptom("error" if failure.kind == "missing" else failure.kind, (side,), failure))
+
+
+def _weigh_against_noise(bench: Bench, judgement: Judgement, others: list[dict[Side, Outcome]]) -> Judgement:
+    trial, outcomes = judgement.trial, judgement.outcomes
+    others = [*others, *(_run_again(bench, trial, outcomes) for _ in range(_REPEATS))]
+
+    def varies(side: Side) -> bool:
+        return any(
+            run[side].failure or not judgement.matches(outcomes[side].values, run[side].values) for run in others
+        )
+
+    # A side that varies by itself would pass its own fault off as noise. A lone node's noise is measured on both
+    # sides, as an algorithm such as Winograd's rounds more; a group's only on one, as it takes the largest movement.
+    steady = [side for side in SIDES if not varies(side)]
+    noise_sides = steady if len(trial.cut.nodes) == 1 else (steady or list(SIDES))[:1]
+    suspects = {name: judgement.allowances[name] for name in beyond(judgement.differences)}
+    if _dtypes_differ(outcomes, suspects):
+        noise_sides = []
+    measured = {side: outcomes[side] for side in noise_sides}
+    for widened in widening_allowances(bench, trial, measured, suspects) if measured else ():
+        differences = compare_values(outcomes["baseline"].values, outcomes["candidate"].values, widened)
+        judgement = replace(
+            judgement, differences=judgement.differences | differences, allowances=judgement.allowances | widened
+        )
+        if not beyond(differences):
+            return judgement
+    if unsteady := tuple(side for side in SIDES if varies(side)):
+        return replace(judgement, symptom=Symptom("nondeterministic", unsteady))
+    wrong_shape = any(difference.kind == "shape" for difference in judgement.differences.values())
+    return replace(judgement, symptom=Symptom("shape" if wrong_shape else "values"))
+
+
+def _dtypes_differ(outcomes: dict[Side, Outcome], allowances: Mapping[str, Allowance]) -> bool:
+    """No noise explains another dtype."""
+    baseline, candidate = outcomes["baseline"].values, outcomes["candidate"].values
+    return any(
+        baseline[name].dtype != candidate[name].dtype and not allowance.any_dtype
+        for name, allowance in allowances.items()
+    )

@@ -1,0 +1,7 @@
+"""The engine's entry points, for the fronts."""
+
+from .comparing import compare
+from .inspecting import inspect
+from .self_test import list_backends
+
+__all__ = ["compare", "inspect", "list_backends"]

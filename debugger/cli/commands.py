@@ -1,0 +1,166 @@
+"""The commands, and their exit statuses. Each imports the engine late, so that `--help` is quick."""
+
+import io
+import logging
+import os
+import signal
+import sys
+import traceback
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..errors import DebuggerError, suggest
+from .options import Dims, Inputs, Json, Model, Seed, Shapes, input_options
+from .terminal import Notices, plain, print_json, progress_bar, say, stderr
+
+EXIT_STATUS = {"agree": 0, "diverges": 1, "inconclusive": 3}
+BAD_USAGE, OWN_FAULT, INTERRUPTED, BROKEN_PIPE = 2, 70, 130, 141
+
+cli = typer.Typer(
+    add_completion=False, pretty_exceptions_enable=False, context_settings={"help_option_names": ["-h", "--help"]}
+)
+
+
+@cli.callback(invoke_without_command=True)
+def root(context: typer.Context) -> None:
+    """Name the node where two ONNX backends part. With no command, open the app."""
+    if context.invoked_subcommand is None:
+        app()
+
+
+@cli.command()
+def app(
+    target: Annotated[Path | None, typer.Argument(metavar="[MODEL | RUN]", help="What to open.")] = None,
+    port: Annotated[int | None, typer.Option(min=1, max=65535, help="The port. By default, a free one.")] = None,
+    host: Annotated[str, typer.Option(help="The address to listen on. The app has no login.")] = "127.0.0.1",
+    no_browser: Annotated[bool, typer.Option("--no-browser", help="Do not open a browser.")] = False,
+) -> None:
+    """Open the app."""
+    from ..ui.launch import serve
+
+    serve(target, port=port, host=host, open_browser=not no_browser)
+
+
+@cli.command()
+def backends(
+    self_test: Annotated[bool, typer.Option("--self-test", help="Run a healthy and a faulty model on each.")] = False,
+    json: Json = False,
+) -> None:
+    """Say which backends really start here, and how to mend the others."""
+    from ..api import list_backends
+    from .render import show_backends
+
+    with progress_bar() as progress:
+        progress("Testing each backend" if self_test else "Starting each backend", 0, 0)
+        infos = list_backends(self_test=self_test)
+    print_json({"schema": 1, "backends": infos}) if json else show_backends(infos)
+    raise typer.Exit(int(any(info.self_test == "failed" for info in infos)))
+
+
+@cli.command()
+def inspect(
+    model: Model, inputs: Inputs = None, shape: Shapes = None, dim: Dims = None, seed: Seed = 0, json: Json = False
+) -> None:
+    """Show the dtype and shape of every tensor, and the defects of the model itself."""
+    from .. import api
+    from .render import show_inspection
+
+    with progress_bar() as progress:
+        progress("Inspecting the model", 0, 0)
+        result = api.inspect(model, **input_options(inputs, shape, dim, seed))
+    print_json(result) if json else show_inspection(result)
+
+
+@cli.command()
+def compare(
+    model: Model,
+    baseline: Annotated[str, typer.Option(metavar="SPEC", help="The backend to compare with.")] = "ort-cpu",
+    candidate: Annotated[
+        str | None, typer.Option(metavar="SPEC", help="The backend in doubt. By default, the best GPU backend here.")
+    ] = None,
+    inputs: Inputs = None,
+    shape: Shapes = None,
+    dim: Dims = None,
+    seed: Seed = 0,
+    expected: Annotated[Path | None, typer.Option(help="Trusted values of any named tensors.")] = None,
+    tolerance: Annotated[
+        float | None, typer.Option(metavar="SHARE", help="Accept this share of a tensor's scale. Never needed.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="RUN", help="Where to store the run. By default, in runs/.")
+    ] = None,
+    timeout: Annotated[
+        float | None, typer.Option(metavar="SECONDS", help="The limit for one run of the model. By default, 120.")
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Name the nodes where two backends part. Exits 0 if they agree, 1 if they diverge, 3 if inconclusive."""
+    from .. import api
+    from .render import show_comparison
+
+    with progress_bar() as progress:
+        result = api.compare(
+            model,
+            baseline=baseline,
+            candidate=candidate,
+            expected=expected,
+            tolerance=tolerance,
+            out=out,
+            timeout=timeout,
+            progress=progress,
+            **input_options(inputs, shape, dim, seed),
+        )
+    print_json(result) if json else show_comparison(result)
+    raise typer.Exit(EXIT_STATUS[result.verdict])
+
+
+@cli.command()
+def sample(
+    name: Annotated[str | None, typer.Argument(help="The sample to run. Leave it out to list them.")] = None,
+    json: Json = False,
+) -> None:
+    """Run a built-in sample. Its model and inputs are written to runs/samples/."""
+    from onnx_debugger.sample_models import SAMPLES
+
+    from ..runs.store import RUNS_FOLDER
+
+    if name is None:
+        for each in SAMPLES.values():
+            say(f"{each.name:24}{each.title}")
+        return
+    if name not in SAMPLES:
+        raise DebuggerError(f"There is no sample '{name}'. {suggest(name, SAMPLES)}")
+    chosen = SAMPLES[name]
+    stderr.print(plain(f"{chosen.title}. {chosen.description}"))
+    model, inputs = chosen.write(RUNS_FOLDER / "samples" / name)
+    if chosen.candidate is None:
+        inspect(model, inputs=inputs, json=json)
+    else:
+        compare(model, baseline=chosen.baseline, candidate=chosen.candidate, inputs=inputs, json=json)
+
+
+def main() -> None:
+    """Run the command line. A fault of the debugger itself never exits 0 or 1, which are verdicts."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    logging.getLogger("onnx_debugger").addHandler(Notices())
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # End the workers and drop the draft, as on Ctrl-C.
+    try:
+        cli(prog_name="onnx-debugger")
+    except DebuggerError as error:
+        stderr.print(plain("Error: ", "bold red") + plain(str(error)))
+        sys.exit(BAD_USAGE)
+    except KeyboardInterrupt:
+        sys.exit(INTERRUPTED)
+    except SystemExit as ending:
+        # Typer and Rich both exit 1 when the reader of a pipe has gone.
+        if isinstance(ending.__context__, BrokenPipeError):
+            os._exit(BROKEN_PIPE)
+        raise
+    except Exception:
+        traceback.print_exc()
+        stderr.print("This is a fault of onnx-debugger itself, and says nothing about the model. Please report it.")
+        sys.exit(OWN_FAULT)

@@ -1,0 +1,48 @@
+"""The options that several commands share."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from ..errors import DebuggerError
+
+_INPUTS = "Inputs"
+Model = Annotated[Path, typer.Argument(metavar="MODEL", help="An ONNX model.", readable=False)]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON document, and nothing else.")]
+Inputs = Annotated[
+    Path | None,
+    typer.Option(help="An .npz, .npy, JSON, PNG or JPEG file, or a folder of .pb test data.", rich_help_panel=_INPUTS),
+]
+Shapes = Annotated[
+    list[str] | None,
+    typer.Option("--shape", metavar="NAME=1x3x224x224", help="An input's shape.", rich_help_panel=_INPUTS),
+]
+Dims = Annotated[
+    list[str] | None,
+    typer.Option("--dim", metavar="NAME=2", help="A dynamic dimension's size.", rich_help_panel=_INPUTS),
+]
+Seed = Annotated[int, typer.Option(help="The seed of generated inputs.", rich_help_panel=_INPUTS)]
+
+
+def input_options(inputs: Path | None, shapes: list[str] | None, dims: list[str] | None, seed: int) -> dict[str, Any]:
+    """Return the input options as the API takes them."""
+    sizes = _pairs(shapes, r"(\d+([x,]\d+)*)?", "--shape", "images=1x3x224x224")
+    return {
+        "inputs": inputs,
+        "shapes": {name: tuple(map(int, re.findall(r"\d+", text))) for name, text in sizes.items()},
+        "dims": {name: int(text) for name, text in _pairs(dims, r"\d+", "--dim", "batch=2").items()},
+        "seed": seed,
+    }
+
+
+def _pairs(arguments: list[str] | None, pattern: str, option: str, example: str) -> dict[str, str]:
+    pairs = {}
+    for argument in arguments or []:
+        name, _, value = argument.rpartition("=")
+        value = value.replace(" ", "").strip("[]()").lower()
+        if not name or not re.fullmatch(pattern, value):
+            raise DebuggerError(f"Cannot read {option} '{argument}'. Write it as {option} {example}.")
+        pairs[name] = value
+    return pairs

@@ -1,0 +1,137 @@
+"""Results for a person: the answer first, and short."""
+
+import os
+import shlex
+import subprocess
+from collections import Counter
+from collections.abc import Sequence
+
+from rich.text import Text
+
+from ..model.shapes import format_shape
+from ..runs.inspection import Inspection, TensorInfo
+from ..runs.results import BackendInfo, Comparison, Finding, InputInfo
+from .terminal import plain, say, stdout
+
+_STYLES = {"agree": "bold green", "diverges": "bold red", "inconclusive": "bold yellow"}
+_MOST_FINDINGS = 5
+_MOST_REASONS = 4
+
+
+def show_comparison(result: Comparison) -> None:
+    counts = f"{result.checked} nodes checked" + (f", {result.unchecked} unchecked" if result.unchecked else "")
+    headline = plain(f"  {result.candidate.spec} against {result.baseline.spec}, {counts}")
+    stdout.print(Text.assemble((result.verdict.upper(), _STYLES[result.verdict]), headline))
+    if result.verdict == "inconclusive":
+        say(f"  {result.summary}")
+    if result.tolerance:
+        say(f"  With a tolerance: differences up to {result.tolerance:g} of a tensor's scale were accepted.")
+    for finding in result.findings[:_MOST_FINDINGS]:
+        say()
+        _show_finding(result, finding)
+    if rest := result.findings[_MOST_FINDINGS:]:
+        say()
+        say(f"  And {len(rest)} more findings; the app and --json list them.")
+    say()
+    if inherited := sum(node.status == "inherited" for node in result.nodes):
+        say(f"  {inherited} later nodes only inherit the error.")
+    _show_unchecked(result)
+    say(f"  Baseline:   {result.baseline.description}", "dim")
+    say(f"  Candidate:  {result.candidate.description}", "dim")
+    _show_inputs(result.inputs)
+    _show_notes(result.notes)
+    say(f"  See it:     onnx-debugger app {quoted(result.run)}")
+
+
+def show_inspection(result: Inspection) -> None:
+    opsets = ", ".join(f"{domain} {version}" for domain, version in result.opsets.items())
+    say(f"{result.model}: {len(result.nodes):,} nodes, {result.parameters:,} parameters", "bold")
+    say(f"  IR version {result.ir_version}; opsets {opsets}" + (f"; from {result.producer}" if result.producer else ""))
+    for label, tensors in (("Input: ", result.inputs), ("Output:", result.outputs)):
+        for tensor in tensors:
+            say(f"  {label}     {tensor.name}  {_type(tensor)}")
+    _show_inputs(result.fed, "Fed:  ")
+    say()
+    rows = [(node.name, node.op_type, out.name, _type(out)) for node in result.nodes for out in node.outputs]
+    _show_table(("Node", "Operator", "Output", "Type"), rows)
+    if any(out.observed for node in result.nodes for out in node.outputs):
+        say("  (observed): seen in a real run, where inference left it open.", "dim")
+    elif any(out.shape is None or None in out.shape for node in result.nodes for out in node.outputs):
+        say("  Give --inputs, --shape or --dim to fill in the unknown shapes from a real run.", "dim")
+    _show_notes(result.notes)
+    # The table may be long, so what matters most comes last, where the eye lands.
+    for defect in result.defects:
+        say()
+        stdout.print(Text.assemble(("DEFECT", "bold red"), plain(f"  {defect.node}")))
+        say(f"  {defect.cause}")
+
+
+def show_backends(infos: Sequence[BackendInfo]) -> None:
+    width = max(len(info.spec) for info in infos)
+    for info in infos:
+        state, style = ("available", "green") if info.available else ("unavailable", "yellow")
+        if info.self_test:
+            state, style = f"self-test {info.self_test}", "green" if info.self_test == "passed" else "red"
+        detail = plain(" ".join(filter(None, (info.description, info.reason))))
+        stdout.print(Text.assemble((f"{info.spec:{width}}  ", "bold"), (f"{state:16}  ", style), detail))
+    say()
+    say("Also: ort:provider=NAME, ort-cpu:version=1.16.3, and python:module=NAME for a backend of your own.", "dim")
+
+
+def quoted(argument: str) -> str:
+    return subprocess.list2cmdline([argument]) if os.name == "nt" else shlex.quote(argument)
+
+
+def _show_finding(result: Comparison, finding: Finding) -> None:
+    places = {node.name: (number, node) for number, node in enumerate(result.nodes, start=1)}
+    if not finding.nodes:
+        say("  The untouched model", "bold")
+    elif finding.needs_context:
+        operators = ", ".join(places[name][1].op_type for name in finding.nodes[:12])
+        first, last = places[finding.nodes[0]][0], places[finding.nodes[-1]][0]
+        say(f"  {len(finding.nodes)} nodes together: {operators} (nodes {first} to {last} of {len(places)})", "bold")
+    else:
+        number, node = places[finding.nodes[0]]
+        shapes = f"{finding.input_shapes[0]} -> " if finding.input_shapes else ""
+        shapes += format_shape(node.outputs[0].shape)
+        say(f'  {node.op_type} "{node.name}" (node {number} of {len(places)})    {shapes}', "bold")
+    say(f"  {finding.cause}")
+    if finding.difference and finding.difference.worst_index is not None:
+        say(f"  Worst element {list(finding.difference.worst_index)}: {finding.difference.detail}.")
+    elif finding.difference and finding.difference.detail not in finding.cause:
+        say(f"  The output is {finding.difference.detail}.")
+    if finding.kind in ("crash", "hang"):
+        say(f"  {finding.message}")
+    for line in finding.workaround.splitlines():
+        say(f"      {line}", "cyan")
+
+
+def _show_unchecked(result: Comparison) -> None:
+    unchecked = [node for node in result.nodes if node.status == "unchecked"]
+    for reason, count in Counter(node.reason for node in unchecked).most_common(_MOST_REASONS):
+        operators = list(dict.fromkeys(node.op_type for node in unchecked if node.reason == reason))
+        say(f"  Unchecked:  {count} ({', '.join(operators[:6])}{', ...' * (len(operators) > 6)}): {reason}")
+
+
+def _show_inputs(inputs: Sequence[InputInfo], label: str = "Input:") -> None:
+    for each in inputs[:8]:
+        say(f"  {label}      {each.name}  {each.dtype} {format_shape(each.shape)}, {each.origin}", "dim")
+    if len(inputs) > 8:
+        say(f"  {label}      and {len(inputs) - 8} more", "dim")
+
+
+def _show_notes(notes: Sequence[str]) -> None:
+    for note in notes:
+        say(f"  Note:       {note}")
+
+
+def _show_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    """Pad by hand: Rich's tables cut long names short, and take seconds over thousands of rows."""
+    widths = [min(max(map(len, column)), 48) for column in zip(header, *rows, strict=True)]
+    lines = ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in (header, *rows)]
+    say(lines[0], "bold")
+    stdout.out("\n".join(plain(line).plain for line in lines[1:]))
+
+
+def _type(tensor: TensorInfo) -> str:
+    return f"{tensor.dtype or '?'} {format_shape(tensor.shape)}" + (" (observed)" if tensor.observed else "")

@@ -1,0 +1,48 @@
+"""What `compare` and `inspect` share before their work starts."""
+
+import contextlib
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from .analysis.bench import Bench, Progress, Runner
+from .errors import DebuggerError
+from .model.dtypes import dtype_name
+from .model.graph import Graph
+from .model.inputs import Feed
+from .model.shapes import infer_types
+from .model.weights import WEIGHTS_FILE, write_weights
+from .runs.results import InputInfo, Side
+from .runs.tensors import Workspace
+
+
+def no_progress(stage: str, done: int, total: int) -> None:
+    """Show nothing."""
+
+
+def make_bench(
+    graph: Graph, feed: Feed, workspace: Workspace, backends: Mapping[Side, Runner], progress: Progress
+) -> Bench:
+    if not (workspace.folder / WEIGHTS_FILE).exists():
+        write_weights(graph.weights, workspace.folder)
+    return Bench(graph, workspace, backends, infer_types(graph), feed.symbols, workspace.put(feed.values), progress)
+
+
+def describe_inputs(feed: Feed) -> tuple[InputInfo, ...]:
+    return tuple(
+        InputInfo(name=name, dtype=dtype_name(value.dtype), shape=value.shape, origin=feed.origins[name])
+        if isinstance(value, np.ndarray)
+        else InputInfo(name=name, dtype="sequence", shape=(len(value or ()),), origin=feed.origins[name])
+        for name, value in feed.values.items()
+    )
+
+
+@contextlib.contextmanager
+def system_errors() -> Iterator[None]:
+    """Report a full disk or a lack of memory as what it is."""
+    try:
+        yield
+    except MemoryError as error:
+        raise DebuggerError("The debugger ran out of memory. Use smaller inputs, or free some memory.") from error
+    except OSError as error:
+        raise DebuggerError(f"Cannot read or write a file: {error}. Check the disk's space and rights.") from error

@@ -1,0 +1,98 @@
+"""The list of samples. All but the first retell a public bug thread."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+from . import models
+
+_SIMULATED = "python:module=onnx_debugger.sample_models.simulated."
+
+
+@dataclass(frozen=True)
+class Sample:
+    name: str
+    title: str
+    description: str
+    build: Callable[[], models.Built]
+    candidate: str | None
+    """None where the defect is the model's own, which `inspect` shows."""
+    baseline: str = "ort-cpu"
+
+    @property
+    def simulated(self) -> bool:
+        return self.candidate is not None and self.candidate.startswith(_SIMULATED)
+
+    def write(self, folder: Path) -> tuple[Path, Path]:
+        """Write the model and its inputs, and return their paths."""
+        model, inputs = self.build()
+        folder.mkdir(parents=True, exist_ok=True)
+        paths = folder / f"{self.name}.onnx", folder / f"{self.name}.inputs.npz"
+        onnx.save(model, paths[0])
+        np.savez(paths[1], allow_pickle=False, **inputs)
+        return paths
+
+
+_SAMPLES = (
+    Sample(
+        "nearest-resize",
+        "Nearest Resize reads the wrong pixel",
+        "A real bug in ONNX Runtime's CPU provider: from 26 to 64 pixels, one row and one column come from next door.",
+        models.nearest_resize,
+        candidate="ort-cpu",
+        baseline="reference",
+    ),
+    Sample(
+        "constant-resize",
+        "Resize gives 0.5 everywhere (simulated)",
+        "As in ONNX Runtime 1.11 on CUDA: the output is constant, but only while the nodes before the Resize are there.",
+        models.constant_resize,
+        candidate=_SIMULATED + "constant_resize",
+    ),
+    Sample(
+        "align-corners",
+        "Resize ignores align_corners (simulated)",
+        "As in onnx-tensorrt: a bilinear Resize from 224 to 448 runs with another coordinate mode.",
+        models.aligned_resize,
+        candidate=_SIMULATED + "ignored_align_corners",
+    ),
+    Sample(
+        "frozen-batch",
+        "Resize freezes the batch at 1 (simulated)",
+        "As in onnx-tensorrt: the dynamic batch stops following the input.",
+        models.aligned_resize,
+        candidate=_SIMULATED + "frozen_batch",
+    ),
+    Sample(
+        "trilinear",
+        "Trilinear Resize is refused",
+        "A real bug in ONNX Runtime 1.2.0, which this installs and which needs Python 3.7. The run takes 700 MB.",
+        models.trilinear_resize,
+        candidate="ort-cpu:version=1.2.0",
+    ),
+    Sample(
+        "frozen-scales",
+        "An exporter froze a Resize's scales",
+        "A real defect of the model, as PyTorch once exported it: every backend fails at any other input size.",
+        models.frozen_scales,
+        candidate=None,
+    ),
+    Sample(
+        "transpose-launch",
+        "A 5-D Transpose fails to launch (simulated)",
+        "As in ONNX Runtime 1.7 on CUDA, with EfficientDet: cudaErrorInvalidConfiguration.",
+        models.detector_head,
+        candidate=_SIMULATED + "transpose_launch",
+    ),
+    Sample(
+        "transpose-race",
+        "The same Transpose varies from run to run (simulated)",
+        "As after that bug's first fix. NonMaxSuppression looks guilty, but only inherits the error.",
+        models.detector_head,
+        candidate=_SIMULATED + "transpose_race",
+    ),
+)
+SAMPLES = {sample.name: sample for sample in _SAMPLES}
