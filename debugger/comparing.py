@@ -104,6 +104,7 @@ def compare(
             baseline=infos["baseline"],
             candidate=infos["candidate"],
             tolerance=tolerance or None,
+            timeout=timeout,
             first_divergence=first.name if first else None,
             findings=tuple(_findings(found, specs)),
             checked=checked,

@@ -31,6 +31,8 @@ class Allowance:
     """Its operator is commonly right to a few units of 1.0, not of a tiny result."""
     step: float = 0.0
     """It was quantised, so some elements may land this far away."""
+    slack: float = 0.0
+    """What rounding a sampling position, or an interpolated integer, may add."""
     noise: Any = 0.0
     """What nudging the inputs showed: one number, or one for each element."""
     unstable: bool = False
@@ -143,8 +145,9 @@ def _comparable(baseline: Any, candidate: Any, allowance: Allowance) -> bool:
 
 def _gap_and_allowed(baseline: np.ndarray, candidate: np.ndarray, allowance: Allowance) -> tuple[Any, Any, float]:
     gap = gap_between(baseline, candidate)
+    noise = allowance.noise if np.size(allowance.noise) in (1, gap.size) else np.min(allowance.noise)
     if baseline.dtype == object:
-        return gap, allowance.noise, 0.0
+        return gap, noise, 0.0
     values = widened(baseline)
     scale = scale_of(values)
     share, floor = 0.0, 0.0
@@ -163,8 +166,8 @@ def _gap_and_allowed(baseline: np.ndarray, candidate: np.ndarray, allowance: All
     if allowed.size and not np.isfinite(allowed.max()):
         allowed[~np.isfinite(allowed)] = 0
     allowed *= share
-    allowed += share * scale + floor
-    return gap, allowed + allowance.noise if np.any(allowance.noise) else allowed, scale
+    allowed += share * scale + floor + allowance.slack
+    return gap, allowed + noise if np.any(noise) else allowed, scale
 
 
 def _scores(gap: np.ndarray, allowed: Any, allowance: Allowance) -> np.ndarray:

@@ -21,6 +21,7 @@ from .sides import wrong_side
 
 # These prepare the graph for others. Removing one often cures a fault that is not its own.
 _GROUNDWORK = ("ConstantFolding", "ConstantSharing", "CommonSubexpressionElimination")
+_PRECISION = (inner_overflow, lower_precision)
 _FAILURES = {"error": "raises an error", "crash": "crashes", "hang": "hangs"}
 
 
@@ -47,21 +48,25 @@ def explain(bench: Bench, arbiter: Runner, judgement: Judgement, known_side: Wro
     blamed = wrong_side(bench, arbiter, judgement) if known_side == "unknown" else known_side
     suspects: list[Side] = [side for side in reversed(SIDES) if blamed in (side, "both", "unknown")]
     cured_side, optimizers = _cure(bench, judgement, suspects) if experiment else (None, ())
-    kind, clause, subject = symptom.kind, "", suspects[0]
+    kind, pattern, clause, subject = symptom.kind, "", "", suspects[0]
     if not symptom.sides and len(nodes) > 1 and (overflow := _overflow_in(bench, judgement)):
         return overflow_fault(bench, judgement, overflow, known_side)
     if not symptom.sides and all(judgement.outcomes[side].values[tensor or ""].shape is not None for side in SIDES):
-        tests = (inner_overflow, lower_precision, *(EXPERIMENTS if experiment else ()))
+        tests = (*_PRECISION, *(EXPERIMENTS if experiment else ()))
         scenes = [Scene(bench, judgement, side) for side in suspects]
-        confirmed = ((test, scene.side, text) for test in tests for scene in scenes if (text := test(scene)))
+        # Some attribute often turns a wrong output into the right one, so only one side gets those experiments.
+        trials = [(test, scene) for test in tests for scene in (scenes if test in _PRECISION else scenes[:1])]
+        confirmed = ((test, scene.side, text) for test, scene in trials if (text := test(scene)))
         test, subject, clause = next(confirmed, (None, subject, ""))
-        if test in (inner_overflow, lower_precision):
+        pattern = test.__name__.replace("_", " ") if test else ""
+        if test in _PRECISION:
             kind = "precision"
     finding = replace(
         plain_finding(bench, judgement),
         kind=kind,
         wrong_side=blamed,
         optimizers=optimizers,
+        pattern=pattern,
         cause=_sentence(bench, judgement, blamed, subject, clause, optimizers),
     )
     shows_at = bench.graph.producer[tensor] if tensor else nodes[-1]
@@ -98,6 +103,7 @@ def overflow_fault(bench: Bench, judgement: Judgement, node: Node, blamed: Wrong
     finding = replace(
         plain_finding(bench, judgement),
         kind="precision",
+        pattern="float16 overflow",
         nodes=(node.name,),
         needs_context=False,
         wrong_side=blamed,
@@ -148,11 +154,9 @@ def _sentence(
     if symptom.failure:
         side, shapes = symptom.sides[0], ", ".join(plain_finding(bench, judgement).input_shapes)
         what = nodes[0].label if len(nodes) == 1 else "these nodes"
-        valid = "valid and " if blamed == side and _passes_checker(judgement) else ""
+        valid = "is valid and " if blamed == side and _passes_checker(judgement) else ""
         text = f"The {side} {_FAILURES[symptom.kind]} on {what}" + (f" with inputs {shapes}" if shapes else "")
-        text += f", although the model is {valid}runs on the {other(side)}".replace("is runs", "runs")
-        if symptom.kind == "error":
-            text += f" ({symptom.failure.brief})"
+        text += f", although the model {valid}runs on the {other(side)}"
     elif symptom.kind == "nondeterministic":
         who = "Both sides are" if len(symptom.sides) == 2 else f"The {symptom.sides[0]} is"
         text = f"{who} nondeterministic here: the result changes from run to run on the same inputs"
@@ -168,6 +172,8 @@ def _sentence(
         text += f"; turning off {' and '.join(optimizers)} cures it"
     if fallbacks := [place for outcome in judgement.outcomes.values() for place in outcome.fallbacks.values()]:
         text += f" (note that {'it' if len(nodes) == 1 else 'a part'} fell back to {fallbacks[0]})"
+    if symptom.failure and symptom.kind == "error":
+        text += f"; the runtime says: {symptom.failure.brief}"
     return f"{text}."
 
 

@@ -154,8 +154,8 @@ class Isolation:
             for side in reversed(SIDES)
         )
         self.own[node] = Own(differences, values, unchecked=next(filter(None, fallbacks), ""))
-        if self._bench.tolerance and differences:
-            strict = {name: replace(allowance, tolerance=0) for name, allowance in allowances.items()}
+        if differences and any(allowance.tolerance or allowance.slack for allowance in allowances.values()):
+            strict = {name: replace(allowance, tolerance=0, slack=0) for name, allowance in allowances.items()}
             differences = compare_values(values["baseline"], values["candidate"], strict)
         scores = [
             difference.score if not allowances[name].exact else 0

@@ -118,6 +118,8 @@ def _weigh_against_noise(bench: Bench, judgement: Judgement, others: list[dict[S
     # sides, as an algorithm such as Winograd's rounds more; a group's only on one, as it takes the largest movement.
     steady = [side for side in SIDES if not varies(side)]
     noise_sides = steady if len(trial.cut.nodes) == 1 else (steady or list(SIDES))[:1]
+    if _has_wrong_shape(judgement):
+        noise_sides = noise_sides[:1]
     suspects = {name: judgement.allowances[name] for name in beyond(judgement.differences)}
     if _dtypes_differ(outcomes, suspects):
         noise_sides = []
@@ -131,8 +133,11 @@ def _weigh_against_noise(bench: Bench, judgement: Judgement, others: list[dict[S
             return judgement
     if unsteady := tuple(side for side in SIDES if varies(side)):
         return replace(judgement, symptom=Symptom("nondeterministic", unsteady))
-    wrong_shape = any(difference.kind == "shape" for difference in judgement.differences.values())
-    return replace(judgement, symptom=Symptom("shape" if wrong_shape else "values"))
+    return replace(judgement, symptom=Symptom("shape" if _has_wrong_shape(judgement) else "values"))
+
+
+def _has_wrong_shape(judgement: Judgement) -> bool:
+    return any(difference.kind == "shape" for difference in judgement.differences.values())
 
 
 def _dtypes_differ(outcomes: dict[Side, Outcome], allowances: Mapping[str, Allowance]) -> bool:

@@ -16,6 +16,7 @@ from ..runs.tensors import Stored, Values
 from . import operators
 from .bench import Bench, Trial
 from .difference import Allowance, gap_between, ordinary, widened
+from .sampling import sampling_slack
 
 _NODE_GAIN = 32
 _GROUP_GAIN = 16
@@ -60,6 +61,7 @@ def plain_allowances(bench: Bench, cut: Cut) -> dict[str, Allowance]:
             arithmetic=arithmetic.get(name),
             near_one=node is not None and node.op_type in operators.NEAR_ONE,
             step=_step(bench, node, name, quantised) if node else 0.0,
+            slack=sampling_slack(bench, node) if node else 0.0,
             tolerance=bench.tolerance,
         )
 

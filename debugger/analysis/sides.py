@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..backends.outcome import Failure, Outcome
 from ..model.cut import Cut
 from ..model.dtypes import is_float
 from ..runs.results import SIDES, Side, WrongSide
@@ -11,13 +12,15 @@ from ..runs.tensors import Values
 from .bench import Bench, Runner
 from .judge import Judgement
 
+_MOST_BYTES = 256 * 2**20  # The arbiter holds several float64 copies of a tensor.
+
 
 def wrong_side(bench: Bench, arbiter: Runner, judgement: Judgement) -> WrongSide:
     symptom = judgement.symptom
     assert symptom is not None
     if symptom.kind == "error" and len(judgement.cut.nodes) == 1:
         # A runtime is right to refuse what is invalid, such as an index out of range.
-        failure = bench.between(arbiter, arbiter).run(judgement.trial, "baseline").failure
+        failure = _ask(bench, arbiter, judgement).failure
         return "unknown" if failure and failure.kind == "error" else symptom.sides[0]
     if symptom.sides:
         return as_wrong_side(list(symptom.sides))
@@ -35,7 +38,7 @@ def as_wrong_side(sides: list[Side]) -> WrongSide:
 
 def arbitrate(bench: Bench, arbiter: Runner, judgement: Judgement) -> Values | None:
     """Return the arbiter's values in the dtypes that the model calls for, or None if it declines."""
-    outcome = bench.between(arbiter, arbiter).run(judgement.trial, "baseline")
+    outcome = _ask(bench, arbiter, judgement)
     if outcome.failure:
         return None
     narrowed = {}
@@ -47,6 +50,15 @@ def arbitrate(bench: Bench, arbiter: Runner, judgement: Judgement) -> Values | N
         with np.errstate(all="ignore"):
             narrowed[name] = stored.load().astype(dtype)
     return bench.workspace.put(narrowed)
+
+
+def _ask(bench: Bench, arbiter: Runner, judgement: Judgement) -> Outcome:
+    outputs = [
+        each.values[name] for each in judgement.outcomes.values() for name in judgement.cut.outputs if each.values
+    ]
+    if any(stored.size_in_bytes > _MOST_BYTES for stored in outputs):
+        return Outcome(failure=Failure("declined", "too large for the arbiter"))
+    return arbiter.run(judgement.trial.path, judgement.trial.feeds, judgement.cut.outputs)
 
 
 def _node_by_node(bench: Bench, cut: Cut) -> Values | None:

@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -28,6 +29,7 @@ _PYTHONS = {
 }
 _FIRST_WITH_NUMPY_2 = (1, 19)
 _INSTALL_SECONDS = 900
+_installing = threading.Lock()  # Both sides may ask for one release at once.
 
 
 def cache_folder() -> Path:
@@ -43,8 +45,9 @@ def interpreter_for(version: str) -> list[str]:
     if version in _installed_versions():
         return [sys.executable]
     environment = cache_folder() / f"onnxruntime-{version}"
-    if not _python_in(environment).exists():
-        _install(version, environment)
+    with _installing:
+        if not _python_in(environment).exists():
+            _install(version, environment)
     return [str(_python_in(environment)), "-I"]  # Isolated: packages on PYTHONPATH are for another Python.
 
 

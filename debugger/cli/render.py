@@ -34,7 +34,7 @@ def show_comparison(result: Comparison) -> None:
         say(f"  And {len(rest)} more findings; the app and --json list them.")
     say()
     if inherited := sum(node.status == "inherited" for node in result.nodes):
-        say(f"  {inherited} later nodes only inherit the error.")
+        say(f"  {inherited} later {'node only inherits' if inherited == 1 else 'nodes only inherit'} the error.")
     _show_unchecked(result)
     say(f"  Baseline:   {result.baseline.description}", "dim")
     say(f"  Candidate:  {result.candidate.description}", "dim")

@@ -74,6 +74,8 @@ class Finding:
     """ONNX Runtime passes whose removal cures it."""
     cause: str
     """One sentence for a person. It gives a reason only if an experiment confirmed it."""
+    pattern: str = ""
+    """A short label for that reason, the same in every model, such as `broken tie`."""
     message: str = ""
     """The runtime's own words, for an error, a crash or a hang."""
     workaround: str = ""
@@ -126,6 +128,7 @@ class Comparison:
     baseline: BackendInfo
     candidate: BackendInfo
     tolerance: float | None = None
+    timeout: float | None = None
     first_divergence: str | None
     findings: tuple[Finding, ...]
     checked: int

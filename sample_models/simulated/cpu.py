@@ -8,11 +8,13 @@ import onnxruntime
 
 
 class CpuModel:
-    def __init__(self, model: onnx.ModelProto) -> None:
+    def __init__(self, model: onnx.ModelProto, base_dir: str | None = None) -> None:
         options = onnxruntime.SessionOptions()
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.log_severity_level = 3
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        if base_dir:
+            options.add_session_config_entry("session.model_external_initializers_file_folder_path", base_dir)
         self._session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
 
     def run(self, inputs: list[Any]) -> list[Any]:

@@ -14,7 +14,7 @@ import onnx
 from onnx import helper, numpy_helper
 from onnx.reference.op_run import OpRun
 
-from . import exact_resize
+from . import exact_pool, exact_resize
 from .adapter import Adapter, Session
 from .reference import ReferenceSession
 
@@ -78,6 +78,16 @@ class Resize(OpRun):
         return (exact_resize.resize(x, scales, sizes, _attributes(self.onnx_node)),)
 
 
+class MaxPool(OpRun):
+    def _run(self, x: np.ndarray, **_: Any) -> tuple[np.ndarray]:
+        node = self.onnx_node
+        return (exact_pool.pool(x, _attributes(node), average=node.op_type == "AveragePool"),)
+
+
+class AveragePool(MaxPool):
+    """The evaluator counts cells beyond the padding."""
+
+
 class ArbiterSession(ReferenceSession):
     def run(self, feeds: dict[str, Any], outputs: list[str]) -> list[Any]:
         widened = {name: _widened(value) for name, value in feeds.items()}
@@ -101,17 +111,14 @@ class Arbiter(Adapter):
         ]
         for tensor in (*model.graph.initializer, *constants):
             tensor.CopyFrom(numpy_helper.from_array(_widened(numpy_helper.to_array(tensor)), tensor.name))
-        return ArbiterSession(model, [Cast, Erf, LogSoftmax, Resize, Softmax])
+        return ArbiterSession(model, [AveragePool, Cast, Erf, LogSoftmax, MaxPool, Resize, Softmax])
 
 
 def _is_checked(node: onnx.NodeProto) -> bool:
-    attributes = _attributes(node)
-    if node.op_type in ("AveragePool", "MaxPool", "Conv"):
-        # The evaluator is wrong, or the opsets disagree, about these.
-        if attributes.get("ceil_mode") or attributes.get("auto_pad", "NOTSET") != "NOTSET" or len(node.output) > 1:
-            return False
-        if node.op_type != "Conv" and (any(attributes.get("pads", [])) or "dilations" in attributes):
-            return False
+    if node.op_type == "Conv" and _attributes(node).get("auto_pad", "NOTSET") != "NOTSET":
+        return False
+    if node.op_type == "MaxPool" and len(node.output) > 1:
+        return False
     return not node.domain and node.op_type in CHECKED
 
 

@@ -1,0 +1,138 @@
+"""A `python` backend with simulated faults, for the tests and the benchmarks.
+
+It runs ONNX Runtime's CPU provider. The environment variable PLANTED holds a JSON object that maps a node's name to a
+fault in FAULTS, written `fault` or `fault:argument`. The name `*Conv` means every Conv. Use `plant(...)` to set it.
+PLANTED_LOG may name a file that gets one line for each model that is prepared.
+"""
+
+import json
+import os
+import time
+from pathlib import Path
+
+import onnx
+from onnx import helper
+
+from onnx_debugger.sample_models.simulated.cpu import CpuModel, label, spoil
+
+SPEC = "python:module=planted"
+FLAT = "size = Shape(right) any = Constant<value = int64[1] {-1}>() flat = Reshape(right, any) "
+
+
+def environment(faults):
+    """Return the environment variables that make workers find this module and plant these faults."""
+    path = os.pathsep.join(filter(None, [str(Path(__file__).parent), os.environ.get("PYTHONPATH")]))
+    return {"PYTHONPATH": path, "PLANTED": json.dumps(faults)}
+
+
+def plant(monkeypatch, faults):
+    for name, value in environment(faults).items():
+        monkeypatch.setenv(name, value)
+    return SPEC
+
+
+def scale(model, node, factor="1.0001"):
+    spoil(model, node, f"factor = Constant<value = float {{{factor}}}>() wrong = Mul(right, factor)")
+
+
+def element(model, node, index="0"):
+    """Move one element by a hundredth of its size, and by 0.01."""
+    steps = f"""
+        at = Constant<value = int64[1] {{{index}}}>() old = Gather(flat, at) share = Constant<value = float {{0.01}}>()
+        big = Abs(old) part = Mul(big, share) more = Add(part, share) new = Add(old, more)
+        changed = ScatterElements(flat, at, new) wrong = Reshape(changed, size)
+    """
+    spoil(model, node, FLAT + steps)
+
+
+def unless_exposed(model, node, factor="1.25"):
+    if node.output[0] not in {value.name for value in model.graph.output}:
+        scale(model, node, factor)
+
+
+def with_producer(model, node, factor="1.25"):
+    if any(node.input[0] in other.output for other in model.graph.node):
+        scale(model, node, factor)
+
+
+def noise(model, node):
+    spoil(model, node, "luck = RandomUniformLike<low = 0.95, high = 1.05>(right) wrong = Mul(right, luck)")
+
+
+def steps(model, node, text):
+    spoil(model, node, text)
+
+
+def attribute(model, node, setting):
+    name, value = setting.split("=")
+    kept = [each for each in node.attribute if each.name != name]
+    del node.attribute[:]
+    node.attribute.extend([*kept, helper.make_attribute(name, int(value) if value.isdigit() else value)])
+
+
+def half(model, node):
+    spoil(model, node, "narrow = Cast<to = 10>(right) kept = Identity(narrow) wrong = Cast<to = 1>(kept)")
+
+
+def tf32(model, node):
+    """Round both inputs to 11 significant bits, by Veltkamp's splitting, unless TF32 is switched off."""
+    if os.environ.get("NVIDIA_TF32_OVERRIDE") == "0":
+        return
+    for position, name in enumerate(node.input[:2]):
+        at = next(index for index, each in enumerate(model.graph.node) if each.output[0] == node.output[0])
+        local = f"{node.output[0]}/tf32/{position}/"
+        splitter = helper.make_tensor("", onnx.TensorProto.FLOAT, [], [2**13 + 1])
+        rounding = [
+            helper.make_node("Constant", [], [local + "splitter"], value=splitter),
+            helper.make_node("Mul", [name, local + "splitter"], [local + "big"]),
+            helper.make_node("Sub", [local + "big", name], [local + "rest"]),
+            helper.make_node("Sub", [local + "big", local + "rest"], [local + "rounded"]),
+        ]
+        for offset, step in enumerate(rounding):
+            model.graph.node.insert(at + offset, step)
+        node.input[position] = local + "rounded"
+
+
+def unsupported(model, node):
+    raise NotImplementedError(f"no {node.op_type} here")
+
+
+def _raise():
+    raise ValueError("the planted exception")
+
+
+FAULTS = {
+    each.__name__: each
+    for each in (scale, element, unless_exposed, with_producer, noise, steps, attribute, half, tf32, unsupported)
+}
+AT_RUN = {"raise": _raise, "abort": os.abort, "hang": lambda: time.sleep(3600), "oom": lambda: bytes(2**60)}
+
+
+class Planted(CpuModel):
+    def __init__(self, model, at_run, base_dir):
+        super().__init__(model, base_dir)
+        self._at_run = at_run
+
+    def run(self, inputs):
+        for fault in self._at_run:
+            fault()
+        return super().run(inputs)
+
+
+def describe():
+    return label("planted faults")
+
+
+def prepare(model, base_dir=None):
+    if log := os.environ.get("PLANTED_LOG"):
+        with Path(log).open("a") as file:
+            print(os.getpid(), len(model.graph.node), file=file)
+    faults, at_run = json.loads(os.environ.get("PLANTED", "{}")), []
+    for node in list(model.graph.node):
+        for fault in filter(None, (faults.get(f"*{node.op_type}"), faults.get(node.name))):
+            name, *argument = fault.split(":", 1)
+            if name in AT_RUN:
+                at_run.append(AT_RUN[name])
+            else:
+                FAULTS[name](model, node, *argument)
+    return Planted(model, at_run, base_dir)
