@@ -114,7 +114,7 @@ def _traced(bench: Bench, feed: Feed) -> Sized:
 
 
 def _other_sizes(graph: Graph, feed: Feed, seed: int) -> Iterator[Feed]:
-    """Yield inputs with every dynamic size changed to an odd one; then with a batch of 1, as most exports are traced."""
+    """Yield inputs with every dynamic size made odd; then with a batch of 1, which most exports are traced at."""
     slots, shapes = input_types(graph), _shapes_of(feed)
 
     def odd(dim: Dim, size: int, axis: int) -> int:

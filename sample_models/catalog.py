@@ -48,7 +48,7 @@ _SAMPLES = (
     Sample(
         "constant-resize",
         "Resize gives 0.5 everywhere (simulated)",
-        "As in ONNX Runtime 1.11 on CUDA: the output is constant, but only while the nodes before the Resize are there.",
+        "As in ONNX Runtime 1.11 on CUDA: the output is constant, but only while another node feeds the Resize.",
         models.constant_resize,
         candidate=_SIMULATED + "constant_resize",
     ),

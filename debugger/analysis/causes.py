@@ -32,7 +32,7 @@ def constant_output(scene: Scene) -> str | None:
 def frozen_dimension(scene: Scene) -> str | None:
     if scene.right.ndim != scene.wrong.ndim:
         return None
-    for axis in np.flatnonzero(np.not_equal(scene.right.shape, scene.wrong.shape)):
+    for axis in np.flatnonzero(np.not_equal(scene.right.shape, scene.wrong.shape)).tolist():
         data = {name: value for name, value in scene.data().items() if value.ndim > max(axis, 1)}
         # Three times the length moves the output whatever the stride or the rounding.
         right, wrong = scene.rerun({name: np.concatenate([value] * 3, axis) for name, value in data.items()})
@@ -157,6 +157,8 @@ def _only_at_tied_coordinates(scene: Scene) -> bool:
     if node.op_type != "Resize" or node.attribute("mode", "nearest") != "nearest" or len(node.proto.input) < 3:
         return False
     source, scales, sizes = (scene.bench.value(name) if name else None for name in map(node.input_at, (0, 2, 3)))
+    if source is None:
+        return False
     attributes = {attribute.name: node.attribute(attribute.name) for attribute in node.proto.attribute}
     try:
         coordinates = exact_resize.source_coordinates(source.shape, scales, sizes, attributes)

@@ -1,10 +1,12 @@
 """Find the faults that no node shows alone: those of a fusion, or of a node that needs its neighbours."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+
+import numpy as np
 
 from ..model.cut import Cut
 from ..model.graph import Graph, Node
-from ..runs.results import Side
+from ..runs.results import Difference, Side
 from .bench import Bench
 from .judge import Judgement, Symptom, judge
 from .minimise import shortest_span, without_spares
@@ -13,6 +15,7 @@ Cutter = Callable[[Graph, Sequence[Node]], Cut]
 
 MOST_GROUPS = 24
 _VISIBLE_SHARE = 1e-3  # An output that is off by more, and is excused as noise, may hide a fault.
+_SURPRISE = 8
 _WINDOW = 32
 _MOST_READERS = 8
 _MOST_LEADS = 8
@@ -21,9 +24,15 @@ _MOST_LEADS = 8
 class ContextSearch:
     """Searches the innocent nodes, fed the baseline's values wherever a culprit was cut out."""
 
-    def __init__(self, bench: Bench, nodes: Sequence[Node], may_fail: Collection[tuple[Side, str]]) -> None:
+    def __init__(
+        self,
+        bench: Bench,
+        nodes: Sequence[Node],
+        may_fail: Collection[tuple[Side, str]],
+        traced: Mapping[str, Difference],
+    ) -> None:
         """`may_fail` has the sides and kinds of failure that count. Others come from the cutting itself."""
-        self._bench, self._nodes, self._may_fail = bench, list(nodes), may_fail
+        self._bench, self._nodes, self._may_fail, self._traced = bench, list(nodes), may_fail, traced
         self._judged: dict[Cut, Judgement] = {}
         self.groups: list[Judgement] = []
 
@@ -35,7 +44,7 @@ class ContextSearch:
         if whole and not whole.failures and all(each.kind == "identical" for each in whole.differences.values()):
             return
         windows = list(_quantised_groups(self._bench.graph, self._nodes))
-        if whole is None or _may_hide_a_fault(whole):
+        if whole is None or _may_hide_a_fault(whole, self._traced):
             windows += _windows(self._bench.graph, self._nodes)
         for done, window in enumerate(windows):
             self._bench.progress("Comparing short windows of the graph", done, len(windows))
@@ -77,11 +86,14 @@ class ContextSearch:
         return self._judged[cut]
 
 
-def _may_hide_a_fault(whole: Judgement) -> bool:
-    return bool(whole.failures) or any(
-        difference.relative > _VISIBLE_SHARE or whole.allowances[name].unstable
-        for name, difference in whole.differences.items()
-    )
+def _may_hide_a_fault(whole: Judgement, traced: Mapping[str, Difference]) -> bool:
+    """Whether noise excused an output that is far off, or much further off than with every tensor exposed."""
+    for name, difference in whole.differences.items():
+        allowance = whole.allowances[name]
+        surprising = name in traced and difference.relative > _SURPRISE * traced[name].relative
+        if allowance.unstable or difference.relative > _VISIBLE_SHARE or (surprising and np.any(allowance.noise)):
+            return True
+    return bool(whole.failures)
 
 
 def _windows(graph: Graph, nodes: Sequence[Node]) -> Iterator[list[Node]]:

@@ -53,7 +53,7 @@ def contradicted_shapes(graph: Graph, real: Mapping[str, TensorType], symbols: M
                 for size, dim in zip(sizes, shape, strict=True)
             ):
                 if wrong.isdisjoint(node.inputs):
-                    cause = f"'{name}' is declared as {format_shape(declared)}, but its real shape is {format_shape(shape)}."
+                    cause = f"'{name}' is declared as {format_shape(declared)}, but is really {format_shape(shape)}."
                     yield Defect(node=node.name, cause=cause)
                 wrong.add(name)
 
@@ -70,7 +70,7 @@ def frozen_size(working: Sized | None, broken: Sized) -> Defect | None:
     )
     if frozen is None:
         return None
-    what, value = _constant_size(graph, frozen) or ("", None)
+    what, value = _constant_size(graph, frozen) or ("", np.empty(0))
     numbers = ", ".join(f"{number:g}" for number in np.ravel(value).tolist())
     where = "it" if frozen is failing else failing.label
     shapes = ", ".join(format_shape(broken.bench.shape(name)) for name in failing.inputs)

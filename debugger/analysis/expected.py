@@ -10,6 +10,7 @@ from ..backends.outcome import Outcome
 from ..model.cut import Cut
 from ..model.graph import Node
 from ..runs.results import SIDES, Side, WrongSide
+from ..runs.store import Source
 from ..runs.tensors import Values
 from .bench import Bench, Runner, Trial
 from .explain import Fault, observation, plain_finding
@@ -98,11 +99,10 @@ class Expectation:
             finding = replace(finding, cause=f"{opening} ({seen}); {hint}.")
         named = [culprit] if culprit else suspects
         finding = replace(finding, nodes=tuple(node.name for node in named), needs_context=len(named) > 1)
-        values = {side: {name: self._judged[side][name].outcomes["baseline"].values[name]} for side in SIDES}
-        shows_at = culprit or bench.graph.producer[name]
-        return Fault(
-            finding, (culprit,) if culprit else (), shows_at, {"expected": {name: self._expected[name]}, **values}
-        )  # type: ignore[dict-item]
+        values: dict[Source, Values] = {"expected": {name: self._expected[name]}}
+        for side in SIDES:
+            values[side] = {name: self._judged[side][name].outcomes["baseline"].values[name]}
+        return Fault(finding, (culprit,) if culprit else (), culprit or bench.graph.producer[name], values)
 
     def _first_against_arbiter(self, arbiter: Runner, suspects: Sequence[Node]) -> Node | None:
         bench = self._bench

@@ -36,39 +36,39 @@ class Investigation:
 def investigate(
     bench: Bench, arbiter: Runner, settings: Mapping[Side, Sequence[Setting]], expected: Values
 ) -> Investigation:
-    graph, notes = bench.graph, []
     untouched = run_untouched(bench)
+    graph, notes = bench.graph, list(untouched.notes)
     nodes = [node for node in graph.operators if node not in untouched.pinned]
     traces = trace(bench, nodes)
     _refuse_unknown_operators(bench, traces)
     isolation = Isolation(bench, traces, untouched.failures)
     isolation.measure(nodes)
     own = isolation.own | {node: _pinned(bench, node, untouched) for node in untouched.pinned}
-    if untouched.pinned:
-        notes.append(f"Random nodes were pinned to one draw on both sides: {len(untouched.pinned)}.")
 
     innocent = [node for node in nodes if own[node].differences and not own[node].guilt]
     may_fail = _failures_that_count(bench, untouched, traces, notes)
-    search = ContextSearch(bench, innocent, may_fail)
-    search.search(untouched.judgement if len(innocent) == len(nodes) else None, isolation.wrong_in_trace)
+    bench.progress("Judging the untouched model", 0, 0)
+    whole = untouched.judged(bench, measure_noise=not any(each.guilt for each in own.values()))
+    search = ContextSearch(bench, innocent, may_fail, isolation.accumulated)
+    search.search(whole if len(innocent) == len(nodes) else None, isolation.wrong_in_trace)
     if len(search.groups) == MOST_GROUPS:
         notes.append(f"The search stopped after {MOST_GROUPS} faults that need context; there may be more.")
     guilty = [each.guilt for each in own.values() if each.guilt] + search.groups
     guilty.sort(key=lambda judgement: judgement.cut.nodes[0].index)
 
-    given = judge_as_given(bench, untouched.judgement, settings)
+    given = judge_as_given(bench, whole, settings)
     expectation = None
     if expected:
         fed = [node for node in nodes if all(name in bench.values for name in node.outputs)]
-        expectation = Expectation(bench, expected, None if untouched.failures else untouched.judgement.trial, fed)
+        expectation = Expectation(bench, expected, None if untouched.failures else untouched.trial, fed)
         notes.append(f"{len(expectation.compared)} of {len(expected)} expected tensors were compared on both sides.")
     faults = _explain_all(bench, arbiter, guilty, expectation)
     if expectation:
         faults += expectation.common_faults(arbiter, [node for judgement in guilty for node in judgement.cut.nodes])
     faults.sort(key=lambda fault: (fault.nodes or (fault.shows_at,))[0].index)  # type: ignore[union-attr]
-    if not guilty and _needs_an_answer(untouched.judgement, may_fail, own):
-        faults.append(_unlocated(bench, untouched.judgement))
-    if given.symptom and given is not untouched.judgement:
+    if not guilty and _needs_an_answer(whole, may_fail, own):
+        faults.append(_unlocated(bench, whole))
+    if given.symptom and given is not whole:
         blamed = (blame_setting(bench, traces, given, side, settings[side]) for side in reversed(SIDES))
         if fault := next(filter(None, blamed), None) or (None if faults else _unlocated(bench, given)):
             faults.append(fault)
@@ -99,7 +99,7 @@ def _failures_that_count(bench: Bench, untouched: Untouched, traces: Trace, note
     """Return the sides and kinds of failure that a group of nodes may be blamed for."""
     counted: set[tuple[Side, str]] = {(side, "crash") for side in SIDES}
     for side, failure in untouched.failures.items():
-        if failure.kind == "hang" and traces[side].seconds > untouched.judgement.outcomes[side].seconds / 2:
+        if failure.kind == "hang" and traces[side].seconds > untouched.runs[-1][side].seconds / 2:
             notes.append(f"The {side} is slow, not hung: its parts took {traces[side].seconds:.3g} s. Raise --timeout.")
         else:
             counted |= {(side, "error"), (side, "hang")}

@@ -104,6 +104,7 @@ class Isolation:
         self._record(node, judgement.outcomes, judgement.differences, judgement.allowances, alone=True)
         if judgement.symptom:
             self.own[node] = replace(self.own[node], guilt=judgement)
+            del bench.own_units[node]
 
     def _confirm(self, node: Node, judgement: Judgement) -> Judgement:
         """Judge again in fresh workers, once for each operator: an earlier fault may have spoilt these."""

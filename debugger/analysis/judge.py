@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from ..backends.outcome import Failure, Outcome
@@ -13,7 +13,9 @@ from .bench import Bench, Trial, at_once
 from .difference import IDENTICAL, Allowance, measure, severity
 from .noise import plain_allowances, widening_allowances
 
-_REPEATS = 2
+Outcomes = dict[Side, Outcome]
+
+_RUNS_OF_A_SUSPECT = 3
 
 
 @dataclass(frozen=True)
@@ -31,14 +33,14 @@ class Symptom:
             return self.failure is other.failure
         if (self.kind, self.sides) != (other.kind, other.sides):
             return False
-        words = [re.findall(r"[A-Za-z]{2,}", failure.message) for failure in (self.failure, other.failure)]
-        return self.kind != "error" or difflib.SequenceMatcher(None, *words, autojunk=False).ratio() > 0.5
+        ours, theirs = (re.findall(r"[A-Za-z]{2,}", each.message) for each in (self.failure, other.failure))
+        return self.kind != "error" or difflib.SequenceMatcher(None, ours, theirs, autojunk=False).ratio() > 0.5
 
 
 @dataclass(frozen=True)
 class Judgement:
     trial: Trial
-    outcomes: dict[Side, Outcome]
+    outcomes: Outcomes
     symptom: Symptom | None = None
     differences: dict[str, Difference] = field(default_factory=dict)
     allowances: dict[str, Allowance] = field(default_factory=dict)
@@ -72,27 +74,38 @@ def beyond(differences: Mapping[str, Difference]) -> list[str]:
     return [name for name, difference in differences.items() if difference.beyond_rounding]
 
 
-def judge(bench: Bench, trial: Trial, *, attempts: int = 1, any_dtype: bool = False) -> Judgement:
-    """Run the trial on both sides, up to `attempts` times while it passes, and tell rounding from a fault."""
+def judge(
+    bench: Bench,
+    trial: Trial,
+    *,
+    attempts: int = 1,
+    done: Sequence[Outcomes] = (),
+    any_dtype: bool = False,
+    measure_noise: bool = True,
+) -> Judgement:
+    """Run the trial on both sides, up to `attempts` times while it passes, and tell rounding from a fault.
+
+    `done` has runs that were made earlier. Without `measure_noise`, amplified rounding may pass for a fault.
+    """
     plain = plain_allowances(bench, trial.cut)
     allowances = {name: replace(allowance, any_dtype=any_dtype) for name, allowance in plain.items()}
-    runs: list[dict[Side, Outcome]] = []
-    judgement = None
-    for _ in range(attempts):
-        outcomes = _run_again(bench, trial, runs[-1]) if runs else bench.run_on(trial)
-        if any(outcome.failure for outcome in outcomes.values()):
-            return _failed(Judgement(trial, outcomes, allowances=allowances))
-        if not runs or any(outcomes[side].values != runs[-1][side].values for side in SIDES):
-            differences = compare_values(outcomes["baseline"].values, outcomes["candidate"].values, allowances)
-            judgement = Judgement(trial, outcomes, None, differences, allowances)
-        runs.append(outcomes)
-        if judgement and beyond(judgement.differences):
-            return _weigh_against_noise(bench, judgement, runs[:-1])
-    assert judgement is not None
+    runs = list(done) or [bench.run_on(trial)]
+    for attempt in range(max(attempts, len(runs))):
+        if attempt == len(runs):
+            runs.append(run_again(bench, trial, runs[-1]))
+        outcomes = runs[attempt]
+        if failed := next((run for run in runs if any(outcome.failure for outcome in run.values())), None):
+            return _failed(Judgement(trial, failed, allowances=allowances))
+        if attempt and all(outcomes[side].values == runs[attempt - 1][side].values for side in SIDES):
+            continue
+        differences = compare_values(outcomes["baseline"].values, outcomes["candidate"].values, allowances)
+        judgement = Judgement(trial, outcomes, None, differences, allowances)
+        if beyond(differences):
+            return _weigh_against_noise(bench, judgement, runs) if measure_noise else _differing(judgement)
     return judgement
 
 
-def _run_again(bench: Bench, trial: Trial, last: dict[Side, Outcome]) -> dict[Side, Outcome]:
+def run_again(bench: Bench, trial: Trial, last: Outcomes) -> Outcomes:
     return at_once(lambda side: bench.run(trial, side, known=last[side].values), SIDES)
 
 
@@ -105,14 +118,12 @@ def _failed(judgement: Judgement) -> Judgement:
     return replace(judgement, symptom=Symptom("error" if failure.kind == "missing" else failure.kind, (side,), failure))
 
 
-def _weigh_against_noise(bench: Bench, judgement: Judgement, others: list[dict[Side, Outcome]]) -> Judgement:
+def _weigh_against_noise(bench: Bench, judgement: Judgement, runs: list[Outcomes]) -> Judgement:
     trial, outcomes = judgement.trial, judgement.outcomes
-    others = [*others, *(_run_again(bench, trial, outcomes) for _ in range(_REPEATS))]
+    runs = [*runs, *(run_again(bench, trial, outcomes) for _ in range(len(runs), _RUNS_OF_A_SUSPECT))]
 
     def varies(side: Side) -> bool:
-        return any(
-            run[side].failure or not judgement.matches(outcomes[side].values, run[side].values) for run in others
-        )
+        return any(run[side].failure or not judgement.matches(outcomes[side].values, run[side].values) for run in runs)
 
     # A side that varies by itself would pass its own fault off as noise. A lone node's noise is measured on both
     # sides, as an algorithm such as Winograd's rounds more; a group's only on one, as it takes the largest movement.
@@ -133,6 +144,10 @@ def _weigh_against_noise(bench: Bench, judgement: Judgement, others: list[dict[S
             return judgement
     if unsteady := tuple(side for side in SIDES if varies(side)):
         return replace(judgement, symptom=Symptom("nondeterministic", unsteady))
+    return _differing(judgement)
+
+
+def _differing(judgement: Judgement) -> Judgement:
     return replace(judgement, symptom=Symptom("shape" if _has_wrong_shape(judgement) else "values"))
 
 
@@ -140,7 +155,7 @@ def _has_wrong_shape(judgement: Judgement) -> bool:
     return any(difference.kind == "shape" for difference in judgement.differences.values())
 
 
-def _dtypes_differ(outcomes: dict[Side, Outcome], allowances: Mapping[str, Allowance]) -> bool:
+def _dtypes_differ(outcomes: Outcomes, allowances: Mapping[str, Allowance]) -> bool:
     """No noise explains another dtype."""
     baseline, candidate = outcomes["baseline"].values, outcomes["candidate"].values
     return any(

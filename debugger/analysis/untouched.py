@@ -7,35 +7,60 @@ from ..model.cut import Cut
 from ..model.graph import Node
 from ..runs.results import SIDES, Side
 from .bench import Bench, Trial
-from .judge import Judgement, judge
+from .judge import Judgement, Outcomes, judge, run_again
 from .operators import is_random
 
 
 @dataclass(frozen=True)
 class Untouched:
-    judgement: Judgement
+    trial: Trial
     """The file itself; or, if it draws random numbers and runs, the same graph with those pinned."""
+    runs: list[Outcomes]
     pinned: list[Node]
+    notes: list[str]
 
     @property
     def failures(self) -> dict[Side, Failure]:
-        return self.judgement.failures
+        return {side: outcome.failure for side, outcome in self.runs[-1].items() if outcome.failure}
+
+    def judged(self, bench: Bench, *, measure_noise: bool) -> Judgement:
+        """Judge the runs. This waits until the nodes are measured, as their own rounding counts towards the noise."""
+        return judge(bench, self.trial, done=self.runs, measure_noise=measure_noise)
 
 
 def run_untouched(bench: Bench) -> Untouched:
-    """Judge the whole model, and add the values of its random nodes to the bench."""
+    """Run the whole model, and add the values of its random nodes to the bench."""
     graph = bench.graph
     bench.progress("Running the untouched model", 0, 0)
     whole = Cut.of(graph, graph.operators, graph.outputs)
-    as_saved = bench.trial(whole) if graph.needs_repair else Trial(whole, graph.path, dict(bench.values))
-    random = [node for node in graph.operators if is_random(graph, node)]
-    if not random:
-        return Untouched(judge(bench, as_saved, attempts=2), [])
-    fails = any(outcome.failure for outcome in bench.run_on(as_saved).values())
-    drawn = [name for node in random for name in node.outputs]
-    drawing = bench.trial(Cut.of(graph, graph.ancestors(drawn), drawn))
-    bench.values.update(next(filter(None, (bench.run(drawing, side).values for side in SIDES)), {}))
-    if fails or not bench.values.keys() >= set(drawn):
-        return Untouched(judge(bench, as_saved if fails else drawing), random)
-    pinned = Cut.of(graph, [node for node in graph.operators if node not in random], graph.outputs)
-    return Untouched(judge(bench, bench.trial(pinned), attempts=2), random)
+    trial = bench.trial(whole) if graph.needs_repair else Trial(whole, graph.path, dict(bench.values))
+    outcomes = bench.run_on(trial)
+    notes = []
+    if _declines(outcomes) and graph.oldest_ir_version < (stated := graph.proto.ir_version):
+        graph.proto.ir_version = graph.oldest_ir_version
+        older = bench.trial(whole)
+        if _declines(retried := bench.run_on(older)) == _declines(outcomes):
+            graph.proto.ir_version = stated
+        else:
+            trial, outcomes = older, retried
+            notes.append(f"IR version {stated} is too new for a backend, so the model ran as {graph.proto.ir_version}.")
+    if random := [node for node in graph.operators if is_random(graph, node)]:
+        notes.append(f"Both sides were fed the same draw for each random node ({len(random)} in all).")
+        drawn = [name for node in random for name in node.outputs]
+        drawing = bench.trial(Cut.of(graph, graph.ancestors(drawn), drawn))
+        bench.values.update(next(filter(None, (bench.run(drawing, side).values for side in SIDES)), {}))
+        if _all_ran(outcomes):
+            steady = [node for node in graph.operators if node not in random]
+            trial = bench.trial(Cut.of(graph, steady, graph.outputs)) if drawn[0] in bench.values else drawing
+            outcomes = bench.run_on(trial)
+    # Some faults show only from the second run on.
+    runs = [outcomes, run_again(bench, trial, outcomes)] if _all_ran(outcomes) else [outcomes]
+    return Untouched(trial, runs, random, notes)
+
+
+def _declines(outcomes: Outcomes) -> list[Failure]:
+    return [each.failure for each in outcomes.values() if each.failure and each.failure.kind == "declined"]
+
+
+def _all_ran(outcomes: Outcomes) -> bool:
+    return not any(outcome.failure for outcome in outcomes.values())

@@ -69,7 +69,7 @@ class Launch:
         if (on_nvidia or spec.name == "python") and not switched_off:
             if spec.name == "ort-cuda" and "python" not in spec.options:  # Releases before 1.18 refuse the key.
                 launch = replace(launch, spec=launch.spec.replacing(use_tf32="0"))
-            cures.append(("NVIDIA_TF32_OVERRIDE=0, which turns TF32 off", replace(launch, environment=_NO_TF32)))
+            cures.append(("NVIDIA_TF32_OVERRIDE=0 (no TF32)", replace(launch, environment=_NO_TF32)))
         return cures
 
 

@@ -1,6 +1,7 @@
 """The graph as it is analysed: sorted, with functions inlined, and with a unique name for every node."""
 
 import logging
+import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -85,6 +86,12 @@ class Graph:
             for name in node.inputs:
                 self.consumers[name].append(node)
 
+    @property
+    def oldest_ir_version(self) -> int:
+        """The oldest IR version that has the model's opsets. ONNX saves in its newest, ahead of the runtimes."""
+        needed = helper.find_min_ir_version_for(self.proto.opset_import, ignore_unknown=True)
+        return min(max(needed, 4), self.proto.ir_version)
+
     def is_weight(self, name: str) -> bool:
         return name in self.initializers or (name in self.producer and self.producer[name].is_constant)
 
@@ -138,15 +145,17 @@ class Graph:
         return model
 
     def without_declared_shapes(self) -> "Graph":
+        """Return the graph with nothing but its nodes for a runtime to object to."""
         proto = onnx.ModelProto()
         proto.CopyFrom(self.proto)
+        proto.ir_version = self.oldest_ir_version
         for value in (*proto.graph.value_info, *proto.graph.output):
             if value.type.HasField("tensor_type"):
                 value.type.tensor_type.ClearField("shape")
         return Graph(self.path, proto, self.weights, needs_repair=True)
 
 
-def load_graph(path: str | Path) -> Graph:
+def load_graph(path: str | os.PathLike[str]) -> Graph:
     """Load a model. Raises DebuggerError if the file holds no valid graph."""
     path = Path(path)
     proto = read_model(path)
