@@ -51,7 +51,7 @@ def compare(
     The arguments are the command's options. `inputs` and `expected` take a path, or arrays by name.
     Raises DebuggerError for bad input or an unavailable backend; a divergence is a result, not an error.
     """
-    _check_limits(tolerance, timeout)
+    check_limits(tolerance, timeout)
     progress, notes = progress or no_progress, []
     specs: dict[Side, Spec] = {"baseline": parse_spec(baseline)}
     if candidate is None:
@@ -121,7 +121,7 @@ def compare(
         return result
 
 
-def _check_limits(tolerance: float | None, timeout: float | None) -> None:
+def check_limits(tolerance: float | None, timeout: float | None) -> None:
     if tolerance is not None and not 0 <= tolerance < math.inf:
         raise DebuggerError(f"The tolerance is {tolerance}. Give a share of 0 or more, such as 0.001.")
     if timeout is not None and not 0 < timeout <= 1e6:

@@ -34,7 +34,7 @@ def probe(spec: str) -> BackendInfo:
 
 def default_candidate() -> tuple[str, str]:
     """Return the best GPU backend that starts, and why. Raises if an NVIDIA GPU is present but does not start."""
-    if _has_nvidia_gpu():
+    if has_nvidia_gpu():
         try:
             _start("ort-cuda")
         except BackendUnavailableError as error:
@@ -57,7 +57,7 @@ def _start(spec: str) -> Traits:
         return backend.traits
 
 
-def _has_nvidia_gpu() -> bool:
+def has_nvidia_gpu() -> bool:
     if not (tool := shutil.which("nvidia-smi")):
         return False
     try:

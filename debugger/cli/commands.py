@@ -13,6 +13,7 @@ import typer
 
 from ..errors import DebuggerError, suggest
 from .options import Dims, Inputs, Json, Model, Seed, Shapes, input_options
+from .sweep import sweep
 from .terminal import Notices, plain, print_json, progress_bar, say, stderr
 
 EXIT_STATUS = {"agree": 0, "diverges": 1, "inconclusive": 3}
@@ -114,6 +115,9 @@ def compare(
         )
     print_json(result) if json else show_comparison(result)
     raise typer.Exit(EXIT_STATUS[result.verdict])
+
+
+cli.command()(sweep)
 
 
 @cli.command()

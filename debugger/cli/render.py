@@ -13,7 +13,7 @@ from ..runs.inspection import Inspection, TensorInfo
 from ..runs.results import BackendInfo, Comparison, Finding, InputInfo
 from .terminal import plain, say, stdout
 
-_STYLES = {"agree": "bold green", "diverges": "bold red", "inconclusive": "bold yellow"}
+VERDICT_STYLES = {"agree": "bold green", "diverges": "bold red", "inconclusive": "bold yellow"}
 _MOST_FINDINGS = 5
 _MOST_REASONS = 4
 
@@ -21,7 +21,7 @@ _MOST_REASONS = 4
 def show_comparison(result: Comparison) -> None:
     counts = f"{result.checked} nodes checked" + (f", {result.unchecked} unchecked" if result.unchecked else "")
     headline = plain(f"  {result.candidate.spec} against {result.baseline.spec}, {counts}")
-    stdout.print(Text.assemble((result.verdict.upper(), _STYLES[result.verdict]), headline))
+    stdout.print(Text.assemble((result.verdict.upper(), VERDICT_STYLES[result.verdict]), headline))
     if result.verdict == "inconclusive":
         say(f"  {result.summary}")
     if result.tolerance:
@@ -39,7 +39,7 @@ def show_comparison(result: Comparison) -> None:
     say(f"  Baseline:   {result.baseline.description}", "dim")
     say(f"  Candidate:  {result.candidate.description}", "dim")
     _show_inputs(result.inputs)
-    _show_notes(result.notes)
+    show_notes(result.notes)
     say(f"  See it:     onnx-debugger app {quoted(result.run)}")
 
 
@@ -53,12 +53,12 @@ def show_inspection(result: Inspection) -> None:
     _show_inputs(result.fed, "Fed:  ")
     say()
     rows = [(node.name, node.op_type, out.name, _type(out)) for node in result.nodes for out in node.outputs]
-    _show_table(("Node", "Operator", "Output", "Type"), rows)
+    show_table(("Node", "Operator", "Output", "Type"), rows)
     if any(out.observed for node in result.nodes for out in node.outputs):
         say("  (observed): seen in a real run, where inference left it open.", "dim")
     elif any(out.shape is None or None in out.shape for node in result.nodes for out in node.outputs):
         say("  Give --inputs, --shape or --dim to fill in the unknown shapes from a real run.", "dim")
-    _show_notes(result.notes)
+    show_notes(result.notes)
     # The table may be long, so what matters most comes last, where the eye lands.
     for defect in result.defects:
         say()
@@ -120,12 +120,12 @@ def _show_inputs(inputs: Sequence[InputInfo], label: str = "Input:") -> None:
         say(f"  {label}      and {len(inputs) - 8} more", "dim")
 
 
-def _show_notes(notes: Sequence[str]) -> None:
+def show_notes(notes: Sequence[str]) -> None:
     for note in notes:
         say(f"  Note:       {note}")
 
 
-def _show_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+def show_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     """Pad by hand: Rich's tables cut long names short, and take seconds over thousands of rows."""
     widths = [min(max(map(len, column)), 48) for column in zip(header, *rows, strict=True)]
     lines = ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in (header, *rows)]

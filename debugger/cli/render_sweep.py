@@ -1,0 +1,49 @@
+"""A sweep for a person: the verdict, each bug once, and the models that were not judged."""
+
+from pathlib import Path
+
+from rich.text import Text
+
+from ..sweep.results import Bug, Sweep
+from ..sweep.store import JUNIT_FILE
+from .render import VERDICT_STYLES, quoted, show_notes, show_table
+from .terminal import plain, say, stdout
+
+_MOST_NAMES = 3
+_MOST_UNJUDGED = 20
+
+
+def show_sweep(sweep: Sweep) -> None:
+    total, reused = len(sweep.models), sum(model.reused for model in sweep.models)
+    headline = plain(f"  {sweep.candidate.spec} against {sweep.baseline.spec}, {total} model{'s' * (total != 1)}")
+    stdout.print(Text.assemble((sweep.verdict.upper(), VERDICT_STYLES[sweep.verdict]), headline))
+    say("  " + ", ".join(f"{verdict}: {count}" for verdict, count in sweep.counts.items()))
+    if sweep.bugs:
+        say()
+        show_table(("Models", "Operators", "Kind", "Cause", "Seen in"), [_row(bug) for bug in sweep.bugs])
+    say()
+    _show_unjudged(sweep)
+    if partly := sum(model.verdict == "agree" and model.unchecked > 0 for model in sweep.models):
+        say(f"  Unchecked:  some nodes, in {partly} of the models that agree")
+    say(f"  Compared:   {total - reused} now, {reused} by an earlier sweep", "dim")
+    say(f"  Baseline:   {sweep.baseline.description}", "dim")
+    say(f"  Candidate:  {sweep.candidate.description}", "dim")
+    say(f"  JUnit XML:  {Path(sweep.out, JUNIT_FILE)}", "dim")
+    show_notes(sweep.notes)
+    say(f"  See it:     onnx-debugger app {quoted(sweep.out)}")
+
+
+def _row(bug: Bug) -> tuple[str, ...]:
+    names = ", ".join(bug.models[:_MOST_NAMES]) + ", ..." * (len(bug.models) > _MOST_NAMES)
+    return str(len(bug.models)), bug.place, bug.kind, bug.cause, names
+
+
+def _show_unjudged(sweep: Sweep) -> None:
+    unjudged = [model for model in sweep.models if model.verdict in ("inconclusive", "unreadable")]
+    for model in unjudged[:_MOST_UNJUDGED]:
+        say(f"  {model.name} is {model.verdict}", "bold")
+        say(f"    {model.summary}")
+    if rest := unjudged[_MOST_UNJUDGED:]:
+        say(f"  And {len(rest)} more were not judged; the app and --json list them.")
+    if unjudged:
+        say()

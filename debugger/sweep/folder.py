@@ -1,0 +1,97 @@
+"""Find the models in a folder, and the files that each one's result depends on."""
+
+import contextlib
+import hashlib
+import mmap
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import onnx
+from google.protobuf.message import Message
+
+from ..errors import DebuggerError
+from ..model.files import read_model
+from ..runs.store import is_run
+from .store import is_sweep
+
+
+@dataclass(frozen=True)
+class Contents:
+    """The state of a model's file, its external weights and its inputs."""
+
+    digest: str
+    size: int
+
+
+def find_models(folder: Path) -> list[str]:
+    """Return each model's path within the folder. A folder that cannot be listed counts as one, so that it shows."""
+    if not folder.is_dir():
+        raise DebuggerError(f"'{folder}' is no folder. Name a folder of models, or use `compare` for one model.")
+    names = sorted(path.relative_to(folder).as_posix() for path in _walk(folder, frozenset()))
+    if not names:
+        raise DebuggerError(f"'{folder}' holds no .onnx file outside hidden folders and stored runs. Check the path.")
+    return names
+
+
+def _walk(folder: Path, ancestors: frozenset[Path]) -> Iterator[Path]:
+    real = folder.resolve()
+    if real in ancestors:  # A link back to a parent.
+        return
+    try:
+        paths = {path: path.is_dir() for path in folder.iterdir() if not path.name.startswith(".")}
+    except OSError:
+        yield folder
+        return
+    for path, is_folder in paths.items():
+        if is_folder and not is_run(path) and not is_sweep(path):
+            yield from _walk(path, ancestors | {real})
+        elif not is_folder and path.suffix.lower() == ".onnx":
+            yield path
+
+
+def inputs_beside(model: Path) -> Path | None:
+    places = (model.with_suffix(".inputs.npz"), model.with_name("inputs.npz"), model.with_name("test_data_set_0"))
+    # A broken link counts: generated inputs must not stand in for the user's unseen.
+    return next(filter(os.path.lexists, places), None)
+
+
+def contents_of(model: Path) -> Contents:
+    """Read every byte: a fresh checkout changes the times of all files, and a copy can keep them."""
+    files = [model, *(model.parent / location for location in _weight_files(model))]
+    if inputs := inputs_beside(model):
+        files += [inputs, *sorted(inputs.rglob("*"))]
+    return contents_of_files(files)
+
+
+def contents_of_files(files: Iterable[Path]) -> Contents:
+    digest, size = hashlib.sha256(), 0
+    for path in files:
+        digest.update(os.fsencode(path.name) + b"\0")
+        with contextlib.suppress(OSError):  # The comparison says what is wrong with the file.
+            if path.is_file():
+                with path.open("rb") as file:
+                    digest.update(hashlib.file_digest(file, "sha256").digest())
+                    size += file.tell()
+    return Contents(digest.hexdigest(), size)
+
+
+def _weight_files(model: Path) -> list[str]:
+    with contextlib.suppress(OSError, ValueError, DebuggerError):
+        if model.is_file():
+            with model.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+                if data.find(b"location") < 0:  # Spares parsing a large model that holds its own weights.
+                    return []
+            return sorted(set(_locations(read_model(model))))
+    return []
+
+
+def _locations(message: Message) -> Iterator[str]:
+    if isinstance(message, onnx.TensorProto):
+        yield from (str(entry.value) for entry in message.external_data if entry.key == "location")
+        return
+    for field, value in message.ListFields():
+        if field.message_type:
+            for part in [value] if isinstance(value, Message) else value:
+                yield from _locations(part)

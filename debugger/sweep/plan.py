@@ -1,0 +1,40 @@
+"""What a sweep's workers are told, and what they answer."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+from .folder import Contents
+from .results import ModelResult
+from .runtimes import Runtimes
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    folder: Path
+    out: Path
+    token: Path
+    """A file in `out` that exists while this sweep runs. A worker that sees it shares the folder."""
+    baseline: str
+    candidate: str | None
+    tolerance: float | None
+    timeout: float | None
+    model_timeout: float
+
+    def key(self, contents: Contents, runtimes: Runtimes) -> str:
+        """Return a digest of all that a model's result depends on."""
+        sides = [(side.spec, side.description) for side in (runtimes.baseline, runtimes.candidate)]
+        facts = [contents.digest, sides, runtimes.versions, self.tolerance or None, self.timeout]
+        return hashlib.sha256(json.dumps(facts).encode()).hexdigest()
+
+
+@dataclass(frozen=True)
+class Answer:
+    result: ModelResult
+    key: str | None = None
+    """None if another try may end otherwise, so that the result is not reused."""
+
+    @classmethod
+    def unfinished(cls, name: str, reason: str) -> "Answer":
+        return cls(ModelResult(name=name, verdict="inconclusive", summary=reason))

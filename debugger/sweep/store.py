@@ -1,0 +1,117 @@
+"""A sweep on disk: `sweep.json`, `junit.xml`, and in `runs/` each model's run, with a record to resume from."""
+
+import contextlib
+import dataclasses
+import hashlib
+import json
+import re
+import shutil
+from collections.abc import Collection
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from ..errors import DebuggerError
+from ..runs.store import is_run
+from .junit import junit_xml
+from .results import ModelResult, Sweep
+
+FORMAT_VERSION = 1
+SWEEP_FILE, JUNIT_FILE, LOCK_FILE, RUNS = "sweep.json", "junit.xml", ".lock", "runs"
+_MARK = "onnx_debugger_sweep"
+_MODEL_RESULT = TypeAdapter(ModelResult)
+
+
+def is_sweep(folder: Path) -> bool:
+    try:
+        with (folder / SWEEP_FILE).open("rb") as file:
+            return f'"{_MARK}"'.encode() in file.read(100)
+    except OSError:
+        return False
+
+
+def run_folder(out: Path, name: str) -> Path:
+    words = re.sub(r"[^\w-]+", "-", str(PurePosixPath(name).parent / PurePosixPath(name).stem), flags=re.ASCII)
+    digest = hashlib.sha256(json.dumps(name).encode()).hexdigest()
+    return out / RUNS / f"{words[-50:].strip('-') or 'model'}-{digest[:12]}"
+
+
+def located(model: ModelResult, folder: Path, out: Path) -> ModelResult:
+    """Fill in the paths, which depend on where the folders are now."""
+    run = None if model.run is None else str(run_folder(out, model.name))
+    return dataclasses.replace(model, path=str(folder / model.name), run=run)
+
+
+def open_sweep(out: Path) -> Sweep:
+    """Raises DebuggerError if the folder holds no sweep, or one from a later release."""
+    if not is_sweep(out):
+        raise DebuggerError(f"'{out}' holds no sweep. Name the --out folder of `onnx-debugger sweep`.")
+    try:
+        document = json.loads((out / SWEEP_FILE).read_bytes())
+        _check_version(out, document)
+        sweep = TypeAdapter(Sweep).validate_python(document["result"])
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise DebuggerError(f"The sweep '{out}' is damaged ({str(error)[:200]}). Run it again.") from error
+    models = tuple(located(model, Path(sweep.folder), out) for model in sweep.models)
+    return dataclasses.replace(sweep, out=str(out), models=models)
+
+
+def check_usable(out: Path) -> None:
+    """Raises DebuggerError unless a sweep may write to the folder."""
+    if is_sweep(out):
+        with contextlib.suppress(ValueError, TypeError):  # A damaged summary is written anew.
+            _check_version(out, json.loads((out / SWEEP_FILE).read_bytes()))
+    elif out.exists() and (not out.is_dir() or any(not path.name.startswith(".") for path in out.iterdir())):
+        raise DebuggerError(f"'{out}' exists and is not a sweep, so it is left alone. Choose another --out.")
+
+
+def write_sweep(out: Path, sweep: Sweep) -> None:
+    _write_json(out / SWEEP_FILE, {"result": dataclasses.asdict(sweep)})
+    _write(out / JUNIT_FILE, junit_xml(sweep))
+
+
+def remember(out: Path, key: str, model: ModelResult) -> None:
+    """`key` stands for all that the result depends on."""
+    _write_json(_record(out, model.name), {"key": key, "result": dataclasses.asdict(model)})
+
+
+def recall(out: Path, name: str, keys: Collection[str]) -> ModelResult | None:
+    """Return the stored result, if it has one of these keys and its run is still there."""
+    with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+        record = json.loads(_record(out, name).read_bytes())
+        model = _MODEL_RESULT.validate_python(record["result"])
+        if record["key"] in keys and (model.run is None or is_run(run_folder(out, name))):
+            return dataclasses.replace(model, reused=True)
+    return None
+
+
+def forget(out: Path, name: str) -> None:
+    """Drop the record before its run is replaced, so that the two never disagree."""
+    _record(out, name).unlink(missing_ok=True)
+
+
+def drop_drafts(out: Path) -> None:
+    """Delete what killed workers left half written."""
+    for draft in (out / RUNS).glob(".*.partial"):
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def _record(out: Path, name: str) -> Path:
+    return run_folder(out, name).with_suffix(".json")
+
+
+def _check_version(out: Path, document: dict[str, Any]) -> None:
+    if (version := document[_MARK]) > FORMAT_VERSION:
+        raise DebuggerError(f"'{out}' has format {version}, from a later release. Upgrade onnx-debugger.")
+
+
+def _write_json(path: Path, document: dict[str, Any]) -> None:
+    _write(path, json.dumps({_MARK: FORMAT_VERSION, **document}, allow_nan=False).encode())
+
+
+def _write(path: Path, data: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.new")
+    draft.write_bytes(data)
+    draft.replace(path)

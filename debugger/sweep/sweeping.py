@@ -1,0 +1,149 @@
+"""`sweep`: find the models, compare those with no stored result, and store the whole."""
+
+import contextlib
+import secrets
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from pathlib import Path
+
+import locket
+
+from ..analysis.bench import Progress
+from ..backends.spec import parse_spec
+from ..comparing import check_limits
+from ..errors import DebuggerError
+from ..runs.results import BackendInfo
+from ..setting_up import no_progress, system_errors
+from . import cluster, store
+from .folder import Contents, contents_of, find_models
+from .grouping import group_findings, overall_verdict
+from .plan import Answer, Plan
+from .results import ModelResult, Sweep
+from .runtimes import Runtimes, start_runtimes
+
+DEFAULT_MODEL_TIMEOUT = 7200.0
+_NOT_REACHED = "The sweep has not reached it. If the sweep has stopped, run the same command again."
+
+
+def sweep(
+    folder: Path,
+    out: Path,
+    *,
+    baseline: str = "ort-cpu",
+    candidate: str | None = None,
+    scheduler: str | None = None,
+    workers: int | None = None,
+    tolerance: float | None = None,
+    timeout: float | None = None,
+    model_timeout: float | None = None,
+    progress: Progress = no_progress,
+) -> Sweep:
+    """The arguments are the command's options. Raises DebuggerError only for what concerns every model."""
+    check_limits(tolerance, timeout)
+    check_limits(None, model_timeout)
+    if scheduler is not None and workers is not None:
+        raise DebuggerError("--workers sizes the local cluster, and --scheduler names another. Give one of them.")
+    with system_errors(), contextlib.ExitStack() as stack:
+        names = find_models(folder)
+        plan = Plan(
+            folder=folder.absolute(),
+            out=out.absolute(),
+            token=out.absolute() / f".running-{secrets.token_hex(8)}",
+            baseline=str(parse_spec(baseline)),
+            candidate=None if candidate is None else str(parse_spec(candidate)),
+            tolerance=tolerance,
+            timeout=timeout,
+            model_timeout=model_timeout or DEFAULT_MODEL_TIMEOUT,
+        )
+        stack.enter_context(_claim(out, plan.token))
+        progress("Starting the backends", 0, 0)
+        if scheduler is None:
+            client, runtimes = None, [start_runtimes(plan.baseline, plan.candidate)]
+        else:
+            client = stack.enter_context(cluster.connect(scheduler))
+            runtimes = cluster.check_workers(client, plan, names)
+        results, pending = _resume(plan, names, runtimes, progress)
+
+        def publish() -> Sweep:
+            models = [results.get(name) or Answer.unfinished(name, _NOT_REACHED).result for name in names]
+            whole = _summarise(folder, out, plan, runtimes, models)
+            store.write_sweep(out, whole)
+            return whole
+
+        publish()  # A sweep that is killed must not leave an earlier verdict standing.
+        if pending and client is None:
+            progress("Starting the cluster", 0, 0)
+            workers = workers or cluster.workers_for([contents.size for contents in pending.values()])
+            count = 1 if runtimes[0].uses_gpu else min(workers, len(pending))
+            client = stack.enter_context(cluster.local_cluster(count))
+        try:
+            progress(f"Compared {len(results)} of {len(names)}", len(results), len(names))
+            for answer in cluster.answers(client, plan, pending) if client else ():
+                results[answer.result.name] = answer.result
+                if answer.key:
+                    store.remember(out, answer.key, answer.result)
+                progress(f"Compared {len(results)} of {len(names)}", len(results), len(names))
+        finally:
+            plan.token.unlink(missing_ok=True)  # Tells the jobs that still run to stop.
+            whole = publish()
+        return whole
+
+
+@contextlib.contextmanager
+def _claim(out: Path, token: Path) -> Iterator[None]:
+    store.check_usable(out)
+    out.mkdir(parents=True, exist_ok=True)
+    with contextlib.ExitStack() as stack:
+        try:
+            stack.enter_context(locket.lock_file(out / store.LOCK_FILE, timeout=0))
+        except locket.LockError as error:
+            raise DebuggerError(
+                f"Another sweep is writing to '{out}'. Wait for it, or choose another --out."
+            ) from error
+        for stale in out.glob(".running-*"):
+            stale.unlink()
+        token.touch()
+        stack.callback(store.drop_drafts, out)
+        stack.callback(token.unlink, missing_ok=True)
+        yield
+
+
+def _resume(
+    plan: Plan, names: Sequence[str], runtimes: Sequence[Runtimes], progress: Progress
+) -> tuple[dict[str, ModelResult], dict[str, Contents]]:
+    """Return the results that still hold, and the models to compare."""
+    results, pending = {}, {}
+    for done, name in enumerate(names):
+        progress("Reading the models", done, len(names))
+        contents = contents_of(plan.folder / name)
+        if earlier := store.recall(plan.out, name, {plan.key(contents, each) for each in set(runtimes)}):
+            results[name] = earlier
+        else:
+            store.forget(plan.out, name)
+            pending[name] = contents
+    return results, pending
+
+
+def _summarise(folder: Path, out: Path, plan: Plan, runtimes: Sequence[Runtimes], models: list[ModelResult]) -> Sweep:
+    baseline, candidate = _merged([each.baseline for each in runtimes]), _merged([each.candidate for each in runtimes])
+    notes = list(runtimes[0].notes)
+    if len({(each.baseline, each.candidate, each.versions) for each in runtimes}) > 1:
+        notes.append("The workers' runtimes or devices differ. Each model ran on one of them, which its run names.")
+    if plan.tolerance:
+        notes.append(f"Differences up to {plan.tolerance:g} of a tensor's scale were accepted.")
+    return Sweep(
+        verdict=overall_verdict(models),
+        folder=str(folder),
+        out=str(out),
+        created=datetime.now().astimezone().isoformat(timespec="seconds"),
+        baseline=baseline,
+        candidate=candidate,
+        tolerance=plan.tolerance or None,
+        notes=tuple(notes),
+        bugs=group_findings(models),
+        models=tuple(store.located(model, folder, out) for model in models),
+    )
+
+
+def _merged(infos: Sequence[BackendInfo]) -> BackendInfo:
+    return BackendInfo(spec=infos[0].spec, description="; or ".join(sorted({info.description for info in infos})))
