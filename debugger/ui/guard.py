@@ -4,17 +4,17 @@ import ipaddress
 import socket
 from urllib.parse import urlsplit
 
-import streamlit as st
 from starlette.datastructures import Headers
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
+from streamlit import config
 
 # The browser itself then refuses any outside request, whatever a dependency tries.
 _POLICY = "default-src 'self' 'unsafe-inline' 'unsafe-eval' data: blob:; frame-ancestors 'self'"
 
 
 def listening_address() -> str:
-    return st.get_option("server.address") or "0.0.0.0"
+    return config.get_option("server.address") or "0.0.0.0"
 
 
 def is_local() -> bool:
@@ -36,7 +36,7 @@ def _is_loopback(host: str) -> bool:
 
 def _is_our_name(host: str) -> bool:
     """A foreign name that resolves to this machine would let its site read the app: DNS rebinding."""
-    if _is_loopback(host) or host in st.get_option("server.allowedHosts"):
+    if _is_loopback(host) or host in config.get_option("server.allowedHosts"):
         return True
     names = (listening_address().lower(), socket.gethostname().lower())
     return not is_local() and (_as_address(host) is not None or host in names)

@@ -6,7 +6,7 @@ Streamlit reads most labels as Markdown, so whatever comes from a model, a runti
 from collections.abc import Iterable, Sequence
 
 import streamlit as st
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from . import palette
 from .palette import Look
@@ -17,7 +17,7 @@ def tag(element: str, *children: object, **attributes: str) -> Markup:
     kind, *classes = element.split(".")
     attributes |= {"class": " ".join(classes)} if classes else {}
     opening = Markup().join(Markup(' {}="{}"').format(*attribute) for attribute in attributes.items())
-    content = Markup().join(child for child in children if child is not None)
+    content = Markup().join(escape(child) for child in children if child is not None)
     return Markup("<{0}{1}>{2}</{0}>").format(kind, opening, content)
 
 

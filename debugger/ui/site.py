@@ -42,7 +42,7 @@ class Site:
 
     def check_spec(self, spec: str) -> None:
         """Raise DebuggerError if a backend spec is malformed, or is not for this visitor."""
-        ours = {text for sample in SAMPLES.values() for text in (sample.baseline, sample.candidate)}
+        ours = {sample.candidate for sample in SAMPLES.values() if sample.simulated}
         if parse_spec(spec).runs_user_code and not self.local and spec not in ours:
             raise DebuggerError(
                 f"'{spec}' can run or install code, which is turned off while the app listens beyond this machine. "

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ..runs import store
-from ..runs.results import Comparison, Difference, TensorResult
+from ..runs.results import SIDES, Difference, TensorResult
 from ..runs.store import Source
 
 
@@ -16,20 +16,26 @@ class View:
     sides: tuple[Source, Source] = ("baseline", "candidate")
 
 
-def views_of(result: Comparison, tensor: TensorResult, *, has_expected: bool = False) -> list[View]:
+def views_of(run: store.Run, tensor: TensorResult) -> list[View]:
+    result = run.result
     views = [View("Accumulated", "Each side was fed its own earlier values.", "accumulated", tensor.accumulated)]
     if tensor.own:
         views.append(View("Own", "Both sides were fed the same values.", "own", tensor.own))
     if tensor.name in result.outputs:
         views.append(View("Untouched", "The whole model ran unobserved.", "untouched", result.outputs[tensor.name]))
     for index, finding in enumerate(result.findings):
+        if finding.tensor != tensor.name:
+            continue
+        label = f"Finding {index + 1}"
+        if run.tensor(tensor.name, "expected", index) is not None:
+            meaning = "Both sides agree, but miss the expected values."
+            views.append(View(label, meaning, index, finding.difference, ("expected", "candidate")))
         # Of a node that is guilty alone, the own view is the finding.
-        if finding.tensor == tensor.name and (finding.difference != tensor.own or finding.kind == "nondeterministic"):
+        elif finding.difference != tensor.own or finding.kind == "nondeterministic":
             meaning = "These values come from the experiment that showed the fault."
-            views.append(View(f"Finding {index + 1}", meaning, index, finding.difference))
-    if has_expected:
-        sides: tuple[Source, Source] = ("baseline", "candidate")
-        for side in sides:
+            views.append(View(label, meaning, index, finding.difference))
+    if run.tensor(tensor.name, "expected") is not None:
+        for side in SIDES:
             meaning = f"The {side} against the values given as expected."
             views.append(View(f"Expected, {side}", meaning, "accumulated", sides=("expected", side)))
     return views

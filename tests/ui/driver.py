@@ -1,9 +1,9 @@
 """Serve the app and drive it in Chromium, for the tests, the benchmark and the README's picture."""
 
 import contextlib
-import os
 import re
 import shutil
+import socket
 import subprocess
 import sys
 import sysconfig
@@ -13,16 +13,17 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 from playwright.sync_api import expect, sync_playwright
 
 CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
-APP = [shutil.which("onnx-debugger", path=sysconfig.get_path("scripts")), "app", "--no-browser", "--port", "0"]
-STREAMLIT_RUN = [sys.executable, "-m", "streamlit", "run", Path(__file__).parents[2] / "app.py", "--server.port", "0"]
+APP = [shutil.which("onnx-debugger", path=sysconfig.get_path("scripts")), "app", "--no-browser", "--port"]
+STREAMLIT_RUN = [sys.executable, "-m", "streamlit", "run", Path(__file__).parents[2] / "app.py", "--server.port"]
 PATIENCE_MS = 60_000
 
 
 @contextlib.contextmanager
-def serving(folder, command=APP, **environment):
+def serving(folder, command=APP):
     """Start the app in a folder, and yield its process, with the address that it printed as `url`."""
-    options = {"cwd": folder, "env": os.environ | environment, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen(command, **options) as server:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    with subprocess.Popen([*command, str(port)], cwd=folder, stdout=subprocess.PIPE, text=True) as server:
         try:
             address = next(filter(None, (re.search(r"http://\S+", line) for line in server.stdout)), None)
             assert address, "The app ended before it printed its address."

@@ -113,6 +113,8 @@ def test_a_mask_constant_stays_out_of_the_mean():
     assert (numbers.minimum, numbers.mean, numbers.nans, numbers.infinities) == (-3e38, 2, 1, 1)
 
 
-@pytest.mark.parametrize(("shape", "axes"), [((1, 8, 4, 4), (2, 3)), ((2, 8, 1, 1), (0, 1)), ((1, 9, 1), (None, 1))])
-def test_the_default_axes_skip_those_of_length_one(shape, axes):
+@pytest.mark.parametrize(
+    ("shape", "axes"), [((1, 8, 4, 4), (2, 3)), ((1, 9, 9, 3), (1, 2)), ((2, 8, 1, 1), (0, 1)), ((1, 9, 1), (None, 1))]
+)
+def test_the_default_axes_skip_short_ones(shape, axes):
     assert default_axes(shape) == axes

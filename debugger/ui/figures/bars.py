@@ -9,6 +9,7 @@ from .frame import AXIS, figure_json
 from .heatmaps import UNMATCHED_COLOUR
 
 _MAX_BARS = 128
+_MIN_SLOTS = 16  # or two channels would make two slabs
 
 
 def histogram_figure(histogram: Histogram) -> str:
@@ -38,16 +39,13 @@ def channels_figure(worst: np.ndarray) -> str:
     bars = {"type": "bar", "x": indices, "y": np.minimum(errors, top), "customdata": indices.tolist()}
     bars |= {"width": width * 0.8, "marker": {"color": np.where(unmatched, UNMATCHED_COLOUR, palette.ORANGE).tolist()}}
     bars |= {"hovertext": [f"{index}: {error:.3g}" for index, error in zip(indices, errors, strict=True)]}
+    x_axis: dict[str, object] = {"range": [-0.6, max(len(worst), _MIN_SLOTS) - 0.4]}
+    if len(worst) <= _MIN_SLOTS:
+        x_axis["tickvals"] = list(range(len(worst)))
     return figure_json(
         [bars | {"hoverinfo": "text"}],
         margin={"l": 6, "r": 10, "t": 4, "b": 20},
-        xaxis=AXIS
-        | {
-            "range": [-0.6, len(worst) - 0.4],
-            "showgrid": False,
-            "showline": True,
-            "dtick": 1 if len(worst) < 15 else None,
-        },
+        xaxis=AXIS | x_axis | {"showgrid": False},
         yaxis={"visible": False, "range": [0, top * 1.05]},
         hovermode="x",
         hoverdistance=-1,

@@ -94,11 +94,15 @@ def heatmaps_figure(
             "matches": "x" if number > 1 else None,
         }
         heading = {"text": title, "xref": "paper", "yref": "paper", "x": start, "xanchor": "left", "showarrow": False}
-        layout["annotations"].append(heading | {"y": 1, "yanchor": "bottom", "font": {"size": 14, "weight": 600}})
+        layout["annotations"].append(
+            heading | {"y": 1, "yanchor": "bottom", "yshift": 4, "font": {"size": 14, "weight": 600}}
+        )
         traces += [layer | {"xaxis": axis, "name": title} for layer in _layers(plane, values, is_error)]
         if is_error:
             largest = np.ma.masked_invalid(values).filled(0).max()
-            layout["coloraxis2"] = _colour_axis(_ERROR_SCALE, 0, largest, start, end)
+            layout["coloraxis2"] = _colour_axis(_ERROR_SCALE, 0, largest, start, end) | {"showscale": bool(largest)}
+            if values.count() and not values.any():
+                layout["annotations"][-1]["text"] += ": none here"
         else:
             layout["coloraxis"] = _colour_axis("Viridis", *_colour_range(plane), 0, end)
         if ring and ring[0] in rows and ring[1] in columns:
@@ -107,4 +111,4 @@ def heatmaps_figure(
                 point | {"marker": {"symbol": "circle-open", "size": 20, "color": colour, "line": {"width": thickness}}}
                 for colour, thickness in (("white", 4), ("#1f2733", 1.5))
             ]
-    return figure_json(traces, margin={"l": 12 + 7 * len(str(rows.stop)), "r": 14, "t": 24, "b": 56}, **layout)
+    return figure_json(traces, margin={"l": 12 + 7 * len(str(rows.stop)), "r": 14, "t": 26, "b": 56}, **layout)

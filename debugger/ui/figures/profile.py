@@ -11,9 +11,9 @@ from ...runs.results import Difference, NodeResult
 from .. import palette
 from .frame import AXIS, figure_json
 
-# A log axis has no place for zero or for another shape, so each gets a labelled level beyond the scores.
+# A log axis has no place for zero, a failure or no measurement, so each gets a labelled level beyond the scores.
 _SMALLEST, _LARGEST = 1e-3, 1e9
-_IDENTICAL = _SMALLEST / 30
+_IDENTICAL, _UNCHECKED = 3e-5, 3e-8
 # Thousands of markers would slow every later paint of the page.
 _MAX_MARKERS = 250
 
@@ -31,8 +31,15 @@ def _score(differences: Iterable[Difference | None]) -> float | None:
     return max((math.inf if each.kind == "shape" else each.score for each in measured), default=None)
 
 
+def _blame(point: _Point) -> float:
+    """Return where a culprit's cross stands. One that crashed has no score."""
+    return math.inf if point.own is None and point.accumulated is None else point.own or point.accumulated or 0
+
+
 def _words(score: float | None) -> str:
     special = {None: "not measured", 0: "identical", math.inf: "another shape or type"}
+    if score and _LARGEST < score < math.inf:
+        return "far beyond rounding"
     return special.get(score) or f"{score:.3g} times what rounding explains"
 
 
@@ -43,12 +50,17 @@ def _hover_text(point: _Point) -> str:
 
 
 def _ticks(points: list[_Point]) -> dict[float, str]:
-    """Return the labelled levels, the highest last."""
+    """Return the labelled levels."""
     scores = [score or 0 for point in points for score in (point.accumulated, point.own)]
+    scores += [_blame(point) for point in points if point.node.status == "culprit"]
     top = math.ceil(math.log10(min(max([10, *filter(math.isfinite, scores)]), _LARGEST)))
-    step = math.ceil((top + 4) / 4)
+    step = max(math.ceil(top / 3), 2)
     ticks = {_IDENTICAL: "identical", 1: "1"} | {10.0**power: f"1e{power}" for power in range(step, top + step, step)}
-    return ticks | ({max(ticks) * 10**step: "shape"} if math.inf in scores else {})
+    if any(point.node.status == "unchecked" for point in points):
+        ticks[_UNCHECKED] = "unchecked"
+    if _LARGEST in ticks:
+        ticks[_LARGEST] = f"≥ {ticks[_LARGEST]}"
+    return ticks | ({max(ticks) * 10**step: "no match"} if math.inf in scores else {})
 
 
 def _thinned(marks: list[tuple[int, float]], length: int) -> list[tuple[int, float]]:
@@ -78,32 +90,33 @@ def profile_figure(nodes: Sequence[NodeResult]) -> str:
 
     few = len(points) < 50
     positions = [point.position for point in points]
-    line = {"name": "accumulated", "x": positions, "y": [level(point.accumulated) for point in points]}
+    line: dict[str, Any] = {"name": "accumulated", "x": positions, "y": [level(point.accumulated) for point in points]}
     line |= {"mode": "lines+markers" if few else "lines", "marker": {"size": 5}, "hoverinfo": "skip"}
     own = [(point.position, point.own) for point in points if point.own is not None]
-    culprits = [(each.position, each.own or each.accumulated or 0) for each in points if each.node.status == "culprit"]
+    culprits = [(each.position, _blame(each)) for each in points if each.node.status == "culprit"]
     unchecked = [(point.position, 0.0) for point in points if point.node.status == "unchecked"]
+    gaps = markers("unchecked", unchecked, color=palette.GREY, size=7, symbol="square")
     # One unseen trace answers the pointer, so that a node with no measurement can be opened too.
     hover = {"x": positions, "y": [1] * len(points), "text": list(map(_hover_text, points)), "hoverinfo": "text"}
     noise = {"type": "rect", "xref": "paper", "x0": 0, "x1": 1, "y0": _IDENTICAL / 10, "y1": 1, "layer": "below"}
     noise |= {"fillcolor": palette.SKY, "opacity": 0.16, "line": {"width": 0}, "name": "noise", "showlegend": True}
     spare = 0.3 + len(nodes) / 100
     x_axis = {"showgrid": False, "range": [1 - spare, len(nodes) + spare], "dtick": 1 if len(nodes) < 15 else None}
-    y_axis = {"type": "log", "range": [math.log10(_IDENTICAL) - 0.8, math.log10(max(ticks)) + 0.8], "fixedrange": True}
+    y_axis = {"type": "log", "range": [math.log10(min(ticks)) - 1, math.log10(max(ticks)) + 1], "fixedrange": True}
     title = {"text": "Difference over rounding noise, by node", "x": 0, "y": 1, "yanchor": "top", "pad": {"t": 4}}
     return figure_json(
         [
             line | {"line": {"color": palette.ORANGE, "width": 1.8}},
             markers("own", own, color=palette.BLUE, size=10 if few else 4, symbol="circle-open", line={"width": 1.4}),
             markers("culprit", culprits, color=palette.VERMILION, size=13, symbol="x"),
-            markers("unchecked", unchecked, color=palette.GREY, size=7, symbol="square"),
+            gaps | {"y": [_UNCHECKED] * len(gaps["x"]), "showlegend": False},
             hover | {"mode": "none", "showlegend": False},
         ],
         shapes=[noise],
         xaxis=AXIS | x_axis,
         yaxis=AXIS | y_axis | {"tickvals": list(ticks), "ticktext": list(ticks.values())},
         title=title | {"font": {"size": 14, "weight": 600}},
-        margin={"l": 54, "r": 10, "t": 28, "b": 20},
+        margin={"l": 66, "r": 10, "t": 28, "b": 20},
         showlegend=True,
         legend={"orientation": "h", "x": 1, "xanchor": "right", "y": 1, "yanchor": "bottom"},
         hovermode="x",

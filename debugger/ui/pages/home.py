@@ -14,10 +14,10 @@ from .. import jobs, markup, palette, uploads
 from ..loading import stamp
 from ..markup import tag
 from ..navigation import go
-from ..panels.verdict import imitation_badge
+from ..panels.verdict import imitation_badge, sample_title
 from ..site import Site
 
-_SAMPLES_IN_A_ROW = 3
+_SAMPLES_IN_A_ROW = 4
 _RUNS_ON_A_PAGE = 8
 
 
@@ -38,7 +38,11 @@ def show(site: Site) -> None:
 def _ask_for_model(site: Site) -> None:
     label = "The .onnx file, with its external weights and its inputs if it has any, or a zip of them"
     files = st.file_uploader(label, accept_multiple_files=True)
-    if site.local and (typed := st.text_input("Or the path of a model or a run on this machine, best for large ones")):
+    if site.local and (
+        typed := st.text_input(
+            "Or the path of a model or a run on this machine, best for large ones", placeholder="models/unet.onnx"
+        )
+    ):
         path = Path(typed.strip().strip("\"'")).expanduser()
         go(**{"run" if is_run(path) else "model": site.reference(path)})
         st.rerun()
@@ -53,7 +57,6 @@ def _ask_for_model(site: Site) -> None:
 def _open_sample(name: str, site: Site) -> None:
     folder = site.uploads / name
     try:
-        folder.mkdir(parents=True, exist_ok=True)
         model, inputs = SAMPLES[name].write(folder)
     except OSError as error:
         raise DebuggerError(
@@ -69,8 +72,7 @@ def _offer_samples(site: Site) -> None:
         if number % _SAMPLES_IN_A_ROW == 0:
             cards = iter(st.columns(_SAMPLES_IN_A_ROW))
         with next(cards).container(border=True, height="stretch", vertical_alignment="distribute"):
-            label = imitation_badge("simulated") if sample.simulated else None
-            markup.show(tag("div.row", tag("strong", sample.title), label), tag("div.muted", sample.description))
+            markup.show(sample_title(sample, "strong"), tag("div.muted", sample.description))
             if st.button("Open", key=f"sample-{name}", type="secondary" if number else "primary"):
                 _open_sample(name, site)
 

@@ -14,7 +14,7 @@ from ..loading import OpenModel, load_model
 from ..markup import tag
 from ..navigation import go, open_node
 from ..panels import backend_pickers, feed, graph, node_facts, node_table
-from ..panels.verdict import imitation_badge
+from ..panels.verdict import sample_title
 from ..request import Feed, Request
 from ..site import Site
 from ..wording import counted, type_text
@@ -48,8 +48,7 @@ def show(path: Path, site: Site, masthead: DeltaGenerator) -> None:
 
 def _summarise(inspection: Inspection) -> None:
     if sample := SAMPLES.get(st.query_params.get("sample", "")):
-        label = imitation_badge("simulated") if sample.simulated else None
-        markup.show(tag("div.row", tag("h1.heading", sample.title), label, tag("span", sample.description)))
+        markup.show(sample_title(sample, "span.heading"), tag("div", sample.description))
     facts = [
         counted(len(inspection.nodes), "node"),
         counted(inspection.parameters, "parameter"),
@@ -60,8 +59,8 @@ def _summarise(inspection: Inspection) -> None:
     markup.show(tag("div.muted", " · ".join(facts)), *(tag("div.muted", note) for note in inspection.notes))
     defects = [
         markup.notice(
-            "The model itself has a defect.",
-            tag("span", markup.node_link(defect.node), " " if defect.node else None, defect.cause),
+            tag("span", "The model itself has a defect: ", markup.node_link(defect.node)),
+            defect.cause,
             palette.VERMILION,
         )
         for defect in inspection.defects

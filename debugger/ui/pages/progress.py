@@ -8,6 +8,7 @@ from .. import components, markup
 from ..jobs import Job
 from ..markup import tag
 from ..navigation import go
+from ..panels.verdict import imitation_badge
 from ..site import Site
 
 
@@ -16,7 +17,14 @@ def show(job: Job, site: Site) -> None:
     with st.container(key="narrow"):
         markup.show(
             tag("h1.title", request.model.name),
-            tag("div.muted", markup.name(request.candidate), " against ", markup.name(request.baseline)),
+            tag(
+                "div.muted",
+                markup.name(request.candidate),
+                " against ",
+                markup.name(request.baseline),
+                " ",
+                imitation_badge(request.baseline + request.candidate),
+            ),
         )
         if job.state == "running":
             _follow(job)

@@ -6,6 +6,7 @@ import numpy as np
 import streamlit as st
 
 from ...model.shapes import format_shape
+from ...packs import same_bits
 from ...runs.results import NodeResult, TensorResult
 from .. import markup
 from ..loading import OpenRun
@@ -36,36 +37,46 @@ def _pick_output(opened: OpenRun, node: NodeResult, key: str) -> TensorResult:
 
 
 def _switch(label: str, options: list[str], default: str, key: str) -> str:
+    if len(options) == 1:
+        return default
     return st.segmented_control(label, options, default=default, required=True, key=key, label_visibility="collapsed")
 
 
-def _pick_items(left: Any, right: Any, key: str) -> tuple[np.ndarray | None, np.ndarray | None]:
-    """Return two arrays as they are, and of two sequences the items that the user picks."""
+def _pick_items(left: Any, right: Any, key: str) -> tuple[np.ndarray | None, np.ndarray | None, str]:
+    """Return two arrays as they are, and of two sequences the items that the user picks, with a key for them."""
     while isinstance(left, list) or isinstance(right, list):
         left, right = (value if isinstance(value, list) else [] for value in (left, right))
-        length = max(len(left), len(right))
-        key += " item"
-        if length == 0:
-            return np.empty(0), np.empty(0)
-        differing = (index for index, items in enumerate(zip(left, right, strict=False)) if not np.array_equal(*items))
-        options = {"format_func": "Item {}".format, "label_visibility": "collapsed", "width": 130}
-        item = st.selectbox("Item of the sequence", range(length), next(differing, 0), key=key, **options)
+        if not left and not right:
+            return np.empty(0), np.empty(0), key
+        differing = (index for index, items in enumerate(zip(left, right, strict=False)) if not same_bits(*items))
+        items = range(max(len(left), len(right)))
+        item = st.selectbox(
+            "Item of the sequence",
+            items,
+            next(differing, 0),
+            "Item {}".format,
+            key,
+            width=120,
+            label_visibility="collapsed",
+        )
         left, right = (value[item] if item < len(value) else None for value in (left, right))
-    return left, right
+        key += f" {item}"
+    return left, right, key
 
 
 def _judgement(view: View) -> str:
     """Say what the run made of this view."""
-    match view.difference:
-        case None:
-            return ""
-        case difference if difference.kind == "identical":
-            return "The values are identical."
-        case difference if difference.kind == "rounding":
-            return f"They differ only by rounding, by {number_text(difference.absolute, 2)} at most."
-        case difference if difference.kind == "values":
-            return f"{counted(difference.count, 'element')} beyond rounding. {difference.detail}"
-    return view.difference.detail
+    difference = view.difference
+    if difference is None or difference.kind == "shape":
+        return ""
+    if difference.kind == "identical":
+        return "The values are identical."
+    if difference.kind == "values":
+        worst = f", the worst at {list(difference.worst_index)}" if difference.worst_index else ""
+        return f"{counted(difference.count, 'element')} beyond rounding{worst}."
+    if difference.worst_index is None:
+        return "Rounding explains the difference."
+    return f"They differ only by rounding, by {number_text(difference.absolute, 2)} at most."
 
 
 def _caveat(view: View, left: np.ndarray | None, right: np.ndarray | None) -> tuple[str, str] | None:
@@ -92,19 +103,20 @@ def show(opened: OpenRun, node: NodeResult, finding: int | None) -> None:
     with toolbar:
         tensor = _pick_output(opened, node, f"output {key}")
         key += f" {tensor.name}"
-        views = views_of(run.result, tensor, has_expected=run.tensor(tensor.name, "expected") is not None)
+        views = views_of(run, tensor)
         labels = [view.label for view in views]
         view = views[labels.index(_switch("View", labels, most_telling(views, finding).label, f"view {key}"))]
-        relative = _switch("Measure", ["Absolute", "Relative"], "Absolute", "measure") == "Relative"
         stored = [run.tensor(tensor.name, side, view.stored_as) for side in view.sides]
-        left, right = _pick_items(*stored, key=key)
+        left, right, key = _pick_items(stored[0], stored[1], f"{key} {view.label}")
+        measures = ["Absolute"] + ["Relative"] * (left is not None and right is not None and not is_text(left))
+        relative = _switch("Measure", measures, "Absolute", "measure") == "Relative"
     caveat = _caveat(view, left, right)
     markup.show(tag("div.muted", f"{view.meaning} {_judgement(view)}"), markup.notice(*caveat) if caveat else None)
     present = [array for array in (left, right) if array is not None]
     if not any(array.size for array in present):
         return
     nothing = np.empty((0,) * max(present[0].ndim, 1), present[0].dtype)
-    key += f" {view.label} {relative} {st.session_state.get(f'{key} item')}"
+    key += f" {relative}"
     pair = _pair(key, nothing if left is None else left, nothing if right is None else right, relative)
     sides = (None if left is None else view.sides[0].title(), None if right is None else view.sides[1].title())
     measure = "Relative difference" if relative else "Absolute difference"

@@ -15,8 +15,9 @@ def _size(label: str, key: str, number: int) -> int | None:
     with st.container(width=150, gap="xxsmall"):
         # The widget's own label is Markdown, even when it is hidden.
         markup.show(tag("span.muted", markup.name(label)))
-        options = {"placeholder": "dynamic", "label_visibility": "collapsed"}
-        return st.number_input(f"Size of dimension {number}", min_value=1, value=None, key=key, **options)
+        return st.number_input(
+            f"Size of dimension {number}", 1, value=None, key=key, placeholder="dynamic", label_visibility="collapsed"
+        )
 
 
 def _pick_sizes(model: Path, inspection: Inspection) -> tuple[dict[str, int], dict[str, tuple[int, ...]]]:
@@ -55,6 +56,10 @@ def _pick_file(site: Site) -> None:
         st.rerun()
 
 
+def _forget_file() -> None:
+    st.query_params.pop("inputs", None)
+
+
 def pick(model: Path, inspection: Inspection, site: Site) -> Feed:
     reference = st.query_params.get("inputs")
     with st.container(horizontal=True, vertical_alignment="bottom"):
@@ -62,7 +67,7 @@ def pick(model: Path, inspection: Inspection, site: Site) -> Feed:
             inputs = site.locate(reference)
             with st.container(width="content", gap="xxsmall"):
                 markup.show(tag("span.muted", "Inputs from ", markup.name(inputs.name)))
-                st.button("Generate them instead", on_click=st.query_params.pop, args=["inputs"])
+                st.button("Generate them instead", on_click=_forget_file)
             return Feed(inputs=inputs)
         dims, shapes = _pick_sizes(model, inspection)
         seed = st.number_input("Seed of generated inputs", min_value=0, value=0, width=170)

@@ -25,7 +25,7 @@ def _weight_text(weight: onnx.TensorProto) -> str:
     text = type_text(onnx.helper.tensor_dtype_to_np_dtype(weight.data_type), weight.dims)
     if math.prod(weight.dims) > _SHOWN_ELEMENTS:
         return text
-    return f"{text} = [{', '.join(map(element_text, onnx.numpy_helper.to_array(weight).flat))}]"
+    return f"[{', '.join(map(element_text, onnx.numpy_helper.to_array(weight).flat))}] as {text}"
 
 
 def _value_text(value: object) -> str:

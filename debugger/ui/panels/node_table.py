@@ -61,7 +61,7 @@ def show(outline: Outline, height: int) -> None:
         hide_index=True,
         height=min(height, 30 * len(rows) + 38),
         row_height=30,
-        column_config={"#": st.column_config.NumberColumn(width=44)},
+        column_config={"#": st.column_config.NumberColumn(width=48, pinned=True)},
         on_select=pick,
         selection_mode="single-cell",
     )

@@ -45,7 +45,7 @@ def _pick_axes(choice: _Choice, shape: Index) -> None:
     axes = [axis for axis, size in enumerate(shape) if size > 1]
     if len(axes) < 2:
         return
-    pairs = [(rows, columns) for rows in axes for columns in axes if rows != columns]
+    pairs: list[tuple[int | None, int]] = [(rows, columns) for rows in axes for columns in axes if rows != columns]
     rows, columns = st.selectbox(
         "Axes of the heatmaps",
         pairs,
@@ -54,8 +54,7 @@ def _pick_axes(choice: _Choice, shape: Index) -> None:
         key=f"axes {choice.pair_key}",
         width=200,
         label_visibility="collapsed",
-        on_change=choice.zoom_to,
-        args=[{}],
+        on_change=choice.zoom.clear,
     )
     choice.move(row_axis=rows, column_axis=columns)
 

@@ -5,11 +5,13 @@ import collections
 import streamlit as st
 from markupsafe import Markup
 
+from onnx_debugger.sample_models import Sample
+
 from ...runs.results import BackendInfo, Comparison, Finding, Status
 from .. import components, markup, palette
 from ..markup import tag
 from ..navigation import open_node
-from ..wording import counted, type_text
+from ..wording import type_text
 
 
 def imitation_badge(description: str) -> Markup | None:
@@ -18,32 +20,33 @@ def imitation_badge(description: str) -> Markup | None:
     return markup.badge(palette.Look("!", palette.ORANGE), word) if word else None
 
 
+def sample_title(sample: Sample, element: str) -> Markup:
+    label = imitation_badge("simulated") if sample.simulated else None
+    return tag("div", tag(element, sample.title.removesuffix(" (simulated)")), " ", label)
+
+
 def _backend(side: str, backend: BackendInfo) -> Markup:
     words = tag("span.muted", f"{side} ", markup.name(backend.spec), f": {backend.description}")
     return tag("span", words, " ", imitation_badge(backend.description))
 
 
 def _cause(findings: tuple[Finding, ...], index: int) -> Markup:
-    finding = findings[index]
     number = tag("strong", f"Finding {index + 1} of {len(findings)}. ") if len(findings) > 1 else None
-    return tag("div.text", number, finding.cause, " ", tag("span.muted", f"Wrong side: {finding.wrong_side}."))
+    return tag("div.text", number, findings[index].cause)
 
 
 def show(result: Comparison, index: int | None) -> None:
     look = palette.VERDICTS[result.verdict]
     word = markup.tinted("span.badge.word", look.colour, f"{look.sign} {result.verdict}")
-    checked = f"{counted(result.checked, 'node')} checked, {result.unchecked:,} unchecked."
-    if result.tolerance is not None:
-        checked += f" Differences up to {result.tolerance:g} of a tensor's scale were accepted."
     lines = [
         tag("div.row", word, tag("h1.heading", result.summary)),
         None if index is None else _cause(result.findings, index),
         tag(
             "div.row",
-            tag("span.muted", checked),
             _backend("Baseline", result.baseline),
             _backend("Candidate", result.candidate),
         ),
+        *(tag("div.muted", note) for note in result.notes),
     ]
     markup.show(markup.tinted("div.notice.verdict.stack", look.colour, *lines))
 

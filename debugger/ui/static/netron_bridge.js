@@ -78,7 +78,7 @@ function decorate(view, grapher) {
     // Its angle brackets need a CJK font.
     after(grapher.Argument.prototype, 'build', function () {
         const shape = this.text.lastChild;
-        shape.textContent = shape.textContent.replace('\u3008', '\u00a0').replace('\u3009', '').replaceAll('\u00d7', 'x');
+        shape.textContent = shape.textContent.replace('\u3008', ' \u27e8').replace('\u3009', '\u27e9').replaceAll('\u00d7', 'x');
     });
 }
 

@@ -9,6 +9,7 @@ from .pairs import Index, Pair, as_floats
 
 # A cell is then at least two pixels wide, so a single one can be seen.
 MAX_CELLS = 128
+_SHORT_AXIS = 5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,8 +51,10 @@ class Plane:
 
 
 def default_axes(shape: Index) -> tuple[int | None, int]:
-    """Return the last two axes that are longer than 1."""
-    long = [axis for axis, size in enumerate(shape) if size > 1] or [len(shape) - 1]
+    """Return the last two long axes: a short last one, as in an image's colours, makes a poor picture."""
+    long = [axis for axis, size in enumerate(shape) if size > _SHORT_AXIS]
+    if len(long) < 2:
+        long = [axis for axis, size in enumerate(shape) if size > 1] or [len(shape) - 1]
     return long[-2] if len(long) > 1 else None, long[-1]
 
 
