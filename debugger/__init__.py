@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .api import compare, inspect, list_backends
+    from .api import compare, inspect, list_backends, write_bundle
     from .errors import BackendUnavailableError, DebuggerError
     from .runs.inspection import Inspection
     from .runs.results import BackendInfo, Comparison, Finding, NodeResult
@@ -23,6 +23,7 @@ __all__ = [
     "inspect",
     "list_backends",
     "open_run",
+    "write_bundle",
 ]
 _HOMES = (".errors", ".runs.results", ".runs.inspection", ".runs.store", ".api")
 

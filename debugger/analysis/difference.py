@@ -80,6 +80,16 @@ def beyond_rounding(baseline: np.ndarray, candidate: np.ndarray, allowance: Allo
         return (_scores(gap, allowed, allowance) > 1).reshape(baseline.shape)
 
 
+def allowed_gaps(right: np.ndarray, wrong: np.ndarray, allowance: Allowance) -> tuple[np.ndarray, int]:
+    """Return the allowance for a script: how far each element may be off, and how many may be off by more."""
+    with np.errstate(all="ignore"):
+        gap, allowed, _ = _gap_and_allowed(right, wrong if _comparable(right, wrong, allowance) else right, allowance)
+    allowed = np.broadcast_to(allowed, gap.shape).reshape(right.shape)
+    if allowance.step and gap.any() and (gap <= allowed.ravel() + allowance.step).all():
+        return allowed, int(max(2, _MOST_ONE_STEP_AWAY * gap.size))
+    return allowed + allowance.step, 0
+
+
 def severity(difference: Difference) -> tuple[bool, float, bool]:
     return difference.kind == "shape", difference.score, difference.kind != "identical"
 

@@ -22,7 +22,7 @@ _MOST_ARBITRATED = 500
 
 
 @dataclass(frozen=True)
-class _Replay:
+class Replay:
     """Answers every run with the expected values, so that they are judged as a backend's would be."""
 
     values: Values
@@ -51,7 +51,7 @@ class Expectation:
         for side in SIDES:
             for trial in trials:
                 bench.progress("Comparing with the expected values", 0, 0)
-                judgement = judge(bench.between(bench.backends[side], _Replay(expected)), trial, any_dtype=True)
+                judgement = judge(bench.between(bench.backends[side], Replay(expected)), trial, any_dtype=True)
                 self._judged[side] |= dict.fromkeys(judgement.differences, judgement)
         self.compared = [name for name in expected if all(name in self._judged[side] for side in SIDES)]
         self._missed = {
@@ -111,7 +111,7 @@ class Expectation:
             trial = bench.trial(Cut.exposing_all(bench.graph, [node]))
             traced = Outcome({name: bench.values[name] for name in node.outputs})
             truth = arbitrate(bench, arbiter, Judgement(trial, dict.fromkeys(SIDES, traced)))
-            if truth and judge(bench.between(bench.backends["baseline"], _Replay(truth)), trial).symptom:
+            if truth and judge(bench.between(bench.backends["baseline"], Replay(truth)), trial).symptom:
                 return node
         return None
 

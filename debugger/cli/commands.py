@@ -12,6 +12,7 @@ from typing import Annotated
 import typer
 
 from ..errors import DebuggerError, suggest
+from .bundle import bundle
 from .options import Dims, Inputs, Json, Model, Seed, Shapes, input_options
 from .sweep import sweep
 from .terminal import Notices, plain, print_json, progress_bar, say, stderr
@@ -117,6 +118,7 @@ def compare(
     raise typer.Exit(EXIT_STATUS[result.verdict])
 
 
+cli.command()(bundle)
 cli.command()(sweep)
 
 

@@ -41,6 +41,8 @@ def show_comparison(result: Comparison) -> None:
     _show_inputs(result.inputs)
     show_notes(result.notes)
     say(f"  See it:     onnx-debugger app {quoted(result.run)}")
+    if result.findings:
+        say(f"  Report it:  onnx-debugger bundle {quoted(result.run)} --output bug.zip")
 
 
 def show_inspection(result: Inspection) -> None:

@@ -1,0 +1,1 @@
+"""Shrink a finding; write and read a bug report."""

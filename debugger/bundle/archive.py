@@ -1,0 +1,166 @@
+"""The zip. Reading one only parses it, in memory: nothing is run, unpickled or written."""
+
+import contextlib
+import dataclasses
+import io
+import json
+import os
+import zipfile
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ..errors import DebuggerError
+from ..runs.results import SIDES, BackendInfo, Finding
+
+FORMAT_VERSION = 1
+MANIFEST = "bundle.json"
+ENVIRONMENT = "environment.json"
+MOST_BYTES = 2**31
+_MOST_TEXT_BYTES = 2**22
+_MOST_FILES = 4096
+_VERSION_KEY = "onnx_debugger_bundle"
+# RuntimeError is for an encrypted member or an unknown compression; NumPy raises the last two for a false header.
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError, KeyError, TypeError, ValueError)
+_DAMAGE_IN_ARRAYS = (MemoryError, OverflowError)
+
+Arrays = Mapping[str, np.ndarray]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Manifest:
+    """What a bundle says of its bug. The finding is that of the small model."""
+
+    title: str
+    finding: Finding
+    baseline: BackendInfo
+    candidate: BackendInfo
+    install: str
+    """The command that installs what `repro.py` needs."""
+    transcript: str
+    """What `repro.py` printed when the bundle was made."""
+    model_text: str
+    nodes: int
+    anonymized: bool
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Bundle:
+    manifest: Manifest
+    environment: dict[str, str]
+    outputs: dict[str, np.ndarray]
+    """The tensor that shows the fault, from `baseline`, `candidate` and `expected`, as far as each has it."""
+    sizes: dict[str, int]
+    """The bytes of each file."""
+
+
+def outputs_file(source: str) -> str:
+    return f"{source}_outputs.npz"
+
+
+def npz(arrays: Arrays) -> bytes:
+    """Unlike `np.savez`, take any name, and store strings without a pickle."""
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(zipfile.ZipInfo(f"{_key(name)}.npy"), "w", force_zip64=True) as member:
+                np.save(member, array.astype(str) if array.dtype == object else array, allow_pickle=False)
+    return buffer.getvalue()
+
+
+def manifest_files(manifest: Manifest, environment: Mapping[str, str]) -> dict[str, bytes]:
+    documents = {MANIFEST: {_VERSION_KEY: FORMAT_VERSION, **dataclasses.asdict(manifest)}, ENVIRONMENT: environment}
+    return {name: json.dumps(each, indent=1, allow_nan=False).encode() for name, each in documents.items()}
+
+
+def check_replaceable(output: Path) -> None:
+    if output.exists() and not (output.is_file() and (not output.stat().st_size or is_bundle(output))):
+        raise DebuggerError(f"'{output}' exists and is no bundle, so it is left alone. Choose another --output.")
+
+
+def publish(files: Mapping[str, bytes], draft: Path, output: Path) -> None:
+    """Write the zip as `draft`, on the disk of `output`, and move it there in one step."""
+    if sum(map(len, files.values())) > MOST_BYTES:
+        raise DebuggerError("The fault could not be shrunk below 2 GB. Give it more --seconds, or smaller inputs.")
+    with draft.open("wb") as file:
+        with zipfile.ZipFile(file, "w") as archive:
+            for name, content in files.items():
+                member = zipfile.ZipInfo(name)  # Its date is fixed, so it tells no time zone.
+                member.external_attr = 0o644 << 16
+                archive.writestr(member, content, zipfile.ZIP_DEFLATED)
+        file.flush()
+        os.fsync(file.fileno())
+    check_replaceable(output)
+    draft.replace(output)
+
+
+def is_bundle(source: Path | bytes) -> bool:
+    with contextlib.suppress(*_DAMAGE), _open(source) as archive:
+        return MANIFEST in archive.namelist()
+    return False
+
+
+def read_bundle(path: Path) -> Bundle:
+    """Raises DebuggerError if the file is no bundle, or is damaged, oversized or from a later release."""
+    from pydantic import TypeAdapter
+
+    if not path.is_file():
+        raise DebuggerError(f"There is no bundle '{path}'. Check the path.")
+    try:
+        with _open(path) as archive:
+            _check_sizes(archive, path)
+            if MANIFEST not in archive.namelist():
+                raise DebuggerError(f"'{path.name}' has no {MANIFEST}. Give a zip that `onnx-debugger bundle` wrote.")
+            if broken := archive.testzip():
+                raise ValueError(f"the checksum of {broken} is wrong")
+            document = json.loads(archive.read(MANIFEST))
+            if (version := document[_VERSION_KEY]) > FORMAT_VERSION:
+                raise DebuggerError(f"'{path.name}' has format {version}, from a later release. Upgrade onnx-debugger.")
+            manifest = TypeAdapter(Manifest).validate_python(document)
+            environment = TypeAdapter(dict[str, str]).validate_json(archive.read(ENVIRONMENT))
+            sizes = {member.filename: member.file_size for member in archive.infolist()}
+            sources = [source for source in (*SIDES, "expected") if outputs_file(source) in sizes]
+            arrays = {source: _read_array(archive, source, manifest.finding.tensor, path) for source in sources}
+    except (*_DAMAGE, *_DAMAGE_IN_ARRAYS) as error:
+        cause = " ".join(str(error).split())[:200]
+        raise DebuggerError(f"The bundle '{path.name}' is damaged ({cause}). Download or export it again.") from error
+    return Bundle(manifest, environment, {source: each for source, each in arrays.items() if each is not None}, sizes)
+
+
+def _key(name: str) -> str:
+    """A zip ends a name at NUL, and on Windows turns its backslashes round."""
+    return name.replace("\0", "%00").replace("\\", "%5C")
+
+
+def _open(source: Path | bytes) -> zipfile.ZipFile:
+    return zipfile.ZipFile(io.BytesIO(source) if isinstance(source, bytes) else source)
+
+
+def _check_sizes(archive: zipfile.ZipFile, path: Path) -> None:
+    """A member yields no more than the size that it declares, so long as it is stored or deflated."""
+    members = archive.infolist()
+    if any(member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for member in members):
+        raise ValueError("it uses an unusual compression")
+    size = sum(member.file_size for member in members)
+    texts = [member.file_size for member in members if member.filename in (MANIFEST, ENVIRONMENT)]
+    if size > MOST_BYTES or len(members) > _MOST_FILES or max(texts, default=0) > _MOST_TEXT_BYTES:
+        raise DebuggerError(
+            f"'{path.name}' is too large for a bundle: {len(members):,} files of {size:,} bytes. The limit is 2 GB, "
+            "and 4 MB for each JSON file. Ask for a smaller one."
+        )
+
+
+def _read_array(archive: zipfile.ZipFile, source: str, tensor: str | None, path: Path) -> np.ndarray | None:
+    with _open(archive.read(outputs_file(source))) as arrays:
+        _check_sizes(arrays, path)
+        if tensor is None or f"{_key(tensor)}.npy" not in arrays.namelist():
+            return None
+        with arrays.open(f"{_key(tensor)}.npy") as member:
+            array = np.lib.format.read_array(member, allow_pickle=False)
+    if array.dtype.kind not in "biufcU" or not array.itemsize:
+        raise ValueError(f"{outputs_file(source)} holds {array.dtype} values")
+    return array

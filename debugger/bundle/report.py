@@ -1,0 +1,76 @@
+"""`report.md` and `report.html`."""
+
+import math
+
+import numpy as np
+import onnx
+import onnx.printer
+
+from ..analysis.difference import describe, gap_between
+from .archive import Bundle
+from .heatmaps import heatmaps
+from .specimen import messages_in
+from .text import render, visible
+
+_MOST_ROWS = 8
+_MOST_PRINTED = 64
+_MOST_CHARACTERS = 20_000  # An issue on GitHub takes 65,536 in all.
+
+
+def report_files(bundle: Bundle, inputs: dict[str, np.ndarray], script: str) -> dict[str, bytes]:
+    tensors = labelled_outputs(bundle)
+    values = {
+        "bundle": bundle.manifest,
+        "finding": bundle.manifest.finding,
+        "environment": bundle.environment,
+        "inputs": "\n".join(f"{visible(name)}: {_printed(value)}" for name, value in list(inputs.items())[:16]),
+        "outputs": "\n".join(f"{label}: {_printed(value)}" for label, value in tensors.items()),
+        "table": worst_elements(tensors),
+        "heatmaps": heatmaps(tensors),
+        "script": script,
+    }
+    return {name: render(name, **values).encode() for name in ("report.md", "report.html")}
+
+
+def labelled_outputs(bundle: Bundle) -> dict[str, np.ndarray]:
+    """Return the expected tensor, then the actual one. Neither is called so unless the wrong side is known."""
+    outputs, wrong = bundle.outputs, bundle.manifest.finding.wrong_side
+    labels = {"baseline": "baseline", "candidate": "candidate"}
+    if "expected" in outputs:
+        labels = {"expected": "expected", "candidate": "actual (candidate)"}
+    elif wrong in labels:
+        right = "candidate" if wrong == "baseline" else "baseline"
+        labels = {right: f"expected ({right})", wrong: f"actual ({wrong})"}
+    return {label: outputs[source] for source, label in labels.items() if source in outputs}
+
+
+def worst_elements(tensors: dict[str, np.ndarray]) -> list[list[str]]:
+    """Return a header and the elements that differ most; nothing unless there are two tensors of one shape."""
+    if len(tensors) != 2 or len({each.shape for each in tensors.values()}) != 1:
+        return []
+    first, second = tensors.values()
+    texts = "U" in (first.dtype.kind, second.dtype.kind)
+    gap = gap_between(first.astype(object), second.astype(object)) if texts else gap_between(first, second)
+    worst = [np.unravel_index(at, first.shape) for at in np.argsort(-gap, kind="stable")[:_MOST_ROWS] if gap[at]]
+    return [["element", *tensors], *([str(list(map(int, at))), str(first[at]), str(second[at])] for at in worst)]
+
+
+def model_text(model: onnx.ModelProto) -> str:
+    """Return ONNX's text form, with large weights marked as lying in the model's file."""
+    shown = onnx.ModelProto()
+    shown.CopyFrom(model)
+    for tensor in (each for each in messages_in(shown) if isinstance(each, onnx.TensorProto)):
+        if math.prod(tensor.dims) > _MOST_PRINTED:
+            bare = onnx.TensorProto(name=tensor.name, data_type=tensor.data_type, dims=tensor.dims)
+            tensor.CopyFrom(bare)
+            tensor.data_location = onnx.TensorProto.EXTERNAL
+            tensor.external_data.add(key="location", value="model.onnx")
+    try:
+        text = onnx.printer.to_text(shown)
+    except UnicodeDecodeError:
+        return "The model holds bytes that are no text. See model.onnx."
+    return text if len(text) <= _MOST_CHARACTERS else f"{text[:_MOST_CHARACTERS]}\n... and more in model.onnx"
+
+
+def _printed(value: np.ndarray) -> str:
+    return f"{describe(value)}\n{np.array2string(value, threshold=_MOST_PRINTED, edgeitems=2, separator=', ')[:2000]}"

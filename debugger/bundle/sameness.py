@@ -1,0 +1,73 @@
+"""Whether a changed specimen still fails in the same way, and not through some other bug."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from ..analysis.bench import Runner, other
+from ..analysis.causes import EXPERIMENTS
+from ..analysis.precision import inner_overflow, lower_precision
+from ..analysis.scene import Scene
+from ..analysis.sides import wrong_side
+from ..runs.results import SIDES, Finding, Side
+from .rig import Evidence, Rig
+from .specimen import Specimen
+
+# A fault that is barely beyond rounding here may be within it on a maintainer's machine.
+_CLEAR_SCORE = 8.0
+
+
+class Sameness:
+    """The symptom must resemble the first, and what was confirmed of the first specimen must hold again."""
+
+    def __init__(self, rig: Rig, arbiter: Runner, finding: Finding, first: Evidence) -> None:
+        self._rig, self._arbiter, self._finding, self._first = rig, arbiter, finding, first
+        self._suspects: list[Side] = [side for side in reversed(SIDES) if finding.wrong_side != other(side)]
+        facts = (self._runs_where_it_is_meant_to, self._has_the_same_cure, self._has_the_same_reason)
+        self._facts: list[Callable[[Evidence], bool]] = [
+            fact for fact in (*facts, self._blames_the_same_side) if fact(first)
+        ]
+
+    def confirm(self, specimen: Specimen) -> Evidence | None:
+        """Run the specimen, and return the evidence if it has the same fault."""
+        if self._first.specimen.is_valid and not specimen.is_valid:
+            return None
+        evidence = self._rig.examine(specimen)
+        first, symptom = self._first.symptom, evidence.judgement.symptom
+        if not first.resembles(symptom) or first.kind != evidence.symptom.kind:
+            return None
+        is_clear = _score(evidence) >= min(_CLEAR_SCORE, _score(self._first) / 2)
+        return evidence if is_clear and all(fact(evidence) for fact in self._facts) else None
+
+    def _runs_where_it_is_meant_to(self, evidence: Evidence) -> bool:
+        return not any(outcome.fallbacks for outcome in evidence.judgement.outcomes.values())
+
+    def _has_the_same_cure(self, evidence: Evidence) -> bool:
+        bench, judgement = evidence.bench, evidence.judgement
+        if precise := self._rig.precise:
+            return replace(self._rig, backends=precise).judge(bench, judgement.trial).symptom is None
+        if not self._finding.optimizers:
+            return False
+        for side in self._suspects:
+            cured = bench.run(judgement.trial, side, disabled_optimizers=self._finding.optimizers)
+            right = judgement.outcomes[other(side)]
+            if not cured.failure and (judgement.failures or judgement.matches(right.values, cured.values)):
+                return True
+        return False
+
+    def _has_the_same_reason(self, evidence: Evidence) -> bool:
+        tests = {test.__name__.replace("_", " "): test for test in (inner_overflow, lower_precision, *EXPERIMENTS)}
+        test, judgement = tests.get(self._finding.pattern), evidence.judgement
+        if test is None or evidence.symptom.sides or self._rig.truth:
+            return False
+        if any(judgement.outcomes[side].values[judgement.worst or ""].shape is None for side in SIDES):
+            return False
+        return any(test(Scene(evidence.bench, judgement, side)) for side in self._suspects)
+
+    def _blames_the_same_side(self, evidence: Evidence) -> bool:
+        if self._finding.wrong_side == "unknown" or self._rig.truth:
+            return False
+        return wrong_side(evidence.bench, self._arbiter, evidence.judgement) == self._finding.wrong_side
+
+
+def _score(evidence: Evidence) -> float:
+    return max((difference.score for difference in evidence.judgement.differences.values()), default=0.0)

@@ -1,0 +1,91 @@
+"""Shrink a specimen whose nodes are settled: smaller dimensions and weights first, then simpler values."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from ..analysis.minimise import shortest_span
+from ..analysis.operators import parameters_of
+from ..model.dtypes import is_float
+from ..packs import same_bits
+from .budget import Budget
+from .rig import Evidence
+from .roles import structural_tensors
+from .sameness import Sameness
+from .sizes import Dimension, dimensions
+from .specimen import Specimen
+
+
+class Shrinker:
+    """`best` always has the same fault as the first specimen, so the search may stop at any point."""
+
+    def __init__(self, sameness: Sameness, first: Evidence, budget: Budget) -> None:
+        self._sameness, self._budget = sameness, budget
+        self.best = first
+
+    def adopt(self, specimen: Specimen) -> bool:
+        """Make the specimen the best, if it has the same fault."""
+        evidence = self._sameness.confirm(specimen)
+        self.best = evidence or self.best
+        return evidence is not None
+
+    def tidy(self) -> None:
+        """Drop what is no part of the fault: Constant nodes, unused opsets and the declared shapes of results."""
+        outputs = {name: stored.load() for name, stored in self.best.bench.values.items()}
+        steps = (
+            Specimen.without_constant_nodes,
+            Specimen.without_unused_opsets,
+            lambda specimen: specimen.without_computed_shapes(outputs),
+        )
+        for step in steps:
+            if (tidier := step(self.best.specimen)).model != self.best.specimen.model:
+                self.adopt(tidier)
+
+    def shrink_dimensions(self) -> None:
+        tried: set[Dimension] = set()
+        while not self._budget.ran_out:
+            dimension = next((each for each in dimensions(self.best.specimen) if each not in tried), None)
+            if dimension is None:
+                return
+            length = self._shorten(dimension)
+            tried |= {dimension, Dimension(length, dimension.axes, dimension.everywhere)}
+
+    def simplify_values(self) -> None:
+        graph = self.best.specimen.graph
+        fixed = structural_tensors(graph) | {name for node in graph.operators for name in parameters_of(node)}
+        for name, value in self.best.specimen.tensors.items():
+            if is_float(value.dtype) and value.dtype.kind != "c" and name not in fixed:
+                for simpler in _simpler_values(value):
+                    if same_bits(simpler, value):
+                        break
+                    if self._attempt("Simplifying values", self.best.specimen.with_tensors({name: simpler})):
+                        break
+
+    def _shorten(self, dimension: Dimension) -> int:
+        specimen, results = self.best.specimen, {range(dimension.size): True}
+
+        def fails(kept: Sequence[int]) -> bool:
+            # The search narrows from what last held, so each success is smaller than the one before.
+            assert isinstance(kept, range)
+            if kept not in results:
+                results[kept] = self._attempt("Shrinking dimensions", dimension.keeping(specimen, kept))
+            return results[kept]
+
+        positions = range(dimension.size)
+        # Most faults do not care about a size, and then need no search.
+        few = next((positions[:count] for count in (1, 2) if fails(positions[:count])), None)
+        return len(few or shortest_span(positions, fails))
+
+    def _attempt(self, stage: str, specimen: Specimen) -> bool:
+        return self._budget.allows(stage) and self.adopt(specimen)
+
+
+def _simpler_values(value: np.ndarray) -> Iterator[np.ndarray]:
+    """Yield 1, 2, 3 and so on, then ever finer roundings. None makes a zero, which could be a fault of its own."""
+    yield (np.arange(value.size) % 9 + 1).astype(value.dtype).reshape(value.shape)
+    wide = value.astype(np.float64)
+    for decimals in (0, 1, 2):
+        with np.errstate(all="ignore"):
+            sizes = np.maximum(np.round(np.abs(wide), decimals), 10.0**-decimals)
+            rounded = np.where(np.isfinite(sizes), np.sign(wide) * sizes, wide).astype(value.dtype)
+        yield rounded
