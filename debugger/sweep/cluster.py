@@ -13,6 +13,7 @@ import psutil
 from dask.system import CPU_COUNT
 from distributed import Client, Future, KilledWorker, LocalCluster
 from distributed.system import MEMORY_LIMIT
+from distributed.utils import silence_logging_cmgr
 
 from ..errors import DebuggerError
 from .folder import Contents
@@ -61,13 +62,16 @@ def local_cluster(workers: int) -> Iterator[Client]:
         yield client
 
 
-def connect(address: str) -> Client:
-    try:
-        return Client(address, set_as_default=False)
-    except (OSError, ValueError, TypeError, RuntimeError) as error:
-        raise DebuggerError(
-            f"Cannot reach a Dask scheduler at '{address}': {error}. Give the address that `dask scheduler` printed."
-        ) from error
+@contextlib.contextmanager
+def connect(address: str) -> Iterator[Client]:
+    with silence_logging_cmgr(logging.CRITICAL):  # Dask logs a traceback for what we report in a sentence.
+        try:
+            client = Client(address, set_as_default=False)
+        except (OSError, ValueError, TypeError, RuntimeError) as error:
+            fix = "Give the address that `dask scheduler` printed."
+            raise DebuggerError(f"Cannot reach a Dask scheduler at '{address}': {error}. {fix}") from error
+        with client:
+            yield client
 
 
 def check_workers(client: Client, plan: Plan, names: list[str]) -> list[Runtimes]:
