@@ -93,6 +93,12 @@ def tf32(model, node):
         node.input[position] = local + "rounded"
 
 
+def only_in(model, node, doc_string):
+    """Only the user's own file has its doc string: no cut does."""
+    if model.doc_string == doc_string:
+        scale(model, node, "1.25")
+
+
 def unsupported(model, node):
     raise NotImplementedError(f"no {node.op_type} here")
 
@@ -103,20 +109,34 @@ def _raise():
 
 FAULTS = {
     each.__name__: each
-    for each in (scale, element, unless_exposed, with_producer, noise, steps, attribute, half, tf32, unsupported)
+    for each in (
+        scale,
+        element,
+        unless_exposed,
+        with_producer,
+        noise,
+        steps,
+        attribute,
+        half,
+        tf32,
+        only_in,
+        unsupported,
+    )
 }
 AT_RUN = {"raise": _raise, "abort": os.abort, "hang": lambda: time.sleep(3600), "oom": lambda: bytes(2**60)}
 
 
 class Planted(CpuModel):
-    def __init__(self, model, at_run, base_dir):
+    def __init__(self, model, at_run, dtypes, base_dir):
         super().__init__(model, base_dir)
         self._at_run = at_run
+        self._dtypes = [dtypes.get(value.name) for value in model.graph.output]
 
     def run(self, inputs):
         for fault in self._at_run:
             fault()
-        return super().run(inputs)
+        outputs = zip(super().run(inputs), self._dtypes, strict=True)
+        return [value.astype(dtype) if dtype else value for value, dtype in outputs]
 
 
 def describe():
@@ -127,12 +147,14 @@ def prepare(model, base_dir=None):
     if log := os.environ.get("PLANTED_LOG"):
         with Path(log).open("a") as file:
             print(os.getpid(), len(model.graph.node), file=file)
-    faults, at_run = json.loads(os.environ.get("PLANTED", "{}")), []
+    faults, at_run, dtypes = json.loads(os.environ.get("PLANTED", "{}")), [], {}
     for node in list(model.graph.node):
         for fault in filter(None, (faults.get(f"*{node.op_type}"), faults.get(node.name))):
             name, *argument = fault.split(":", 1)
             if name in AT_RUN:
                 at_run.append(AT_RUN[name])
+            elif name == "returned_as":
+                dtypes[node.output[0]] = argument[0]
             else:
                 FAULTS[name](model, node, *argument)
-    return Planted(model, at_run, base_dir)
+    return Planted(model, at_run, dtypes, base_dir)

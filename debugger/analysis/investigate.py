@@ -12,7 +12,7 @@ from .bench import Bench, Runner
 from .context import MOST_GROUPS, ContextSearch
 from .expected import Expectation
 from .explain import Fault, evidence, explain, observation, plain_finding
-from .isolate import Isolation, Own
+from .isolate import Isolation, Own, not_run
 from .judge import Judgement, judge
 from .settings import Setting, blame_setting, judge_as_given
 from .sides import as_wrong_side
@@ -92,6 +92,8 @@ def _pinned(bench: Bench, node: Node, untouched: Untouched) -> Own:
         judgement = judge(bench, bench.trial(Cut.exposing_all(bench.graph, [node])))
         if judgement.symptom and judgement.symptom.failure:
             return Own(guilt=judgement)
+        if judgement.failures:
+            return not_run(judgement.failures)
     return Own(unchecked="it is random, so both sides were fed the same draw")
 
 

@@ -61,7 +61,7 @@ class Isolation:
         if not self._bench.can_feed(node) or not all(node in traces[side].outcomes for side in SIDES):
             self.own[node] = Own(unchecked="neither side could compute its inputs")
         elif any(failure.is_unsupported for failure in failures.values()):
-            self.own[node] = _not_run(failures)
+            self.own[node] = not_run(failures)
         elif failures:
             self._suspects.append(node)
         else:
@@ -99,7 +99,7 @@ class Isolation:
         if judgement.symptom and judgement.symptom.kind not in ("crash", "hang"):
             judgement = self._confirm(node, judgement)
         if self._fails_only_when_cut_out(node, judgement) or (judgement.failures and not judgement.symptom):
-            self.own[node] = _not_run(judgement.failures)
+            self.own[node] = not_run(judgement.failures)
             return
         self._record(node, judgement.outcomes, judgement.differences, judgement.allowances, alone=True)
         if judgement.symptom:
@@ -200,7 +200,7 @@ def _fallback(side: Side, node: Node, outcome: Outcome, *, alone: bool) -> str:
     return f"the {side} folded it away on the CPU" if alone and not outcome.ran_itself else ""
 
 
-def _not_run(failures: Mapping[Side, Failure]) -> Own:
+def not_run(failures: Mapping[Side, Failure]) -> Own:
     reason = "; ".join(
         f"the {side} {'does not support it' if failure.is_unsupported else 'cannot run it alone'}: {failure.brief}"
         for side, failure in failures.items()

@@ -67,8 +67,6 @@ class Launch:
         on_nvidia = spec.is_ort and spec.provider.startswith(("CUDA", "Tensorrt", "NvTensorRT"))
         switched_off = os.environ.get("NVIDIA_TF32_OVERRIDE") == "0" or spec.options.get("use_tf32") == "0"
         if (on_nvidia or spec.name == "python") and not switched_off:
-            if spec.name == "ort-cuda" and "python" not in spec.options:  # Releases before 1.18 refuse the key.
-                launch = replace(launch, spec=launch.spec.replacing(use_tf32="0"))
             cures.append(("NVIDIA_TF32_OVERRIDE=0 (no TF32)", replace(launch, environment=_NO_TF32)))
         return cures
 

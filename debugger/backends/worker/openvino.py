@@ -24,8 +24,9 @@ class OpenVinoSession(Session):
     def run(self, feeds: dict[str, Any], outputs: list[str]) -> list[Any]:
         if any(not isinstance(value, np.ndarray) for value in feeds.values()):
             raise NotImplementedError("OpenVINO takes no sequences or optionals as inputs")
-        for port in self._compiled.inputs:
-            value = next(feeds[name] for name in port.get_names() if name in feeds)
+        for position, port in enumerate(self._compiled.inputs):
+            names = [name for name in (*port.get_names(), port.get_node().get_friendly_name()) if name in feeds]
+            value = feeds[names[0]] if names else list(feeds.values())[position]
             self._request.set_tensor(port, self._tensor(value, port.get_element_type()))
         self._request.infer()
         ports = {name: port for port in self._compiled.outputs for name in port.get_names()}

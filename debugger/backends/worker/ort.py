@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 from pathlib import Path
 from typing import Any
@@ -37,7 +38,12 @@ class OrtSession(Session):
     def run(self, feeds: dict[str, Any], outputs: list[str]) -> list[Any]:
         if ort_values.are_needed(self._session):
             return ort_values.run(self._ort, self._session, feeds, outputs)
-        return list(self._session.run(outputs, feeds))
+        try:
+            return list(self._session.run(outputs, feeds))
+        except RuntimeError as error:
+            if re.search("No corresponding Numpy type|can't be converted to MLDataType", str(error)):
+                raise NotImplementedError("Python cannot exchange this dtype with ONNX Runtime") from error
+            raise
 
     def placement(self) -> list[tuple[str, str]] | None:
         if self._provider == CPU:
@@ -149,6 +155,8 @@ class OrtAdapter(Adapter):
         return self._ort.InferenceSession(path, settings, **keywords)
 
     def _providers(self) -> list[tuple[str, dict[str, str]]]:
+        if self._provider == CUDA and self._release >= (1, 18) and os.environ.get("NVIDIA_TF32_OVERRIDE") == "0":
+            return [(CUDA, {**self._options, "use_tf32": "0"})]  # So that cuDNN is not even offered TF32 engines.
         if self._provider != TENSORRT:
             return [(self._provider, self._options)]
         # The engine cache would confuse similar cuts, so only the timing cache is on.

@@ -1,0 +1,93 @@
+import sys
+
+import numpy as np
+import pytest
+from support import build, chain, named, require, statuses
+
+from onnx_debugger import BackendUnavailableError, DebuggerError, list_backends
+
+
+@pytest.mark.parametrize(
+    ("spec", "message"),
+    [
+        ("ort-cdua", "Did you mean 'ort-cuda'"),
+        ("ort-cpu:otp=all", "Did you mean 'opt'"),
+        ("ort-cuda:optt=all", "Did you mean 'opt'"),
+        ("ort-cpu:opt=most", "none, basic, extended, all"),
+        ("ort-cpu:opt", "key=value"),
+        ("ort-cuda:version=1.16.3", "python=PATH"),
+        ("python", "python:module=NAME"),
+        ("python:module=no_such_backend", "working folder or on PYTHONPATH"),
+        ("python:module=json", "has no `prepare`"),
+        ("ort:provider=Imaginary", "has no ImaginaryExecutionProvider"),
+        ("ort-cpu:python=no-such-python", "no Python interpreter"),
+        ("ort-cpu:version=1.0.0", "1.2.0 or later"),
+        ("ort-cpu:version=--help", "no release"),
+    ],
+)
+def test_a_bad_spec_is_refused_with_the_fix(compare, spec, message):
+    with pytest.raises(DebuggerError, match=message):
+        compare(chain(1), spec)
+
+
+def test_every_backend_passes_its_self_test_or_says_why_it_does_not_start():
+    infos = {info.spec: info for info in list_backends(self_test=True)}
+    assert infos["ort-cpu"].self_test == "passed"
+    for info in infos.values():
+        assert info.self_test == "passed" if info.available else info.reason.count(". ") >= 1, info
+
+
+def test_a_missing_python_is_named(compare, monkeypatch, tmp_path):
+    for name in ("PATH", "HOME", "USERPROFILE", "PYENV_ROOT", "XDG_CACHE_HOME", "MAMBA_ROOT_PREFIX", "CONDA_PREFIX"):
+        monkeypatch.setenv(name, str(tmp_path))
+    with pytest.raises(BackendUnavailableError, match=r"needs Python 3\.7"):
+        compare(chain(1), "ort-cpu:version=1.2.0")
+
+
+def test_another_interpreter_can_be_named(compare):
+    assert compare(chain(2), f"ort:provider=CPU,python={sys.executable}").verdict == "agree"
+
+
+def test_a_provider_that_falls_back_to_the_cpu_is_unavailable(compare, monkeypatch, tmp_path):
+    # With the driver's check out of the way, ONNX Runtime itself hands back a CPU session for CUDA.
+    (tmp_path / "sitecustomize.py").write_text(
+        "import ctypes\n"
+        "class Driver:\n"
+        "    def __getattr__(self, name):\n"
+        "        return lambda first, *rest: setattr(getattr(first, '_obj', self), 'value', 13000) or 0\n"
+        "real = ctypes.CDLL\n"
+        "ctypes.CDLL = lambda name, *a, **k: Driver() if name in ('libcuda.so.1', 'nvcuda.dll') else real(name, *a, **k)\n"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    with pytest.raises(BackendUnavailableError, match="onnxruntime-gpu"):
+        compare(chain(1), "ort-cuda")
+
+
+class TestWebGpu:
+    """A real GPU provider, which runs on a software adapter where there is no GPU."""
+
+    @pytest.fixture(autouse=True)
+    def available(self):
+        require("ort-webgpu")
+
+    def test_its_real_resize_divergence_is_found(self, compare):
+        model = """
+            m (float[1,2,7,9] x) => (float[1,2,10,15] y) <float[4] scales = {1, 1, 1.5, 1.7}> {
+                s = Sin(x)
+                [resize] r = Resize<mode = "nearest", nearest_mode = "floor",
+                    coordinate_transformation_mode = "half_pixel_symmetric">(s, , scales)
+                y = Neg(r)
+            }
+        """
+        assert named(compare(build(model, opset=19, ir_version=9), "ort-webgpu")) == [("resize",)]
+
+    def test_a_node_that_falls_back_is_unchecked(self, compare):
+        result = compare("m (float[3,3] x) => (float y) { [tanh] t = Tanh(x) [det] y = Det(t) }", "ort-webgpu")
+        assert (result.verdict, statuses(result)["det"], result.checked) == ("agree", "unchecked", 1)
+        assert "CPUExecutionProvider" in result.nodes[1].reason
+        assert "1 unchecked" in result.summary
+
+    def test_a_model_that_falls_back_whole_is_inconclusive(self, compare):
+        result = compare("m (float[3,3] x) => (float y) { y = Det(x) }", "ort-webgpu", inputs={"x": np.eye(3)})
+        assert (result.verdict, result.checked) == ("inconclusive", 0)

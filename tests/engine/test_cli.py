@@ -1,0 +1,121 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import planted
+import psutil
+import pytest
+from support import CASES, build, chain, command, network, save
+
+from onnx_debugger import DebuggerError, open_run
+
+BUG = CASES / "ort-resize-nearest-floor"
+
+
+def test_a_divergence_exits_1_with_the_answer_first(tmp_path):
+    arguments = ["--inputs", BUG / "inputs.npz", "--baseline", "reference", "--candidate", "ort-cpu"]
+    done = command("compare", BUG / "model.onnx", *arguments, cwd=tmp_path)
+
+    lines = done.stdout.splitlines()
+    assert done.returncode == 1
+    assert lines[0] == "DIVERGES  ort-cpu against reference, 11 nodes checked"
+    assert lines[2] == '  Resize "n6" (node 7 of 11)    1x1x2x2x26 -> 1x1x2x2x64'
+    (run,) = (tmp_path / "runs").iterdir()
+    assert open_run(run).result.first_divergence == "n6"
+
+
+def test_json_is_all_that_standard_output_holds(tmp_path):
+    (tmp_path / "chatty.py").write_text("import os, planted\nos.write(1, b'hello')\nprepare = planted.prepare\n")
+    arguments = ["--candidate", "python:module=chatty", "--dim", "batch=3", "--out", "run", "--json"]
+    done = command("compare", save(tmp_path, network()), *arguments, cwd=tmp_path, env=planted.environment({}))
+
+    document = json.loads(done.stdout)
+    assert done.returncode == 0
+    expected = {"schema": 1, "verdict": "agree", "run": "run", "first_divergence": None, "findings": []}
+    assert expected.items() <= document.items()
+    assert {"name": "conv1", "op_type": "Conv", "status": "identical"}.items() <= document["nodes"][0].items()
+    assert document["inputs"][0]["shape"] == [3, 4, 12, 12]
+
+
+def test_inconclusive_exits_3(tmp_path):
+    path, env = save(tmp_path, chain(1)), planted.environment({"n0": "unsupported"})
+    done = command("compare", path, "--candidate", planted.SPEC, cwd=tmp_path, env=env)
+    assert (done.returncode, done.stdout.split()[0]) == (3, "INCONCLUSIVE")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--candidate", "ort-cuda"], "ort-cuda is unavailable: "),
+        (["--candidate", "cupy"], "device=emulated"),
+        (["--shape", "t0=big"], "--shape images=1x3x224x224"),
+        (["--out", "."], "is left alone"),
+    ],
+)
+def test_bad_usage_exits_2_with_the_cause_and_the_fix(tmp_path, arguments, message):
+    done = command("compare", save(tmp_path, chain(1)), *arguments, cwd=tmp_path, env={"CUDA_VISIBLE_DEVICES": ""})
+    assert (done.returncode, done.stdout) == (2, "")
+    assert message in done.stderr
+    assert "Traceback" not in done.stderr
+
+
+@pytest.mark.skipif(os.name == "nt", reason="the stand-in for nvidia-smi is a shell script")
+def test_an_nvidia_gpu_that_does_not_start_is_never_replaced_by_the_cpu(tmp_path):
+    (tool := tmp_path / "nvidia-smi").write_text("#!/bin/sh\necho 'GPU 0: a simulated card'\n")
+    tool.chmod(0o755)
+    env = {"PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}", "CUDA_VISIBLE_DEVICES": ""}
+    done = command("compare", save(tmp_path, chain(1)), cwd=tmp_path, env=env)
+    assert done.returncode == 2
+    assert "has an NVIDIA GPU, but" in done.stderr
+
+
+def test_inspect_prints_a_models_text_as_text(tmp_path):
+    model = build("m (float[n,2] x) => (float[n,2] y) { y = Sin(x) }")
+    model.graph.node[0].name = name = "[red]:smile:\x1b[2J\n"
+    path = save(tmp_path, model)
+    assert r"[red]:smile:\x1b[2J\n" in command("inspect", path, cwd=tmp_path).stdout
+    (node,) = json.loads(command("inspect", path, "--shape", "x=5x2", "--json", cwd=tmp_path).stdout)["nodes"]
+    assert (node["name"], node["outputs"][0]["shape"], node["outputs"][0]["dtype"]) == (name, [5, 2], "float32")
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals")
+@pytest.mark.parametrize("ending", ["SIGINT", "SIGKILL"])
+def test_no_worker_and_no_half_run_outlives_an_interruption(compare, tmp_path, ending):
+    earlier = compare(chain(2))
+    env = os.environ | planted.environment({"n1": "hang"}) | {"PLANTED_LOG": str(log := tmp_path / "log")}
+    line = [sys.executable, "-m", "onnx_debugger", "compare", "model.onnx", "--candidate", planted.SPEC, "--out", "run"]
+    # A shell leaves SIGINT ignored in a background job, and children inherit that.
+    restore = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731
+    with subprocess.Popen(line, cwd=tmp_path, env=env, stderr=subprocess.PIPE, preexec_fn=restore) as process:
+        while not log.exists() and process.poll() is None:
+            time.sleep(0.05)
+        workers = psutil.Process(process.pid).children()
+        process.send_signal(getattr(signal, ending))
+        assert b"Traceback" not in process.communicate(timeout=60)[1]
+
+    alive = [each for each in psutil.wait_procs(workers, timeout=5)[1] if each.status() != psutil.STATUS_ZOMBIE]
+    assert (len(workers), alive) == (2, [])
+    assert process.returncode not in (0, 1)
+    assert open_run(tmp_path / "run").result == earlier
+    assert ending == "SIGKILL" or not list(tmp_path.glob(".*"))
+
+
+def test_a_run_can_be_moved_and_one_from_a_later_release_is_refused(compare, tmp_path):
+    result = compare(chain(2))
+    moved = (tmp_path / "run").rename(tmp_path / "moved")
+    assert open_run(moved).result.nodes == result.nodes
+    assert open_run(moved).tensor("t2", "candidate").shape == (4, 16)
+
+    (moved / "run.json").write_text(json.dumps({"onnx_debugger_run": 99}))
+    with pytest.raises(DebuggerError, match="later release"):
+        open_run(moved)
+
+
+def test_the_engine_imports_none_of_the_apps_libraries():
+    code = "import sys, onnx_debugger.api, onnx_debugger.cli, onnx_debugger.kernels; print(*sys.modules)"
+    modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert "onnx" in modules
+    assert not {"streamlit", "plotly", "netron", "onnxruntime"} & set(modules)

@@ -1,0 +1,70 @@
+import numpy as np
+import onnx
+import pytest
+from support import build, network, save
+
+from onnx_debugger import inspect
+
+DATA_DEPENDENT = "m (float[n,4] x) => (int64[2,found] y) { positive = Relu(x) y = NonZero(positive) }"
+
+
+def shapes(result):
+    return {output.name: output.shape for node in result.nodes for output in node.outputs}
+
+
+def test_dynamic_shapes_are_symbolic_until_a_size_is_given(tmp_path):
+    path = save(tmp_path, network(), save_as_external_data=True)
+    result = inspect(path)
+    assert (shapes(result)["p"], result.dims, result.defects) == (("batch", 8, 8), ("batch",), ())
+    assert (result.opsets, result.inputs[0].dtype) == ({"ai.onnx": 17}, "float32")
+    assert shapes(inspect(path, dims={"batch": 5}))["p"] == (5, 8, 8)
+
+
+def test_what_inference_leaves_open_is_observed(tmp_path):
+    path = save(tmp_path, DATA_DEPENDENT)
+    assert shapes(inspect(path))["y"] == (2, None)
+    positive, found = (node.outputs[0] for node in inspect(path, inputs={"x": np.eye(3, 4, dtype=np.float32)}).nodes)
+    assert (positive.shape, positive.observed) == ((3, 4), False)
+    assert (found.shape, found.observed) == ((2, 3), True)
+
+
+def test_functions_are_inlined_and_every_node_has_a_name_of_its_own(tmp_path):
+    model = build("""
+        m (float[2] x) => (float[2] y) { [same] a = Sin(x) [same] b = Cos(a) c = Neg(b) y = local.twice(c) }
+        <domain: "local", opset_import: ["" : 17]>
+        twice (p) => (q) { q = Add(p, p) }
+    """)
+    nodes = inspect(save(tmp_path, model)).nodes
+    assert [node.op_type for node in nodes] == ["Sin", "Cos", "Neg", "Add"]
+    assert [node.name for node in nodes][:3] == ["same", "same#1", "Neg#2"]
+
+
+@pytest.mark.parametrize(
+    ("graph", "node"),
+    [
+        ("<int64[2] target = {1, 48}> { s = Sin(x) [frozen] y = Reshape(s, target) }", "frozen"),
+        # The Reshape itself runs at any size, and a later node is the one that raises.
+        ("<int64[3] target = {1, -1, 16}> { [frozen] r = Reshape(x, target) s = Sin(r) y = Add(s, x) }", "frozen"),
+    ],
+)
+def test_a_frozen_reshape_is_named(tmp_path, graph, node):
+    model = f"m (float[batch,3,16] x) => (float y) {graph}"
+    built = build(model)
+    built.graph.output[0].type.tensor_type.ClearField("shape")
+    assert [defect.node for defect in inspect(save(tmp_path, built), dims={"batch": 1}).defects] == [node]
+    assert [defect.node for defect in inspect(save(tmp_path, built)).defects] == [node]
+
+
+def test_a_declared_shape_that_contradicts_the_real_one_is_named_once(tmp_path):
+    model = build("m (float[2,3] x) => (float[2,4] y) { [first] s = Sin(x) [second] y = Cos(s) }")
+    model.graph.value_info.append(onnx.helper.make_tensor_value_info("s", onnx.TensorProto.FLOAT, [2, 4]))
+    result = inspect(save(tmp_path, model))
+    assert [defect.node for defect in result.defects] == ["first"]
+    assert "declared as 2x4, but is really 2x3" in result.defects[0].cause
+    assert shapes(result)["y"] == (2, 3)
+
+
+def test_a_size_that_the_weights_fix_is_a_note_and_no_defect(tmp_path):
+    result = inspect(save(tmp_path, build("m (float[2,n] x) => (float[2,3] y) { y = MatMul(x, w) }", w=(16, 3))))
+    assert result.defects == ()
+    assert "MatMul" in result.notes[0]
