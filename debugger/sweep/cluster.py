@@ -12,6 +12,7 @@ import dask
 import psutil
 from dask.system import CPU_COUNT
 from distributed import Client, Future, KilledWorker, LocalCluster
+from distributed.comm import CommClosedError
 from distributed.system import MEMORY_LIMIT
 from distributed.utils import silence_logging_cmgr
 
@@ -30,9 +31,12 @@ _LOCAL_SETTINGS = {
     "distributed.scheduler.allowed-failures": 0,  # `answers` tries a lost model again, by itself.
     "distributed.worker.profile.enabled": False,
 }
+# Ctrl-C is for the command, which then closes the cluster. Dask takes text of several lines as a script.
+_IGNORE_CTRL_C = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"
 # An estimate: the debugger and each backend hold the weights, and a runtime may repack them.
 _JOB_BYTES, _COPIES_OF_A_MODEL = 2**30, 6
 _WAIT_FOR_WORKERS_SECONDS = 300
+_INSTALL = "Install the same release of onnx-debugger[sweep] there."
 _RESUME = "The finished models are kept: run the same command again."
 
 
@@ -55,6 +59,7 @@ def local_cluster(workers: int) -> Iterator[Client]:
             host=_LOOPBACK,
             dashboard_address=None,
             scheduler_kwargs={"dashboard_address": f"{_LOOPBACK}:0"},  # It serves HTTP even with no dashboard.
+            preload=[_IGNORE_CTRL_C],
             silence_logs=logging.CRITICAL,
         ) as cluster,
         Client(cluster, set_as_default=False) as client,
@@ -78,17 +83,21 @@ def check_workers(client: Client, plan: Plan, names: list[str]) -> list[Runtimes
     """Return each worker's runtimes. Raises DebuggerError if one lacks the folders, the package or a backend."""
     readable = [name for name in names if os.access(plan.folder / name, os.R_OK)]
     with _scheduler_errors():
-        replies: dict[str, Runtimes | BaseException] = {}
-        while not replies:
-            _wait_for_a_worker(client)
-            replies = client.run(check_worker, plan, readable, on_error="return")
-            # One that has just died is no fault of the others.
-            replies = {address: reply for address, reply in replies.items() if not isinstance(reply, OSError)}
+        try:
+            client.run_on_scheduler(callable, judge_model)  # The scheduler unpickles each task, and so imports it.
+        except ImportError as error:
+            raise DebuggerError(f"The scheduler cannot take part. {error}. {_INSTALL}") from error
+        _wait_for_a_worker(client)
+        replies = client.run(check_worker, plan, readable, on_error="return")
+    # A worker that has just died is no reason to refuse the others.
+    alive = {address: reply for address, reply in replies.items() if not isinstance(reply, CommClosedError)}
+    if not alive:
+        raise DebuggerError("The workers left while they were being checked. See their logs, and start them again.")
     runtimes = []
-    for address, reply in replies.items():
+    for address, reply in alive.items():
         if not isinstance(reply, Runtimes):
-            fix = "" if isinstance(reply, DebuggerError) else ". Install the same onnx-debugger[sweep] there."
-            raise DebuggerError(f"The worker {address} cannot take part. {reply}{fix}")
+            cause = str(reply) if isinstance(reply, DebuggerError) else f"{reply}. {_INSTALL}"
+            raise DebuggerError(f"The worker {address} cannot take part. {cause}")
         runtimes.append(reply)
     if len(chosen := sorted({each.candidate.spec for each in runtimes})) > 1:
         raise DebuggerError(f"The workers would choose different candidates: {', '.join(chosen)}. Give --candidate.")

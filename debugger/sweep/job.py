@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import functools
+import importlib.metadata
 import os
 import socket
 import tempfile
@@ -27,17 +28,16 @@ _SHARE = "Mount both folders at the same paths on every worker."
 
 async def check_worker(plan: Plan, names: list[str]) -> Runtimes:
     """Raises DebuggerError if this worker cannot take part. Dask calls it on the event loop, which must not block."""
-    await asyncio.to_thread(_check_folders, plan, names)
+    await asyncio.to_thread(_check_out, plan)
+    await asyncio.to_thread(_check_models, plan, names)
     return await asyncio.to_thread(_runtimes, plan)
 
 
 def judge_model(plan: Plan, name: str, contents: Contents) -> Answer:
     try:
-        _check_folders(plan, [])  # This worker may have joined after the first check.
+        _check_out(plan)  # This worker may have joined after the first check.
         if contents_of(plan.folder / name) != contents:
-            raise DebuggerError(
-                "Its files changed during the sweep, or the worker does not see the same ones. Sweep again."
-            )
+            raise DebuggerError("Its files changed during the sweep, or the worker sees other ones. Sweep again.")
         runtimes = _runtimes(plan)
         with _gpu_lock() if runtimes.uses_gpu else contextlib.nullcontext():
             result = _judge_in_time(plan, name, runtimes)
@@ -46,20 +46,23 @@ def judge_model(plan: Plan, name: str, contents: Contents) -> Answer:
     return Answer(result, plan.key(contents, runtimes))
 
 
-def _check_folders(plan: Plan, names: list[str]) -> None:
+def _check_out(plan: Plan) -> None:
     try:
         plan.token.stat()
         tempfile.TemporaryFile(dir=plan.out).close()
     except OSError as error:
-        raise DebuggerError(
-            f"The worker cannot write to the sweep's '{plan.out}': {error.strerror}. {_SHARE}"
-        ) from error
+        raise DebuggerError(f"The worker cannot write to '{plan.out}': {error.strerror}. {_SHARE}") from error
+
+
+def _check_models(plan: Plan, names: list[str]) -> None:
     if missing := [name for name in names if not os.access(plan.folder / name, os.R_OK)]:
         raise DebuggerError(f"The worker cannot read '{plan.folder / missing[0]}'. {_SHARE}")
 
 
 @functools.lru_cache(maxsize=8)
 def _runtimes(plan: Plan) -> Runtimes:
+    if (release := importlib.metadata.version("onnx-debugger")) != plan.release:
+        raise DebuggerError(f"The worker has onnx-debugger {release}. Install {plan.release} there.")
     return start_runtimes(plan.baseline, plan.candidate)
 
 

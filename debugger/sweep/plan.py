@@ -1,8 +1,9 @@
 """What a sweep's workers are told, and what they answer."""
 
 import hashlib
+import importlib.metadata
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from .folder import Contents
@@ -21,11 +22,12 @@ class Plan:
     tolerance: float | None
     timeout: float | None
     model_timeout: float
+    release: str = field(default_factory=lambda: importlib.metadata.version("onnx-debugger"))
 
     def key(self, contents: Contents, runtimes: Runtimes) -> str:
         """Return a digest of all that a model's result depends on."""
         sides = [(side.spec, side.description) for side in (runtimes.baseline, runtimes.candidate)]
-        facts = [contents.digest, sides, runtimes.versions, self.tolerance or None, self.timeout]
+        facts = [self.release, contents.digest, sides, runtimes.versions, self.tolerance or None, self.timeout]
         return hashlib.sha256(json.dumps(facts).encode()).hexdigest()
 
 

@@ -43,7 +43,7 @@ def start_runtimes(baseline: str, candidate: str | None) -> Runtimes:
         if not side.available:
             raise BackendUnavailableError(f"{side.spec} is unavailable: {side.reason}")
     uses_gpu = any(map(_uses_gpu, specs))
-    versions = [importlib.metadata.version(name) for name in ("onnx-debugger", "onnx")]
+    versions = [importlib.metadata.version("onnx")]
     versions += [_source_digest(spec.options["module"]) for spec in specs if spec.name == "python"]
     versions += _gpu_versions() if uses_gpu else []
     return Runtimes(sides[0], sides[1], tuple(versions), uses_gpu, tuple(notes))

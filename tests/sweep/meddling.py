@@ -1,5 +1,6 @@
 """The planted backend, with node names that act on the Dask worker above it. It logs to the working folder."""
 
+import os
 import time
 from pathlib import Path
 
@@ -15,6 +16,7 @@ def prepare(model):
     worker = next(parent for parent in psutil.Process().parents() if "launch.py" not in parent.cmdline()[-1])
     with Path("prepared.log").open("a") as log:
         print(worker.pid, *sorted(names), file=log)
+    Path("threads").write_text(os.environ.get("OMP_NUM_THREADS", ""))
     if "fatal" in names:
         worker.kill()
     if "stalls" in names and not Path("stalled").exists():

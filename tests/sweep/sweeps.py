@@ -32,7 +32,7 @@ def environment(faults):
 def start(folder, *options, models="models", faults=()):
     command = [COMMAND, "sweep", models, "--out", "out", *options]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8"}
-    return subprocess.Popen(command, cwd=folder, env=environment(dict(faults)), **pipes)
+    return subprocess.Popen(command, cwd=folder, env=environment(dict(faults)), start_new_session=True, **pipes)
 
 
 def finish(process):
@@ -40,7 +40,7 @@ def finish(process):
         stdout, stderr = process.communicate(timeout=900)
     finally:
         process.kill()
-    assert "Traceback" not in stderr
+    assert "Traceback" not in stderr, stderr
     return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
 
 

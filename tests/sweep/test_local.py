@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import shutil
 import signal
 import subprocess
@@ -70,6 +71,7 @@ def test_a_sweep_judges_every_model_despite_the_bad_ones_and_only_once(mixed):
         if name not in ("corrupt.onnx", "fatal.onnx"):
             assert open_run(mixed.folder / model["run"]).result.verdict == model["verdict"]
     assert open_run(mixed.folder / models["healthy.onnx"]["run"]).result.inputs[0].origin == "healthy.inputs.npz"
+    assert (mixed.folder / "threads").read_text() == os.environ.get("OMP_NUM_THREADS", "")
     assert not list((mixed.folder / "out/runs").glob(".*"))
 
     bugs = [(bug["operators"], bug["kind"], bug["models"]) for bug in json.loads(mixed.done.stdout)["bugs"]]
@@ -100,6 +102,7 @@ def test_a_sweep_judges_every_model_despite_the_bad_ones_and_only_once(mixed):
     assert "2 Exp values scaled output deep/er/one.ONNX, two & more.onnx" in " ".join(again.stdout.split())
 
 
+@pytest.mark.skipif(os.name == "nt", reason="It signals a process group")
 def test_an_interrupted_sweep_keeps_what_is_done_and_resumes(tmp_path):
     sweeps.save(tmp_path / "models/first.onnx", "a_name_that_makes_it_the_largest")
     sweeps.save(tmp_path / "models/second.onnx", "stalls")
@@ -110,7 +113,7 @@ def test_an_interrupted_sweep_keeps_what_is_done_and_resumes(tmp_path):
     with pytest.raises(DebuggerError, match="Another sweep is writing"):
         sweep(tmp_path / "models", tmp_path / "out")
     children = psutil.Process(process.pid).children(recursive=True)
-    process.send_signal(signal.SIGTERM)
+    os.killpg(process.pid, signal.SIGINT)  # Ctrl-C reaches the workers too.
     assert sweeps.finish(process).returncode == 130
     alive = psutil.wait_procs(children, timeout=2)[1]
     assert [child for child in alive if child.status() != psutil.STATUS_ZOMBIE] == []
