@@ -22,6 +22,7 @@ Draw = Callable[[np.random.Generator, np.ndarray], np.ndarray]
 
 _SEEDS = 3
 _MOST_STRUCTURAL = 64
+_LONGEST_KEYWORD = 24
 _NAMED = (onnx.GraphProto, onnx.NodeProto, onnx.TensorProto, onnx.ValueInfoProto)
 _KEYWORD_LISTS = ("activations", "nodes_modes")
 # Fusions look for the constants of textbook formulas, such as GELU's, and no training chose them.
@@ -98,7 +99,8 @@ class _Forger:
         for field in ("f", "i") if is_constant else ():
             if attribute.HasField(field):
                 setattr(attribute, field, self._forge(name, np.array(getattr(attribute, field))).item())
-        if attribute.name in ("value_string", "default_string", "replaced_value_string"):
+        # A long string is no keyword: it may be a vocabulary, a path or a compiled model.
+        if attribute.name.endswith("_string") or len(attribute.s) > _LONGEST_KEYWORD:
             attribute.s = self._words[attribute.s.decode(errors="replace")].encode()
 
     def _forge_tensor(self, name: str, tensor: onnx.TensorProto) -> None:
@@ -110,7 +112,7 @@ class _Forger:
         if value.dtype == object:
             return np.array([self._words[str(word)] for word in value.flat], object).reshape(value.shape)
         if name in self._structural and value.size <= _MOST_STRUCTURAL:
-            self.kept.add("the shapes, axes, pads and scale factors that operators take as inputs")
+            self.kept.add("the shapes, axes, pads, resize factors and exponents that operators take as inputs")
             return value
         if self._keep_textbook and _is_textbook(value):
             self.kept.add("single textbook constants such as 0, 0.5 or 2")

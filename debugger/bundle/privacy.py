@@ -10,7 +10,7 @@ from pathlib import Path
 from ..backends.spec import Spec
 
 _POSIX_PATH = re.compile(r"(?<![\w/.-])(/[^\s/'\"]+)(?:/[^\s/'\"]+)*?/?([^\s/'\"]*)(?=[\s'\"]|$)")
-_WINDOWS_PATH = re.compile(r"(?:\b[A-Za-z]:[\\/]|\\\\)(?:[^\\/:*?\"'<>|\r\n]*[\\/])*")
+_WINDOWS_PATH = re.compile(r"(?:\b[A-Za-z]:[\\/]|\\\\)(?:[^\\/:*?\"'<>|\r\n]*(?:\\|(?<! )/))*")
 _TELLING_LENGTH = 8
 
 

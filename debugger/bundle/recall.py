@@ -48,6 +48,11 @@ class Recall:
                         if self._is_the_finding(evidence.judgement):
                             return rig, evidence
         result = self.run.result
+        if (finding := result.findings[self.index]).needs_context and not finding.nodes:
+            raise DebuggerError(
+                "The fault shows only in the model's own file, and not in the same graph written anew, so it cannot be "
+                "shrunk and no bundle was written. Report it with that file."
+            )
         raise DebuggerError(
             f"The finding does not show again with {result.candidate.spec} against {result.baseline.spec}, so no "
             "bundle was written. Bundle it on the machine, and in the environment, where the model was compared; "

@@ -9,6 +9,7 @@ from ..backends.launch import optimizer_workaround
 from ..runs.results import SIDES, Finding, Side
 from .privacy import public_spec, scrub
 from .rig import Evidence, Rig
+from .sameness import confirmed_reason
 from .text import visible
 
 _TROUBLES = {
@@ -31,6 +32,11 @@ def restate(rig: Rig, arbiter: Runner, evidence: Evidence, original: Finding) ->
         return replace(plain_finding(bench, judgement), kind=original.kind, wrong_side="both", cause=cause)
     fault = explain(bench, arbiter, judgement, original.wrong_side, experiment=True)
     finding = fault.finding
+    if fault.clause and finding.pattern != original.pattern:
+        # A few elements fit almost any reason, so only the one that the real tensors confirmed is given.
+        reason = confirmed_reason(original, evidence)
+        cause = finding.cause.replace(fault.clause, reason or observation(judgement))
+        finding = replace(finding, kind=original.kind, pattern=original.pattern if reason else "", cause=cause)
     if fault.side:
         workaround = optimizer_workaround(rig.backends[fault.side].launch.spec, finding.optimizers)
         finding = replace(finding, workaround=workaround)
@@ -48,7 +54,7 @@ def restate(rig: Rig, arbiter: Runner, evidence: Evidence, original: Finding) ->
 
 
 def title_of(rig: Rig, evidence: Evidence, finding: Finding) -> str:
-    operators = list(dict.fromkeys(node.op_type for node in evidence.judgement.cut.nodes))
+    operators = [node.op_type for node in evidence.judgement.cut.nodes]
     what = " + ".join(operators) if len(operators) <= _MOST_OPERATORS else f"{operators[0]} ... {operators[-1]}"
     names = {side: _short_name(rig, side) for side in SIDES}
     if finding.wrong_side in SIDES or rig.truth:

@@ -8,12 +8,22 @@ from ..model.graph import Graph, Node
 from .specimen import graphs_of
 
 # The specification's names for the inputs that say what an operator does, as an attribute would.
-_STRUCTURAL = frozenset(
-    """axes axis block_shape depth dft_length ends frame_length frame_step image_shape k K M max_output_boxes_per_class
-    new_shape output_shape pads repeats roi scales shape size sizes split starts steps training_mode""".split()  # noqa: SIM905
-)
-_STRUCTURAL_IN = {"ConstantOfShape": ("input",), "Pow": ("Y",), "Range": ("start", "limit", "delta")}
-_INDICES = frozenset(("indices", "batch_indices", "position_ids", "sequence_lens", "target"))
+_STRUCTURAL = {
+    *("axes", "axis", "block_shape", "depth", "dft_length", "ends", "frame_length", "frame_step", "image_shape"),
+    *("output_shape", "pads", "repeats", "roi", "scales", "shape", "size", "sizes", "split", "starts", "steps"),
+}
+# Elsewhere, these names stand for data.
+_STRUCTURAL_IN = {
+    "ConstantOfShape": ("input",),
+    "Loop": ("M",),
+    "Pow": ("Y",),
+    "Range": ("start", "limit", "delta"),
+    "TopK": ("K",),
+    "Trilu": ("k",),
+}
+_INDICES = {"indices", "batch_indices", "position_ids", "sequence_lens", "target"}
+# These put a shape together. What a shape is measured or counted from is still data.
+_CARRIERS = {"Add", "Cast", "Concat", "Div", "Gather", "Mul", "Reshape", "Slice", "Squeeze", "Sub", "Unsqueeze"}
 
 
 def structural_tensors(graph: Graph) -> set[str]:
@@ -42,10 +52,8 @@ def _reads(graph: Graph) -> Iterator[tuple[onnx.NodeProto, str, str]]:
 
 
 def _with_sources(graph: Graph, names: Collection[str]) -> set[str]:
-    # Only tensors that are put together count. What a shape is measured or counted from is still data.
-    carriers = "Add Cast Concat Div Gather Identity Mul Reshape Slice Squeeze Sub Transpose Unsqueeze".split()  # noqa: SIM905
     found = set(names)
     for node in reversed(_nodes(graph)):
-        if node.op_type in carriers and not found.isdisjoint(node.output):
+        if node.op_type in _CARRIERS and not found.isdisjoint(node.output):
             found.update(node.input)
     return found

@@ -1,5 +1,6 @@
 """Whether a changed specimen still fails in the same way, and not through some other bug."""
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -21,7 +22,7 @@ class Sameness:
 
     def __init__(self, rig: Rig, arbiter: Runner, finding: Finding, first: Evidence) -> None:
         self._rig, self._arbiter, self._finding, self._first = rig, arbiter, finding, first
-        self._suspects: list[Side] = [side for side in reversed(SIDES) if finding.wrong_side != other(side)]
+        self._reason = [] if rig.truth else _words(confirmed_reason(finding, first))
         facts = (self._runs_where_it_is_meant_to, self._has_the_same_cure, self._has_the_same_reason)
         self._facts: list[Callable[[Evidence], bool]] = [
             fact for fact in (*facts, self._blames_the_same_side) if fact(first)
@@ -47,7 +48,7 @@ class Sameness:
             return replace(self._rig, backends=precise).judge(bench, judgement.trial).symptom is None
         if not self._finding.optimizers:
             return False
-        for side in self._suspects:
+        for side in _suspects(self._finding):
             cured = bench.run(judgement.trial, side, disabled_optimizers=self._finding.optimizers)
             right = judgement.outcomes[other(side)]
             if not cured.failure and (judgement.failures or judgement.matches(right.values, cured.values)):
@@ -55,18 +56,32 @@ class Sameness:
         return False
 
     def _has_the_same_reason(self, evidence: Evidence) -> bool:
-        tests = {test.__name__.replace("_", " "): test for test in (inner_overflow, lower_precision, *EXPERIMENTS)}
-        test, judgement = tests.get(self._finding.pattern), evidence.judgement
-        if test is None or evidence.symptom.sides or self._rig.truth:
-            return False
-        if any(judgement.outcomes[side].values[judgement.worst or ""].shape is None for side in SIDES):
-            return False
-        return any(test(Scene(evidence.bench, judgement, side)) for side in self._suspects)
+        return bool(self._reason) and _words(confirmed_reason(self._finding, evidence)) == self._reason
 
     def _blames_the_same_side(self, evidence: Evidence) -> bool:
         if self._finding.wrong_side == "unknown" or self._rig.truth:
             return False
         return wrong_side(evidence.bench, self._arbiter, evidence.judgement) == self._finding.wrong_side
+
+
+def confirmed_reason(finding: Finding, evidence: Evidence) -> str:
+    """Repeat the experiment that gave the finding its reason, and return what it confirms now."""
+    tests = {test.__name__.replace("_", " "): test for test in (inner_overflow, lower_precision, *EXPERIMENTS)}
+    test, judgement = tests.get(finding.pattern), evidence.judgement
+    if test is None or evidence.symptom.sides:
+        return ""
+    if any(judgement.outcomes[side].values[judgement.worst or ""].shape is None for side in SIDES):
+        return ""
+    return next(filter(None, (test(Scene(evidence.bench, judgement, side)) for side in _suspects(finding))), "")
+
+
+def _suspects(finding: Finding) -> list[Side]:
+    return [side for side in reversed(SIDES) if finding.wrong_side != other(side)]
+
+
+def _words(reason: str) -> list[str]:
+    """Leave out the names and the numbers, which change with the specimen."""
+    return re.findall("[a-z]{2,}", re.sub('".*"', "", reason, flags=re.DOTALL))
 
 
 def _score(evidence: Evidence) -> float:

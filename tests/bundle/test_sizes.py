@@ -1,0 +1,44 @@
+"""The guesses at smaller dimensions reach small models for operators that tie their sizes together."""
+
+import numpy as np
+import planted
+from bundle.bundles import Unpacked, stored_run
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import build
+
+from onnx_debugger.bundle.sizes import dimensions
+from onnx_debugger.bundle.specimen import Specimen
+
+TIED = """
+    g (float[2,24,9,9] image, int64[2,7] ids, float[9,96] rows) => (float[?,?,?,?] a, float[?,?,?] b, float[?,?,?] c)
+    <int64[3] heads = {9, 12, 8}> {
+        a = Conv<group = 24>(image, kernels)
+        b = Gather(table, ids)
+        c = Reshape(rows, heads)
+    }
+"""
+
+
+def test_sizes_in_attributes_indices_and_shapes_follow(tmp_path, monkeypatch):
+    faults = dict.fromkeys(("*Conv", "*Gather", "*Reshape"), "scale:2")
+    model = build(TIED, kernels=(24, 1, 3, 3), table=(3000, 16))
+    run = stored_run(tmp_path, model, candidate=planted.plant(monkeypatch, faults))
+    for finding in range(len(faults)):
+        bundle = Unpacked(run, tmp_path / str(finding), finding=finding)
+        assert max(each.size for each in (*bundle.inputs.values(), *bundle.weights.values())) <= 18, bundle.operators
+
+
+@settings(derandomize=True, max_examples=40, deadline=None)
+@given(st.lists(st.integers(1, 12), min_size=3, max_size=3), st.data())
+def test_each_guess_is_smaller_and_declares_what_it_holds(sizes, data):
+    rows, inner, columns = sizes
+    model = build(f"g (float[{rows},{inner}] x) => (float[?,?] y) {{ y = MatMul(x, w) }}", w=(inner, columns))
+    specimen = Specimen(model, {"x": np.ones((rows, inner), np.float32)})
+    before = model.SerializeToString()
+    for dimension in dimensions(specimen):
+        smaller = dimension.keeping(specimen, range(data.draw(st.integers(1, dimension.size - 1))))
+        x, w = smaller.tensors["x"], smaller.tensors["w"]
+        assert x.size + w.size < rows * inner + inner * columns
+        assert smaller.is_valid == (x.shape[1] == w.shape[0])
+    assert model.SerializeToString() == before
