@@ -11,7 +11,7 @@ import streamlit as st
 from starlette.middleware import Middleware
 from streamlit import config
 
-from . import backend_list, jobs
+from . import jobs
 from .guard import Guard, is_local, listening_address
 from .pages import shell
 from .routes import routes
@@ -34,7 +34,9 @@ _DEFAULTS: dict[str, Any] = {
     "theme.baseFontSize": 15,
     "theme.light.primaryColor": "#0b62a4",
     "theme.light.textColor": "#1f2733",
-    "theme.dark.primaryColor": "#2f86c9",
+    "theme.light.secondaryBackgroundColor": "#f3f5f8",
+    "theme.dark.secondaryBackgroundColor": "#1e252f",
+    "theme.dark.primaryColor": "#3b93d8",
     "theme.dark.backgroundColor": "#12161d",
 }
 
@@ -48,7 +50,6 @@ def app_arguments(target: Path | None = None, *, open_browser: bool = False) -> 
     @contextlib.asynccontextmanager
     async def lifespan(_: st.App) -> AsyncIterator[None]:
         _apply_settings()
-        backend_list.start_probing()
         url = _announce()
         if open_browser:
             # A browser in the terminal would block the server.

@@ -1,22 +1,21 @@
 """The app in Chromium, with real runtimes. Every test fails on an outside request, a console error or a traceback."""
 
 import io
-import os
 import re
 import shutil
 import time
 import zipfile
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import onnx
 import onnx.parser
+import planted
 import psutil
 import pytest
 from PIL import Image
 from playwright.sync_api import expect
-from ui import planted
+from ui import held
 from ui.driver import CHROMIUM, Visitor, browsing, serving
 
 from onnx_debugger import api
@@ -26,16 +25,22 @@ from onnx_debugger.sample_models import SAMPLES
 
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not on PATH")
 
-TESTS = str(Path(__file__).parents[1])
 HOSTILE = "<img src=x onerror=alert(1)> **b** $x$"
+FAULTS = {
+    **dict.fromkeys(["first", "second"], "element:1000"),
+    HOSTILE: "element",
+    "nan": "steps:zero = Sub(right, right) wrong = Div(right, zero)",
+    "shape": "steps:wrong = Concat<axis = 1>(right, right)",
+    "sin": "abort",
+}
 
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("app")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("PYTHONPATH", TESTS, prepend=os.pathsep)
-        patch.setenv("PLANTED_FOLDER", str(folder))
+        planted.plant(patch, FAULTS)
+        patch.setenv("HOLD_FILE", str(folder / "hold"))
         yield folder
     shutil.rmtree(folder / "runs", ignore_errors=True)  # half a gigabyte
 
@@ -72,9 +77,7 @@ def stored_run(folder, name, graph, rename=(), candidate=planted.SPEC, **options
 
 
 def click_table_row(app, row):
-    table = app.page.get_by_test_id("stDataFrame")
-    table.locator("canvas").first.wait_for()
-    table.click(position={"x": 150, "y": 35 + 30 * row + 15})
+    app.page.locator(".nodes td:first-child").nth(row).click()
 
 
 def open_node(app, run, node):
@@ -145,7 +148,7 @@ def test_inspecting_a_zip_with_external_weights(app, tmp_path):
     app.wait_for_node("product")
     shows(app, "float32 4x500")
     app.page.get_by_placeholder("Search nodes").fill("reduce")
-    expect(app.page.locator("canvas tbody tr")).to_have_count(1)
+    expect(app.page.locator(".nodes td:first-child")).to_have_count(1)
     click_table_row(app, 0)
     app.wait_for_node("total")
 
@@ -165,10 +168,10 @@ def test_a_corrupt_upload_and_a_dead_link_say_why(app, tmp_path):
 
 def start_held_run(app, folder):
     """Start a run whose worker waits while a file exists, and return that file and the worker."""
-    hold = folder / planted.HOLD_FILE
+    hold = folder / "hold"
     hold.write_text("")
     app.visit(model=save(folder / "held.onnx", "g (float[4] x) => (y) { [cos] y = Cos(x) }"))
-    app.choose("Candidate", planted.SPEC)
+    app.choose("Candidate", held.SPEC)
     expect(app.page.get_by_role("combobox", name="Optimization")).to_have_count(1)
     app.button("Compare").click()
     deadline = time.monotonic() + 60
@@ -210,11 +213,10 @@ def test_the_graph_the_chart_the_table_and_the_buttons_open_nodes(app, folder):
     shows(app, "Both sides were fed the same values.")
     app.click_point("along the model", 1)
     app.wait_for_node("relu")
-    for _ in range(2):
-        click_table_row(app, 1)
-        app.wait_for_node("first")
-        app.button("Next finding").click()
-        app.wait_for_node("second")
+    click_table_row(app, 1)
+    app.wait_for_node("first")
+    app.button("Next finding").click()
+    app.wait_for_node("second")
     assert app.parameters() == {"run": "two", "node": "second", "finding": "2"}
 
     app.page.reload()
@@ -283,7 +285,7 @@ def test_odd_tensors_have_a_sensible_view(app, folder):
         "'42'",
         "The tensor is empty.",
         "NaN or ∞ unmatched",
-        "The baseline is 4x5 and the candidate 4x4.",
+        "The baseline is 4x5 and the candidate 4x10.",
     ]
     for position, text in enumerate(texts, start=2):
         app.click_point("along the model", position)
@@ -295,11 +297,18 @@ def test_odd_tensors_have_a_sensible_view(app, folder):
         expect(app.plot("Heatmaps")).to_be_visible()
 
 
+def test_a_healthy_model_raises_no_alarm_on_the_page(app, folder):
+    graph = "g (float[64,64] x) => (y) { [tanh] t = Tanh(x)  [relu] y = Relu(t) }"
+    open_node(app, stored_run(folder, "healthy", graph, candidate="reference"), "relu")
+    shows(app, "They differ only by rounding")
+    assert max(app.plot("along the model").evaluate("plot => plot.data[0].y")) <= 1
+
+
 def test_a_crash_shows_its_message_and_its_node(app, folder):
     app.visit(run=stored_run(folder, "crash", "g (float[4] x) => (y) { [relu] a = Relu(x)  [sin] y = Sin(a) }"))
     app.wait_for_node("sin")
-    expect(app.page.locator(".message")).to_contain_text("7")
-    expect(app.page.get_by_role("button", name="sin", exact=True)).to_be_visible()
+    expect(app.page.locator(".message")).not_to_be_empty()
+    expect(app.page.locator(".st-key-evidence").get_by_role("button", name="sin")).to_be_visible()
 
 
 def test_a_fault_that_needs_context_opens_on_the_values_that_show_it(app, folder):
@@ -323,7 +332,7 @@ def test_a_hostile_name_stays_text(app, folder):
         app.visit(**page)
         app.wait_for_node(HOSTILE)
         assert app.graph_node(HOSTILE).locator("title").first.text_content() == HOSTILE
-        expect(app.page.locator("canvas td").get_by_text(HOSTILE, exact=True)).to_have_count(1)
+        expect(app.page.locator(".nodes").get_by_text(HOSTILE, exact=True)).to_have_count(1)
         text = app.page.get_by_test_id("stMain").text_content()
         assert text.count("onerror") == text.count(HOSTILE) > 3
         assert app.page.locator("img, .katex").count() == app.graph.locator("img").count() == 0

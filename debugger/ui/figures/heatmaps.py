@@ -12,8 +12,10 @@ from .frame import AXIS, figure_json
 # None of these is on either scale.
 ODD_COLOURS = {"NaN": "#ff5fd2", "+∞": "#ffffff", "-∞": "#000000"}
 UNMATCHED_COLOUR = "#00c2d1"
-# Even the smallest error stands out from none.
-_ERROR_SCALE = [[0, "rgba(138, 146, 158, 0.14)"], [1e-9, "#fbe3b0"], [0.5, palette.ORANGE], [1, "#b32d00"]]
+# Even the smallest error stands out from none. Mere rounding has calm colours.
+_NO_ERROR = (0, "rgba(138, 146, 158, 0.14)")
+_FAULT_SCALE = [_NO_ERROR, (1e-9, "#fbe3b0"), (0.5, palette.ORANGE), (1, "#b32d00")]
+_ROUNDING_SCALE = [_NO_ERROR, (1e-9, "#d7ecf9"), (0.5, palette.SKY), (1, "#0b62a4")]
 _GAP = 0.025
 
 
@@ -39,24 +41,26 @@ def _colour_axis(scale: Any, low: float, high: float, start: float, end: float) 
     }
 
 
+def _cell_texts(written: np.ndarray, content: np.ndarray | str) -> dict[str, Any]:
+    """Write in some cells, if the grid is small enough to read."""
+    if written.shape[0] > 10 or written.shape[1] > 5:
+        return {}
+    texts = content if isinstance(content, str) else np.strings.mod("%.3g", content)
+    return {"text": np.where(written, texts, "").tolist(), "texttemplate": "%{text}"}
+
+
 def _layers(plane: Plane, values: np.ma.MaskedArray, is_error: bool) -> list[dict[str, Any]]:
     """Return a heatmap of the finite values, and one of a single colour for each other kind."""
     numbers = np.ma.masked_invalid(values).filled(np.nan)
-    few = numbers.shape[0] <= 10 and numbers.shape[1] <= 5
-    layers: list[dict[str, Any]] = [
-        {
-            "z": numbers,
-            "coloraxis": "coloraxis2" if is_error else "coloraxis",
-            "hovertemplate": "%{z:.9~g}",
-            "texttemplate": "%{z:.3~g}" if few else "",
-        }
-    ]
+    # A zero among the errors is left unwritten, so that the others stand out.
+    written = np.isfinite(numbers) & ((numbers != 0) | (not is_error))
+    layer: dict[str, Any] = {"z": numbers, "coloraxis": "coloraxis2" if is_error else "coloraxis"}
+    layers = [layer | {"hovertemplate": "%{z:.9~g}"} | _cell_texts(written, numbers)]
     for kind, mask in odd_masks(values).items():
         if mask.any():
-            colour = UNMATCHED_COLOUR if is_error else ODD_COLOURS[kind]
-            label = "unmatched" if is_error else kind
+            colour, label = (UNMATCHED_COLOUR, "unmatched") if is_error else (ODD_COLOURS[kind], kind)
             layer = {"z": np.where(mask, 1, np.nan).astype(np.float32), "colorscale": [[0, colour], [1, colour]]}
-            layers.append(layer | {"showscale": False, "hovertemplate": label, "texttemplate": label if few else ""})
+            layers.append(layer | {"showscale": False, "hovertemplate": label} | _cell_texts(mask, label))
     (rows, columns), (height, width) = plane.window, plane.block
     common = {"type": "heatmap", "hoverongaps": False, "dx": width, "dy": height}
     common |= {"x0": columns.start + (width - 1) / 2, "y0": rows.start + (height - 1) / 2}
@@ -75,7 +79,12 @@ def _index_axis(indices: range) -> dict[str, Any]:
 
 
 def heatmaps_figure(
-    plane: Plane, where: Slice, titles: tuple[str | None, str | None, str | None], ring: tuple[int, int] | None
+    plane: Plane,
+    where: Slice,
+    titles: tuple[str | None, str | None, str | None],
+    ring: tuple[int, int] | None,
+    *,
+    calm: bool = False,
 ) -> str:
     """Return the left tensor, the right one and the error, each if it has a title, with a ring around one cell."""
     panels = [
@@ -100,7 +109,9 @@ def heatmaps_figure(
         traces += [layer | {"xaxis": axis, "name": title} for layer in _layers(plane, values, is_error)]
         if is_error:
             largest = np.ma.masked_invalid(values).filled(0).max()
-            layout["coloraxis2"] = _colour_axis(_ERROR_SCALE, 0, largest, start, end) | {"showscale": bool(largest)}
+            layout["coloraxis2"] = _colour_axis(_ROUNDING_SCALE if calm else _FAULT_SCALE, 0, largest, start, end) | {
+                "showscale": bool(largest)
+            }
             if values.count() and not values.any():
                 layout["annotations"][-1]["text"] += ": none here"
         else:

@@ -10,7 +10,7 @@ from onnx_debugger.sample_models import SAMPLES
 
 from ...errors import DebuggerError
 from ...runs.store import is_run, open_run
-from .. import jobs, markup, palette, uploads
+from .. import backend_list, jobs, markup, palette, uploads
 from ..loading import stamp
 from ..markup import tag
 from ..navigation import go
@@ -22,6 +22,7 @@ _RUNS_ON_A_PAGE = 8
 
 
 def show(site: Site) -> None:
+    backend_list.start_probing()
     with st.container(key="narrow"):
         markup.show(
             tag("h1.title", "Find the node where two backends part"),

@@ -21,6 +21,7 @@ from ..wording import counted, type_text
 
 
 def show(path: Path, site: Site, masthead: DeltaGenerator) -> None:
+    backend_list.start_probing()
     with st.container(), st.spinner("Reading the model"):
         plain = load_model(path, Feed())
     with masthead:
@@ -77,7 +78,7 @@ def _show_nodes(opened: OpenModel) -> None:
     with left:
         graph.show(outline, node, height=640)
     with right:
-        node_table.show(outline, height=280)
+        node_table.show(outline, node, height=280)
         with st.container():
             if node:
                 markup.show(node_facts.heading(outline, node))

@@ -87,7 +87,7 @@ def show(folder: Path, masthead: DeltaGenerator) -> None:
             )
             _show_node(opened, node, index)
     with left:
-        node_table.show(outline, height=330)
+        node_table.show(outline, node, height=380)
         markup.show(verdict.inputs_table(result))
         if job := jobs.find(folder):
             st.code(job.request.command_line(), language=None, wrap_lines=True)

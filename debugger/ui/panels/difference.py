@@ -15,6 +15,7 @@ from ..tensors.pairs import Pair, is_text
 from ..views import View, most_telling, views_of
 from ..wording import counted, number_text
 from . import slices, tensor_numbers
+from .shown import Shown
 
 
 @st.cache_resource(max_entries=3, show_spinner=False)
@@ -119,8 +120,15 @@ def show(opened: OpenRun, node: NodeResult, finding: int | None) -> None:
     key += f" {relative}"
     pair = _pair(key, nothing if left is None else left, nothing if right is None else right, relative)
     sides = (None if left is None else view.sides[0].title(), None if right is None else view.sides[1].title())
-    measure = "Relative difference" if relative else "Absolute difference"
+    judged = view.difference.worst_index if view.difference and not relative and stored[0] is left else None
+    shown = Shown(
+        key=key,
+        pair=pair,
+        sides=sides,
+        measure="Relative difference" if relative else "Absolute difference",
+        worst=judged or pair.worst,
+        calm=view.difference is not None and not view.difference.beyond_rounding,
+    )
     if not any(map(is_text, present)):
-        judged = view.difference.worst_index if view.difference and not relative and stored[0] is left else None
-        slices.show(key, pair, (*sides, measure if pair.error.size else None), judged, toolbar)
-    tensor_numbers.show(key, pair, sides, measure)
+        slices.show(shown, toolbar)
+    tensor_numbers.show(shown)

@@ -15,6 +15,7 @@ from ..figures.heatmaps import ODD_COLOURS, UNMATCHED_COLOUR, heatmaps_figure, o
 from ..markup import tag
 from ..tensors.pairs import Index, Pair
 from ..tensors.planes import Plane, Slice, default_axes, plane_of, span
+from .shown import Shown
 
 
 @dataclass
@@ -60,12 +61,13 @@ def _pick_axes(choice: _Choice, shape: Index) -> None:
 
 
 @st.cache_resource(max_entries=8, show_spinner=False)
-def _channels(key: str, axis: int, _pair: Pair) -> tuple[str, int]:
-    worst = _pair.worst_along(axis)
-    return channels_figure(worst), int(np.count_nonzero(worst))
+def _channels(key: str, axis: int, _shown: Shown) -> tuple[str, int]:
+    worst = _shown.pair.worst_along(axis)
+    return channels_figure(worst, calm=_shown.calm), int(np.count_nonzero(worst))
 
 
-def _pick_index(choice: _Choice, pair: Pair, axis: int) -> None:
+def _pick_index(choice: _Choice, shown: Shown, axis: int) -> None:
+    pair = shown.pair
     key, size, at = f"index {axis} {choice.pair_key}", pair.shape[axis], choice.where.at
     st.session_state[key] = at[axis]
     with st.container(horizontal=True, vertical_alignment="center"):
@@ -78,7 +80,7 @@ def _pick_index(choice: _Choice, pair: Pair, axis: int) -> None:
             on_change=lambda: choice.move(at=(*at[:axis], st.session_state[key], *at[axis + 1 :])),
         )
         if pair.worst:
-            figure, differing = _channels(choice.pair_key, axis, pair)
+            figure, differing = _channels(shown.key, axis, shown)
             label = f"Largest difference at each index: {differing:,} of {size:,} differ. Click a bar to see it."
             with st.container(gap=None):
                 markup.show(tag("span.muted", label))
@@ -110,16 +112,9 @@ def _caption(pair: Pair, choice: _Choice, plane: Plane, ringed: bool) -> Markup:
     return tag("div.row.muted", *swatches, tag("span", words.strip()))
 
 
-def show(
-    key: str,
-    pair: Pair,
-    titles: tuple[str | None, str | None, str | None],
-    judged: Index | None,
-    toolbar: DeltaGenerator,
-) -> None:
-    """Open on the element that the run judged worst, if given, or else on the largest error."""
-    worst = judged or pair.worst
-    choice = _choice(key, pair, worst)
+def show(shown: Shown, toolbar: DeltaGenerator) -> None:
+    pair, worst = shown.pair, shown.worst
+    choice = _choice(shown.key, pair, worst)
     with toolbar:
         _pick_axes(choice, pair.shape)
     where = choice.where
@@ -129,7 +124,9 @@ def show(
     ring = where.cell(worst) if worst and where.holds(worst) and plane.error.size > 50 else None
     components.plot(
         "heatmaps",
-        heatmaps_figure(plane, where, titles, ring),
+        heatmaps_figure(
+            plane, where, (*shown.sides, shown.measure if pair.error.size else None), ring, calm=shown.calm
+        ),
         label=f"Heatmaps of {format_shape(pair.shape)}",
         height="140px" if height == 1 else "clamp(280px, 22vw, 440px)",
         on_zoom=choice.zoom_to,
@@ -138,4 +135,4 @@ def show(
     with st.container():
         for axis, size in enumerate(pair.shape):
             if size > 1 and axis not in (where.row_axis, where.column_axis):
-                _pick_index(choice, pair, axis)
+                _pick_index(choice, shown, axis)

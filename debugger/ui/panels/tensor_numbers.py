@@ -7,17 +7,12 @@ from markupsafe import Markup
 from .. import components, markup
 from ..figures.bars import histogram_figure
 from ..markup import tag
-from ..tensors.pairs import Index, Pair, is_text
+from ..tensors.pairs import Index, is_text
 from ..tensors.statistics import Histogram, histogram_of, largest_errors, statistics_of
 from ..wording import element_text, number_text, shortened
+from .shown import Shown
 
 _LISTED = 6
-
-Sides = tuple[str | None, str | None]
-
-
-def _present(pair: Pair, sides: Sides) -> dict[str, np.ndarray]:
-    return {side: tensor for side, tensor in zip(sides, (pair.left, pair.right), strict=True) if side}
 
 
 def _statistics(tensor: np.ndarray) -> dict[str, str]:
@@ -43,24 +38,26 @@ def _elements(title: str, tensors: dict[str, np.ndarray], indices: list[Index], 
 
 
 @st.cache_resource(max_entries=16, show_spinner=False)
-def _tables(key: str, sides: Sides, _pair: Pair) -> tuple[list[Markup], Histogram | None]:
-    tensors = _present(_pair, sides)
-    worst = largest_errors(_pair.error, _LISTED)
+def _tables(key: str, _shown: Shown) -> tuple[list[Markup], Histogram | None]:
+    pair = _shown.pair
+    tensors = {side: tensor for side, tensor in zip(_shown.sides, (pair.left, pair.right), strict=True) if side}
+    worst = largest_errors(pair.error, _LISTED)
     if any(map(is_text, tensors.values())):
         shared = tuple(map(min, zip(*(tensor.shape for tensor in tensors.values()), strict=True)))
         first = [index for index, _ in zip(np.ndindex(shared), range(_LISTED), strict=False)]
-        title = f"Strings that differ: {np.count_nonzero(_pair.error):,}" if worst else "The first strings"
+        title = f"Strings that differ: {np.count_nonzero(pair.error):,}" if worst else "The first strings"
         return [_elements(title, tensors, worst or first, None)], None
     columns = [_statistics(tensor) for tensor in tensors.values()]
     rows = [[name, *(column[name] for column in columns)] for name in columns[0]]
     tables = [markup.table("Statistics", ["", *tensors], rows)]
     if not worst:
         return tables, None
-    return [*tables, _elements("Largest differences", tensors, worst, _pair.error)], histogram_of(_pair.error)
+    return [*tables, _elements("Largest differences", tensors, worst, pair.error)], histogram_of(pair.error)
 
 
-def show(key: str, pair: Pair, sides: Sides, measure: str) -> None:
-    tables, histogram = _tables(key, sides, pair)
+def show(shown: Shown) -> None:
+    pair = shown.pair
+    tables, histogram = _tables(shown.key, shown)
     for column, table in zip(
         st.columns([2, 3], gap="medium") if len(tables) > 1 else [st.container()], tables, strict=True
     ):
@@ -70,5 +67,10 @@ def show(key: str, pair: Pair, sides: Sides, measure: str) -> None:
         counts = f"{histogram.zero:,} of {pair.error.size:,} elements are equal"
         counts += f", and {histogram.infinite:,} hold an unmatched NaN or infinity." if histogram.infinite else "."
         with st.container(gap=None):
-            markup.show(tag("div.row", tag("h3.subheading", f"{measure}s by size"), tag("span.muted", counts)))
-            components.plot("histogram", histogram_figure(histogram), label="Histogram of the error", height="130px")
+            markup.show(tag("div.row", tag("h3.subheading", f"{shown.measure}s by size"), tag("span.muted", counts)))
+            components.plot(
+                "histogram",
+                histogram_figure(histogram, calm=shown.calm),
+                label="Histogram of the error",
+                height="130px",
+            )
