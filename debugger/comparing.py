@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from .analysis.bench import Progress
+from .analysis.budget import Budget
 from .analysis.investigate import Investigation, investigate
 from .analysis.settings import Setting
 from .analysis.verdict import first_divergence, node_results, shared_non_finite_outputs, verdict_of
@@ -44,14 +45,18 @@ def compare(
     tolerance: float | None = None,
     out: str | os.PathLike[str] | None = None,
     timeout: float | None = None,
+    memory: int | None = None,
+    disk: int | None = None,
     progress: Progress | None = None,
 ) -> Comparison:
     """Run a model on two backends, name the nodes where they part, and store the run in `out`.
 
     The arguments are the command's options. `inputs` and `expected` take a path, or arrays by name.
+    `memory` and `disk` are budgets in bytes. `progress` gets a stage's name, the steps done and the steps in all.
     Raises DebuggerError for bad input or an unavailable backend; a divergence is a result, not an error.
     """
     check_limits(tolerance, timeout)
+    budget = Budget(Budget.memory if memory is None else memory, Budget.disk if disk is None else disk)
     progress, notes = progress or no_progress, []
     specs: dict[Side, Spec] = {"baseline": parse_spec(baseline)}
     if candidate is None:
@@ -82,7 +87,7 @@ def compare(
             start.result()
 
         settings = {side: list(map(Setting, ladders[side], dict(cures[side]))) for side in SIDES}
-        found = investigate(bench, backend(ARBITER), settings, trusted)
+        found = investigate(bench, backend(ARBITER), settings, trusted, budget)
         nodes = tuple(node_results(bench, found))
         unchecked = sum(node.status == "unchecked" for node in nodes)
         checked = len(graph.operators) - unchecked
@@ -159,7 +164,10 @@ def _findings(found: Investigation, specs: Mapping[Side, Spec]) -> Iterator[Find
 
 
 def _views(found: Investigation, expected: Values) -> dict[tuple[View, Source], Values]:
-    views: dict[tuple[View, Source], Values] = {("accumulated", "expected"): expected}
+    views: dict[tuple[View, Source], Values] = {
+        ("accumulated", "expected"): expected,
+        ("pooled", "candidate"): found.pictures,
+    }
     for side in SIDES:
         views["untouched", side] = found.untouched.outcomes[side].values
         views["accumulated", side] = found.trace[side].own_values()

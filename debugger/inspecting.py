@@ -8,8 +8,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from .analysis.bench import Bench
-from .analysis.defects import Sized, contradicted_shapes, frozen_size
-from .analysis.trace import trace
+from .analysis.budget import Budget, Keeper, windows
+from .analysis.defects import Sized, contradicted_shapes, frozen_size, may_be_frozen
+from .analysis.trace import new_trace, trace
 from .backends.backend import Backend
 from .backends.launch import Launch
 from .backends.spec import parse_spec
@@ -41,11 +42,11 @@ def inspect(
         feed = make_feed(graph, options) if options.given else None
         inferred = infer_types(graph, _shapes_of(feed) if feed else None)
         observed: dict[str, TensorType] = {}
-        defects = list(contradicted_shapes(graph, infer_types(graph) if feed else inferred, {}))
+        defects = list(contradicted_shapes(graph, inferred, feed.symbols if feed else {}))
         notes = list(feed.notes) if feed else []
         is_dynamic = not all(slot.is_static for slot in input_types(graph).values())
         is_open = not all(inferred.get(name, TensorType()).is_static for name in graph.producer)
-        if is_dynamic or is_open or defects:
+        if defects or (is_dynamic and may_be_frozen(graph)) or (is_open and (feed or not is_dynamic)):
             try:
                 observed, defects = _run(graph, feed or make_feed(graph, options), seed, notes, defects)
             except DebuggerError as error:
@@ -110,7 +111,13 @@ def _run(
 
 def _traced(bench: Bench, feed: Feed) -> Sized:
     bench = replace(bench, symbols=feed.symbols, values=bench.workspace.put(feed.values))
-    return Sized(bench, trace(bench, bench.graph.operators)["baseline"])
+    traces, keeper = new_trace(bench), Keeper(bench, disk=0)
+    for window in windows(bench, bench.graph.operators, Budget.memory):
+        trace(bench, window, traces)
+        for name in (name for node in window for name in node.outputs if name in bench.values):
+            keeper.add(name, [bench.values[name]])
+        keeper.tidy(window[-1])
+    return Sized(bench, traces["baseline"])
 
 
 def _other_sizes(graph: Graph, feed: Feed, seed: int) -> Iterator[Feed]:

@@ -8,13 +8,18 @@ from __future__ import annotations
 
 import functools
 import json
+import mmap
+import uuid
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 
 ALIGNMENT = 64
-MAP_FROM_BYTES = 1 << 20
+OWN_FILE_FROM_BYTES = 1 << 17
+OWN_FILE_SUFFIX = ".tensor"
+_MAPPED_FROM_BYTES = 1 << 20  # Each map holds a file descriptor, so small tensors are read.
+_COMPARED_AT_ONCE = 1 << 16
 
 
 def dtype_named(name: str) -> np.dtype:
@@ -56,15 +61,20 @@ def same_bits(first: Any, second: Any) -> bool:
     if first.dtype == object:
         return bool(np.array_equal(first, second))
     word = np.uint64 if first.nbytes % 8 == 0 else np.uint8
-    return bool(np.array_equal(raw_bytes(first).view(word), raw_bytes(second).view(word)))
+    one, other = raw_bytes(first).view(word), raw_bytes(second).view(word)
+    parts = (slice(start, start + _COMPARED_AT_ONCE) for start in range(0, one.size, _COMPARED_AT_ONCE))
+    return all((one[part] == other[part]).all() for part in parts)
 
 
-def write(pack: BinaryIO, value: Any) -> dict[str, Any]:
-    """Append a normalised value to an open pack, and return its reference."""
+def write(pack: BinaryIO, value: Any, *, alone: bool = False) -> dict[str, Any]:
+    """Append a normalised value to an open pack, and return its reference. A large one gets a file to itself."""
     if value is None:
         return {}
     if isinstance(value, list):
         return {"items": [write(pack, item) for item in value]}
+    if value.nbytes >= OWN_FILE_FROM_BYTES and not alone:
+        with Path(f"{pack.name}.{uuid.uuid4().hex[:12]}{OWN_FILE_SUFFIX}").open("wb") as own:
+            return write(own, value, alone=True)
     pack.write(bytes(-pack.tell() % ALIGNMENT))
     offset = pack.tell()
     pack.write(json.dumps(value.ravel().tolist()).encode() if value.dtype == object else raw_bytes(value).data)
@@ -84,10 +94,10 @@ def read(folder: Path, reference: dict[str, Any]) -> Any:
     if not reference:
         return None
     path, offset, length = folder / Path(reference["file"]).name, reference["offset"], reference["length"]
-    if length >= MAP_FROM_BYTES:
-        data: Any = np.asarray(np.memmap(path, mode="r", offset=offset, shape=(length,)))
-    else:
-        with path.open("rb") as pack:
+    with path.open("rb") as pack:
+        if length >= _MAPPED_FROM_BYTES:
+            data: Any = memoryview(mmap.mmap(pack.fileno(), 0, access=mmap.ACCESS_READ))[offset : offset + length]
+        else:
             pack.seek(offset)
             data = pack.read(length)
     if reference["dtype"] == "object":

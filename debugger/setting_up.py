@@ -1,6 +1,7 @@
 """What `compare` and `inspect` share before their work starts."""
 
 import contextlib
+import functools
 from collections.abc import Iterator, Mapping
 
 import numpy as np
@@ -10,6 +11,7 @@ from .errors import DebuggerError
 from .model.dtypes import dtype_name
 from .model.graph import Graph
 from .model.inputs import Feed
+from .model.limits import check_elements
 from .model.shapes import infer_types
 from .model.weights import WEIGHTS_FILE, write_weights
 from .runs.results import InputInfo, Side
@@ -25,7 +27,10 @@ def make_bench(
 ) -> Bench:
     if not (workspace.folder / WEIGHTS_FILE).exists():
         write_weights(graph.weights, workspace.folder)
-    return Bench(graph, workspace, backends, infer_types(graph), feed.symbols, workspace.put(feed.values), progress)
+    types = infer_types(graph, thorough=False)
+    check_elements({name: each.sizes(feed.symbols) or () for name, each in types.items()})
+    values, thorough = workspace.put(feed.values), functools.cache(lambda: infer_types(graph))
+    return Bench(graph, workspace, backends, types, feed.symbols, values, progress, thorough_types=thorough)
 
 
 def describe_inputs(feed: Feed) -> tuple[InputInfo, ...]:

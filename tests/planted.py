@@ -123,7 +123,13 @@ FAULTS = {
         unsupported,
     )
 }
-AT_RUN = {"raise": _raise, "abort": os.abort, "hang": lambda: time.sleep(3600), "oom": lambda: bytes(2**60)}
+AT_RUN = {
+    "raise": _raise,
+    "abort": os.abort,
+    "hang": lambda: time.sleep(3600),
+    "oom": lambda: bytes(2**60),
+    "killed": lambda: os.kill(os.getpid(), 9),
+}
 
 
 class Planted(CpuModel):

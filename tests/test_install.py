@@ -52,7 +52,7 @@ def test_the_installed_command_works(tmp_path, source, package):
     site, command = Path(paths["purelib"]), Path(paths["scripts"]) / "onnx-debugger"
     run(find_uv_bin(), "venv", "--python", sys.executable, home, cwd=tmp_path)
     run(find_uv_bin(), "pip", "install", "--python", home, "--no-deps", package(source), cwd=tmp_path)
-    # Borrow the dependencies. A folder that is named in a .pth file has its own .pth files, and so the checkout, ignored.
+    # Borrow the dependencies. That folder's own .pth files, one of which leads to the checkout, are not read.
     (site / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
 
     def files(folder):

@@ -24,7 +24,7 @@ def another_attribute(scene: Scene) -> str | None:
     cut, trial = scene.judgement.cut, scene.judgement.trial
     changes = ((node, *change) for node in reversed(scene.nodes) for change in _changes(scene, node))
     for node, name, stated, value in itertools.islice(changes, _MOST_TRIES):
-        nodes = tuple(_with_attribute(node, name, value) if each is node else each for each in cut.nodes)
+        nodes = tuple(node.with_attribute(name, value) if each is node else each for each in cut.nodes)
         changed = scene.bench.trial(replace(cut, nodes=nodes), trial.feeds, freeze=trial.frozen)
         if scene.is_reproduced_by(scene.output(other(scene.side), changed)):
             owner = "the node" if len(nodes) == 1 else node.label
@@ -68,16 +68,6 @@ def _is_term(word: str) -> bool:
         "sizes",
         "roi",
     )
-
-
-def _with_attribute(node: Node, name: str, value: Any) -> Node:
-    proto = onnx.NodeProto()
-    proto.CopyFrom(node.proto)
-    del proto.attribute[:]
-    proto.attribute.extend(attribute for attribute in node.proto.attribute if attribute.name != name)
-    if value is not None:
-        proto.attribute.append(helper.make_attribute(name, value))
-    return replace(node, proto=proto)
 
 
 def _text(value: Any) -> str:

@@ -11,6 +11,7 @@ import onnx
 
 from ..backends.backend import Traits
 from ..backends.outcome import Outcome
+from ..errors import DebuggerError
 from ..model.cut import Cut, as_initializer, build_model, declare_input
 from ..model.dtypes import is_integer
 from ..model.graph import Graph, Node
@@ -55,6 +56,8 @@ class Trial:
     path: Path
     feeds: Values
     frozen: bool = False
+    weights: Values | None = None
+    """Those that stand in for the graph's own. Held here, so that their files outlive the trial's runs."""
 
 
 @dataclass(frozen=True)
@@ -68,6 +71,8 @@ class Bench:
     """What cuts are fed: the inputs, then the baseline's trace, with the candidate's values where it has none."""
     progress: Progress
     tolerance: float = 0.0
+    thorough_types: Callable[[], Mapping[str, TensorType]] | None = None
+    """Gives more shapes than `types` has, but takes time."""
     own_units: dict[Node, float] = field(default_factory=dict)
     """By how many units each innocent node was seen to round differently, alone."""
     nudged_weights: dict[tuple[Any, ...], Stored | None] = field(default_factory=dict)
@@ -79,7 +84,7 @@ class Bench:
         return all(name in self.values or self.graph.is_weight(name) for name in node.inputs)
 
     def value(self, name: str) -> Any:
-        return self.values[name].load() if name in self.values else self.graph.weight(name)
+        return self._fetch([name])[name].load() if name in self.values else self.graph.weight(name)
 
     def dtype(self, name: str) -> np.dtype | None:
         return self.values[name].dtype if name in self.values else self.types.get(name, TensorType()).dtype
@@ -91,20 +96,33 @@ class Bench:
         return tuple(weight.dims) if weight else getattr(self.graph.weight(name), "shape", None)
 
     def trial(
-        self, cut: Cut, feeds: Values | None = None, *, weights: Values | None = None, freeze: bool = False
+        self,
+        cut: Cut,
+        feeds: Values | None = None,
+        *,
+        weights: Values | None = None,
+        freeze: bool = False,
+        quick: bool = False,
     ) -> Trial:
-        """Write a cut. `feeds` and `weights` override values; `freeze` makes small parameters constant."""
+        """Write a cut. `feeds` and `weights` override values; `freeze` makes small parameters constant.
+
+        A `quick` cut may declare fewer dimensions as static, where that makes no difference to the backends.
+        """
         overrides = feeds or {}
-        fed = {name: overrides[name] if name in overrides else self.values[name] for name in cut.inputs}
+        known = self._fetch([name for name in cut.inputs if name not in overrides])
+        fed = {name: known.get(name) or overrides[name] for name in cut.inputs}
+        traits = [backend.traits for backend in self.backends.values()]
+        quick = quick and all(each.takes_any_shape for each in traits)
+        types = self.thorough_types() if self.thorough_types and not quick else self.types
         constants = {name: self._as_weight(name, stored) for name, stored in (weights or {}).items()}
         if freeze:
             constants |= {name: as_initializer(name, fed.pop(name).load()) for name in self._parameters(cut, fed)}
-        inputs = [self._declare(name, stored, static=freeze) for name, stored in fed.items()]
-        with_shapes = any(backend.traits.needs_shapes for backend in self.backends.values())
-        model = build_model(self.graph, cut, inputs, self.types, weights=constants, with_shapes=with_shapes)
+        inputs = [self._declare(name, stored, types, static=freeze) for name, stored in fed.items()]
+        with_shapes = any(each.needs_shapes for each in traits)
+        model = build_model(self.graph, cut, inputs, types, weights=constants, with_shapes=with_shapes)
         path = self.workspace.new_path(".onnx")
         path.write_bytes(model.SerializeToString())
-        return Trial(cut, path, fed, freeze)
+        return Trial(cut, path, fed, freeze, weights)
 
     def run(self, trial: Trial, side: Side, **options: Any) -> Outcome:
         options.setdefault("known", self.values)
@@ -113,11 +131,29 @@ class Bench:
     def run_on(self, trial: Trial, sides: Sequence[Side] = SIDES) -> dict[Side, Outcome]:
         return at_once(lambda side: self.run(trial, side), sides)
 
-    def _declare(self, name: str, stored: Stored, *, static: bool) -> onnx.ValueInfoProto:
+    def _fetch(self, names: Sequence[str]) -> Values:
+        """Return the values, and compute again those that were dropped for the disk budget."""
+        values = {name: self.values[name] for name in names}
+        if lost := [name for name, stored in values.items() if stored.is_dropped]:
+            dropped = {name for name, stored in self.values.items() if stored.is_dropped}
+            makers, needed = [], set(lost)
+            for node in reversed(self.graph.operators):
+                if not needed.isdisjoint(node.outputs):
+                    makers.append(node)
+                    needed.update(dropped.intersection(node.inputs))
+            outcome = self.run(self.trial(Cut.of(self.graph, makers, lost), quick=True), "baseline")
+            if outcome.failure:
+                raise DebuggerError("A tensor past the disk budget cannot be computed again. Raise --disk.")
+            values |= outcome.values
+        return values
+
+    def _declare(
+        self, name: str, stored: Stored, types: Mapping[str, TensorType], *, static: bool
+    ) -> onnx.ValueInfoProto:
         declared = self.graph.inputs.get(name)
         if declared and not static and (stored.shape is None or TensorType.of(declared).admits(stored.shape)):
             return declared
-        inferred = TensorType(shape=stored.shape) if static else self.types.get(name, TensorType())
+        inferred = TensorType(shape=stored.shape) if static else types.get(name, TensorType())
         return declare_input(name, stored.load(), inferred, self.symbols)
 
     def _as_weight(self, name: str, stored: Stored) -> onnx.TensorProto:

@@ -8,13 +8,13 @@ from ..model.cut import Cut
 from ..model.graph import Graph, Node
 from ..runs.results import Difference, Side
 from .bench import Bench
-from .judge import Judgement, Symptom, judge
+from .judge import Judgement, judge
 from .minimise import shortest_span, without_spares
 
 Cutter = Callable[[Graph, Sequence[Node]], Cut]
 
 MOST_GROUPS = 24
-_VISIBLE_SHARE = 1e-3  # An output that is off by more, and is excused as noise, may hide a fault.
+_VISIBLE_SHARE = 1e-2  # An output that is off by more, and is excused as noise, may hide a fault.
 _SURPRISE = 8
 _WINDOW = 32
 _MOST_READERS = 8
@@ -33,13 +33,14 @@ class ContextSearch:
     ) -> None:
         """`may_fail` has the sides and kinds of failure that count. Others come from the cutting itself."""
         self._bench, self._nodes, self._may_fail, self._traced = bench, list(nodes), may_fail, traced
-        self._judged: dict[Cut, Judgement] = {}
+        self._innocent = set(nodes)
+        self._tries = 0
         self.groups: list[Judgement] = []
 
     def search(self, untouched: Judgement | None, leads: Sequence[Node]) -> None:
         """`untouched` is the whole model's judgement, if no node has been cut out. `leads` went wrong in the trace."""
         whole = untouched if untouched and not untouched.symptom else self._exhaust(self._nodes, Cut.of)
-        for node in [node for node in leads if node in self._nodes][:_MOST_LEADS]:
+        for node in [node for node in leads if node in self._innocent][:_MOST_LEADS]:
             self._exhaust(self._bench.graph.ancestors(node.outputs, self._nodes)[-_WINDOW:], Cut.exposing_all)
         if whole and not whole.failures and all(each.kind == "identical" for each in whole.differences.values()):
             return
@@ -53,37 +54,44 @@ class ContextSearch:
     def _exhaust(self, nodes: Sequence[Node], cutter: Cutter) -> Judgement | None:
         """Cut failing groups out of these nodes until the rest passes, and return the rest's judgement."""
         while len(self.groups) < MOST_GROUPS:
-            remaining = set(self._nodes)
-            if not (nodes := [node for node in nodes if node in remaining]):
+            if not (nodes := [node for node in nodes if node in self._innocent]):
                 break
             judgement = self._judge(cutter(self._bench.graph, nodes), attempts=2)
             symptom = judgement.symptom
             if symptom is None or (symptom.failure and (symptom.sides[0], symptom.kind) not in self._may_fail):
                 return judgement
-            group = self._smallest(nodes, cutter, symptom)
+            group = self._smallest(nodes, cutter, judgement)
             self.groups.append(group)
-            self._nodes = [node for node in self._nodes if node not in group.cut.nodes]
+            self._innocent -= set(group.cut.nodes)
         return None
 
-    def _smallest(self, nodes: Sequence[Node], cutter: Cutter, symptom: Symptom) -> Judgement:
+    def _smallest(self, nodes: Sequence[Node], cutter: Cutter, smallest: Judgement) -> Judgement:
+        symptom = smallest.symptom
+        assert symptom is not None
         attempts = 4 if symptom.kind == "nondeterministic" else 2
 
-        def failing(part: Sequence[Node], *cutters: Cutter) -> Judgement | None:
-            self._bench.progress("Searching for the smallest group that fails", len(self._judged), 0)
-            judgements = (self._judge(make(self._bench.graph, part), attempts) for make in cutters)
-            return next((judgement for judgement in judgements if symptom.resembles(judgement.symptom)), None)
+        passed: set[Cut] = set()
 
-        span = shortest_span(nodes, lambda part: failing(part, cutter) is not None)
+        def fails(part: Sequence[Node], *cutters: Cutter) -> bool:
+            nonlocal smallest
+            self._bench.progress("Searching for the smallest group that fails", self._tries, 0)
+            for cut in (make(self._bench.graph, part) for make in cutters):
+                if cut == smallest.cut:
+                    return True
+                if cut not in passed and symptom.resembles((judgement := self._judge(cut, attempts)).symptom):
+                    smallest = judgement  # The search only ever goes on from a part that fails.
+                    return True
+                passed.add(cut)
+            return False
+
+        span = shortest_span(nodes, lambda part: fails(part, cutter))
         # Dropping one reader of a tensor would expose that tensor, and may hide the fault.
-        group = without_spares(span, lambda part: failing(part, Cut.exposing_ends, cutter) is not None)
-        smallest = failing(group, Cut.exposing_ends, cutter)
-        assert smallest is not None
+        without_spares(span, lambda part: fails(part, Cut.exposing_ends, cutter))
         return smallest
 
     def _judge(self, cut: Cut, attempts: int) -> Judgement:
-        if cut not in self._judged:
-            self._judged[cut] = judge(self._bench, self._bench.trial(cut), attempts=attempts)
-        return self._judged[cut]
+        self._tries += 1
+        return judge(self._bench, self._bench.trial(cut), attempts=attempts)
 
 
 def _may_hide_a_fault(whole: Judgement, traced: Mapping[str, Difference]) -> bool:

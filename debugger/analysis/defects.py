@@ -81,6 +81,10 @@ def frozen_size(working: Sized | None, broken: Sized) -> Defect | None:
     return Defect(node=frozen.name, cause=cause)
 
 
+def may_be_frozen(graph: Graph) -> bool:
+    return any(_constant_size(graph, node) for node in graph.operators)
+
+
 def _constant_size(graph: Graph, node: Node) -> tuple[str, np.ndarray] | None:
     """Return the constant that sets the node's output size, and what to call it."""
     if node.op_type == "Upsample" and node.attribute("scales"):
@@ -116,7 +120,7 @@ def _is_to_blame(broken: Sized, working: Sized | None, node: Node, failing: Node
     between = [each for each in graph.ancestors(failing.outputs) if each in set(graph.descendants([output]))]
     for mended in _mended_shapes(bench, failing, shape or ()):
         stand_in: Values = bench.workspace.put({output: np.ones(mended, bench.dtype(output))})
-        trial = replace(bench, types={}).trial(Cut.of(graph, between, failing.outputs), stand_in)
+        trial = replace(bench, types={}, thorough_types=None).trial(Cut.of(graph, between, failing.outputs), stand_in)
         if not bench.run(trial, "baseline").failure:
             return True
     return False

@@ -1,5 +1,6 @@
 """Measure the difference between two tensors against what rounding allows."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,6 +18,7 @@ _UNITS_OF_ONE = 4
 _MOST_ONE_STEP_AWAY = 0.25  # A wrong rounding rule moves half of the elements, and a near tie only a few.
 _MASK_BELOW, _MASK_ABOVE = -9000.0, 1e30
 _HUGE = 1e300
+_PART = 2**17
 
 
 @dataclass(frozen=True)
@@ -54,20 +56,21 @@ def measure(baseline: Any, candidate: Any, allowance: Allowance) -> Difference:
         return Difference(kind="rounding" if allowance.unstable else "shape", detail=detail)
     if not baseline.size:
         return IDENTICAL
-    with np.errstate(all="ignore"):
-        gap, allowed, scale = _gap_and_allowed(baseline, candidate, allowance)
-        scores = _scores(gap, allowed, allowance)
-    worst_at = int(np.argmax(scores))
+    scale = 0.0 if baseline.dtype == object else scale_of(baseline.reshape(-1))
+    worst_at, score, absolute, count = 0, 0.0, 0.0, 0
+    for start, gap, scores in _scored_parts(baseline, candidate, allowance, scale):
+        at, largest = int(scores.argmax()), float(gap.max())
+        if scores[at] > score:
+            worst_at, score = start + at, min(float(scores[at]), _HUGE)
+        absolute = max(absolute, largest if np.isfinite(largest) else float(gap[np.isfinite(gap)].max(initial=0)))
+        count += int(np.count_nonzero(scores > 1)) if scores[at] > 1 else 0
     index = tuple(map(int, np.unravel_index(worst_at, baseline.shape)))
-    score, absolute = min(float(scores[worst_at]), _HUGE), float(gap.max())
-    if not np.isfinite(absolute):
-        absolute = float(gap[np.isfinite(gap)].max(initial=0))
     return Difference(
-        kind="values" if score > 1 else "rounding",
+        kind="values" if count else "rounding",
         absolute=absolute,
         relative=min(absolute / scale, _HUGE) if scale else float(absolute > 0),
         score=score,
-        count=int(np.count_nonzero(scores > 1)) if score > 1 else 0,
+        count=count,
         worst_index=index,
         detail=f"{_text(candidate[index])} against {_text(baseline[index])}",
     )
@@ -75,19 +78,22 @@ def measure(baseline: Any, candidate: Any, allowance: Allowance) -> Difference:
 
 def beyond_rounding(baseline: np.ndarray, candidate: np.ndarray, allowance: Allowance) -> np.ndarray:
     """Return which elements of two tensors of one shape differ by more than the allowance."""
-    with np.errstate(all="ignore"):
-        gap, allowed, _ = _gap_and_allowed(baseline, candidate, allowance)
-        return (_scores(gap, allowed, allowance) > 1).reshape(baseline.shape)
+    scale = 0.0 if baseline.dtype == object else scale_of(baseline.reshape(-1))
+    parts = [scores > 1 for _, _, scores in _scored_parts(baseline, candidate, allowance, scale)]
+    return np.concatenate(parts).reshape(baseline.shape)
 
 
 def allowed_gaps(right: np.ndarray, wrong: np.ndarray, allowance: Allowance) -> tuple[np.ndarray, int]:
     """Return the allowance for a script: how far each element may be off, and how many may be off by more."""
-    with np.errstate(all="ignore"):
-        gap, allowed, _ = _gap_and_allowed(right, wrong if _comparable(right, wrong, allowance) else right, allowance)
-    allowed = np.broadcast_to(allowed, gap.shape).reshape(right.shape)
-    if allowance.step and gap.any() and (gap <= allowed.ravel() + allowance.step).all():
-        return allowed, int(max(2, _MOST_ONE_STEP_AWAY * gap.size))
-    return allowed + allowance.step, 0
+    flat = right.reshape(-1)
+    share, floor = _share_and_floor(right.dtype, right.dtype, allowance)
+    floor += share * scale_of(flat) + allowance.slack
+    allowed = np.broadcast_to(_allowed(flat, slice(None), share, floor, allowance), flat.shape)
+    if allowance.step and _comparable(right, wrong, allowance):
+        gap = gap_between(right, wrong)
+        if gap.any() and (gap <= allowed + allowance.step).all():
+            return allowed.reshape(right.shape), int(max(2, _MOST_ONE_STEP_AWAY * gap.size))
+    return allowed.reshape(right.shape) + allowance.step, 0
 
 
 def severity(difference: Difference) -> tuple[bool, float, bool]:
@@ -106,7 +112,8 @@ def gap_between(first: np.ndarray, second: np.ndarray) -> np.ndarray:
         return (first != second).ravel().astype(np.float32)
     one, other = widened(first), widened(second)
     with np.errstate(all="ignore"):
-        gap = np.abs(one - other)
+        gap = one - other
+        gap = np.abs(gap, out=None if gap.dtype.kind == "c" else gap)
     if not (is_float(first.dtype) or is_float(second.dtype)):
         return np.maximum(gap, (first != second).ravel())  # float64 cannot tell large integers apart.
     if gap.size and not np.isfinite(gap.max()):
@@ -137,8 +144,21 @@ def ordinary(values: np.ndarray) -> np.ndarray | slice:
 
 
 def scale_of(values: np.ndarray) -> float:
-    """Return the root mean square of the ordinary values."""
-    sizes = np.abs(values[ordinary(values)])
+    """Return the root mean square of the ordinary ones among these flat values."""
+    squares = 0.0
+    for part in _parts(values.size):
+        widened_part = widened(values[part])
+        with np.errstate(all="ignore"):
+            square = float(np.einsum("i,i", widened_part, widened_part.conj()).real)
+        # A small sum rules out masks and infinities with no further pass.
+        if not (square < _MASK_BELOW**2 or (np.isfinite(square) and isinstance(ordinary(widened_part), slice))):
+            break
+        squares += square
+    else:
+        if squares > 1e-20:  # Otherwise the squares may have underflowed.
+            return (squares / values.size) ** 0.5
+    flat = widened(values)
+    sizes = np.abs(flat[ordinary(flat)])
     largest = float(sizes.max(initial=0))
     if largest == 0:
         return 0.0
@@ -153,42 +173,54 @@ def _comparable(baseline: Any, candidate: Any, allowance: Allowance) -> bool:
     return baseline.shape == candidate.shape and (numbers or baseline.dtype == candidate.dtype)
 
 
-def _gap_and_allowed(baseline: np.ndarray, candidate: np.ndarray, allowance: Allowance) -> tuple[Any, Any, float]:
-    gap = gap_between(baseline, candidate)
-    noise = allowance.noise if np.size(allowance.noise) in (1, gap.size) else np.min(allowance.noise)
-    if baseline.dtype == object:
-        return gap, noise, 0.0
-    values = widened(baseline)
-    scale = scale_of(values)
-    share, floor = 0.0, 0.0
-    if is_float(baseline.dtype):
-        dtypes = [baseline.dtype, candidate.dtype, allowance.arithmetic]
-        coarsest = max((dtype for dtype in dtypes if dtype is not None and is_float(dtype)), key=epsilon)
-        share = allowance.tolerance
-        if not allowance.exact:
-            share += _NARROW_UNITS.get(coarsest.itemsize, UNITS) * epsilon(coarsest)
-        # GPUs flush subnormal numbers to zero.
-        floor = float(np.finfo(baseline.dtype if baseline.dtype.kind in "fc" else np.float32).tiny)
-        floor += _UNITS_OF_ONE * epsilon(coarsest) * allowance.near_one
-    elif is_integer(baseline.dtype) and allowance.step:
-        share = allowance.tolerance
-    allowed = np.abs(values)
-    if allowed.size and not np.isfinite(allowed.max()):
-        allowed[~np.isfinite(allowed)] = 0
-    allowed *= share
-    allowed += share * scale + floor + allowance.slack
-    return gap, allowed + noise if np.any(noise) else allowed, scale
+def _parts(size: int) -> Iterator[slice]:
+    """Work in parts that fit the processor's cache: that is faster, and needs no memory to speak of."""
+    return (slice(start, start + _PART) for start in range(0, size, _PART))
 
 
-def _scores(gap: np.ndarray, allowed: Any, allowance: Allowance) -> np.ndarray:
-    if allowance.unstable:
-        return np.zeros_like(gap)
-    if allowance.step and np.count_nonzero(gap > allowed) <= max(2, _MOST_ONE_STEP_AWAY * gap.size):
-        allowed = allowed + allowance.step
-    scores = gap / allowed
-    if np.isnan(scores.max()):  # Nothing over nothing, or an infinite gap where the noise is infinite too.
-        scores[np.isnan(scores)] = 0
-    return scores
+def _scored_parts(
+    baseline: np.ndarray, candidate: np.ndarray, allowance: Allowance, scale: float
+) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+    """Yield each part's start, its differences, and those as a multiple of what is allowed."""
+    share, floor = _share_and_floor(baseline.dtype, candidate.dtype, allowance)
+    floor += share * scale + allowance.slack
+    if allowance.step:
+        parts = _scored_parts(baseline, candidate, replace(allowance, step=0), scale)
+        if sum(np.count_nonzero(scores > 1) for *_, scores in parts) <= max(2, _MOST_ONE_STEP_AWAY * baseline.size):
+            floor += allowance.step
+    first, second = baseline.reshape(-1), candidate.reshape(-1)
+    for part in _parts(first.size):
+        gap = gap_between(first[part], second[part])
+        with np.errstate(all="ignore"):
+            allowed = _allowed(first, part, share, floor, allowance)
+            scores = np.zeros_like(gap) if allowance.unstable else gap / allowed
+        if np.isnan(scores.max()):  # Nothing over nothing, or an infinite gap where the noise is infinite too.
+            scores[np.isnan(scores)] = 0
+        yield part.start, gap, scores
+
+
+def _allowed(flat: np.ndarray, part: slice, share: float, floor: float, allowance: Allowance) -> Any:
+    noise = np.asarray(allowance.noise)
+    allowed = floor + (noise.reshape(-1)[part] if noise.size == flat.size else float(noise.min()))
+    if not share:
+        return allowed
+    sizes = np.abs(widened(flat[part]))
+    if not np.isfinite(sizes.max(initial=0)):
+        sizes[~np.isfinite(sizes)] = 0
+    sizes *= share
+    return np.add(sizes, allowed, out=sizes)
+
+
+def _share_and_floor(baseline: np.dtype, candidate: np.dtype, allowance: Allowance) -> tuple[float, float]:
+    """Return the share of an element's size and the tensor's scale that may differ, and an absolute amount."""
+    if not is_float(baseline):
+        return allowance.tolerance if is_integer(baseline) and allowance.step else 0.0, 0.0
+    dtypes = [baseline, candidate, allowance.arithmetic]
+    coarsest = max((dtype for dtype in dtypes if dtype is not None and is_float(dtype)), key=epsilon)
+    units = 0 if allowance.exact else _NARROW_UNITS.get(coarsest.itemsize, UNITS)
+    subnormal = float(np.finfo(baseline if baseline.kind in "fc" else np.float32).tiny)  # GPUs flush these to zero.
+    floor = subnormal + _UNITS_OF_ONE * epsilon(coarsest) * allowance.near_one
+    return allowance.tolerance + units * epsilon(coarsest), floor
 
 
 def _text(value: Any) -> str:

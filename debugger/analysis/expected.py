@@ -90,7 +90,7 @@ class Expectation:
         finding = replace(finding, kind="shape" if whole.differences[name].kind == "shape" else "values")
         opening = f"Both sides are wrong: they agree with each other, but not with the expected '{name}'"
         seen = observation(judgement).replace("the output is", "it should be")
-        if culprit := first_overflow(suspects, bench.values):
+        if culprit := first_overflow(bench, suspects):
             finding = replace(finding, kind="precision", cause=f"{opening}, after {culprit.label} overflows float16.")
         elif culprit := (suspects[0] if len(suspects) == 1 else self._first_against_arbiter(arbiter, suspects)):
             finding = replace(finding, cause=f"{opening} ({seen}).")
@@ -109,7 +109,7 @@ class Expectation:
         for done, node in enumerate(suspects[:_MOST_ARBITRATED]):
             bench.progress("Checking nodes against the arbiter", done, len(suspects))
             trial = bench.trial(Cut.exposing_all(bench.graph, [node]))
-            traced = Outcome({name: bench.values[name] for name in node.outputs})
+            traced = Outcome({name: bench.values[name] for name in node.outputs})  # Only its dtypes are read.
             truth = arbitrate(bench, arbiter, Judgement(trial, dict.fromkeys(SIDES, traced)))
             if truth and judge(bench.between(bench.backends["baseline"], Replay(truth)), trial).symptom:
                 return node

@@ -115,7 +115,7 @@ def overflow_fault(bench: Bench, judgement: Judgement, node: Node, blamed: Wrong
 
 def _overflow_in(bench: Bench, judgement: Judgement) -> Node | None:
     """Return a node of the group that overflows, unless the sides also differ for data too small to overflow."""
-    node = first_overflow(judgement.cut.nodes, bench.values)
+    node = first_overflow(bench, judgement.cut.nodes)
     scene = Scene(bench, judgement, "candidate")
     if node is None or not isinstance(scene.right, np.ndarray):
         return None

@@ -9,6 +9,7 @@ from ..model.graph import Node
 from ..runs.results import SIDES, Difference, Side
 from ..runs.tensors import Values
 from .bench import Bench, Runner
+from .budget import Budget, Keeper, windows
 from .context import MOST_GROUPS, ContextSearch
 from .expected import Expectation
 from .explain import Fault, evidence, explain, observation, plain_finding
@@ -16,7 +17,7 @@ from .isolate import Isolation, Own, not_run
 from .judge import Judgement, judge
 from .settings import Setting, blame_setting, judge_as_given
 from .sides import as_wrong_side
-from .trace import Trace, trace
+from .trace import Trace, new_trace, trace
 from .untouched import Untouched, run_untouched
 
 _MOST_EXPLAINED = 12
@@ -31,18 +32,28 @@ class Investigation:
     own: dict[Node, Own]
     faults: list[Fault]
     notes: list[str]
+    pictures: Values
 
 
 def investigate(
-    bench: Bench, arbiter: Runner, settings: Mapping[Side, Sequence[Setting]], expected: Values
+    bench: Bench, arbiter: Runner, settings: Mapping[Side, Sequence[Setting]], expected: Values, budget: Budget
 ) -> Investigation:
     untouched = run_untouched(bench)
     graph, notes = bench.graph, list(untouched.notes)
     nodes = [node for node in graph.operators if node not in untouched.pinned]
-    traces = trace(bench, nodes)
-    _refuse_unknown_operators(bench, traces)
+    traces, keeper = new_trace(bench), Keeper(bench, budget.disk)
+    keeper.pin(expected)
     isolation = Isolation(bench, traces, untouched.failures)
-    isolation.measure(nodes)
+    for window in windows(bench, nodes, budget.memory):
+        trace(bench, window, traces)
+        _refuse_unknown_operators(bench, traces, window)
+        isolation.measure(window)
+        _hand_over(keeper, traces, isolation.own, window)
+    if keeper.pictures:
+        notes.append(
+            f"Past the disk budget of {budget.disk / 2**20:,.0f} MiB, {len(keeper.pictures)} tensors were judged and "
+            "then kept only as statistics and a pooled picture. Raise --disk to keep them whole."
+        )
     own = isolation.own | {node: _pinned(bench, node, untouched) for node in untouched.pinned}
 
     innocent = [node for node in nodes if own[node].differences and not own[node].guilt]
@@ -69,14 +80,24 @@ def investigate(
     if not guilty and _needs_an_answer(whole, may_fail, own):
         faults.append(_unlocated(bench, whole))
     if given.symptom and given is not whole:
-        blamed = (blame_setting(bench, traces, given, side, settings[side]) for side in reversed(SIDES))
+        blamed = (blame_setting(bench, given, side, settings[side], budget) for side in reversed(SIDES))
         if fault := next(filter(None, blamed), None) or (None if faults else _unlocated(bench, given)):
             faults.append(fault)
-    return Investigation(given, traces, isolation.accumulated, own, faults, notes)
+    return Investigation(given, traces, isolation.accumulated, own, faults, notes, keeper.pictures)
 
 
-def _refuse_unknown_operators(bench: Bench, traces: Trace) -> None:
-    for node in bench.graph.operators:
+def _hand_over(keeper: Keeper, traces: Trace, own: Mapping[Node, Own], window: Sequence[Node]) -> None:
+    for node in window:
+        if own[node].guilt or not traces["baseline"].ran(node):  # The baseline could not compute the latter again.
+            keeper.pin([*node.inputs, *node.outputs])
+        views = [*(each.values for each in traces.values()), *own[node].values.values()]
+        for name in node.outputs:
+            keeper.add(name, (values[name] for values in views if name in values))
+    keeper.tidy(window[-1])
+
+
+def _refuse_unknown_operators(bench: Bench, traces: Trace, nodes: Sequence[Node]) -> None:
+    for node in nodes:
         failures = [traces[side].failure(node) for side in SIDES]
         if all(failure and failure.is_unsupported for failure in failures) and not bench.graph.schema(node):
             name = f"{node.domain}.{node.op_type}" if node.domain else node.op_type

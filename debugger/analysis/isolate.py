@@ -1,20 +1,24 @@
 """Give each node the same inputs on both sides, to measure its own difference."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+
+import ml_dtypes
+import numpy as np
 
 from ..backends.outcome import Failure, Outcome
 from ..model.cut import Cut
 from ..model.graph import Node
 from ..runs.results import SIDES, Difference, Side
 from ..runs.tensors import Values
-from .bench import Bench
+from .bench import Bench, at_once
 from .difference import UNITS, Allowance
 from .judge import Judgement, beyond, compare_values, judge
 from .noise import plain_allowances
-from .trace import Trace
+from .trace import STAGE, Trace
 
-_BATCH_BYTES = 256 * 2**20
+_THREADS = 2
+_NARROW = (np.dtype(np.float16), np.dtype(ml_dtypes.bfloat16))
 _ATTEMPTS = 4  # A node that was seen to go wrong once may do so only now and then.
 
 
@@ -37,25 +41,25 @@ class Isolation:
         self._bench, self._trace, self._failed_untouched = bench, trace, failed_untouched
         self._confirmed_operators: set[str] = set()
         self._suspects: list[Node] = []
+        self._plain: dict[Node, dict[str, Allowance]] = {}
         self.accumulated: dict[str, Difference] = {}
         self.own: dict[Node, Own] = {}
         self.wrong_in_trace: list[Node] = []
         """Nodes whose traced outputs differ although their traced inputs do not."""
 
     def measure(self, nodes: Sequence[Node]) -> None:
-        unsettled = []
-        for done, node in enumerate(nodes):
-            self._bench.progress("Comparing the traces", done, len(nodes))
-            if not self._settle_from_trace(node):
-                unsettled.append(node)
+        """Measure the next nodes, which must have been traced."""
+        ran = [node for node in nodes if all(self._trace[side].ran(node) for side in SIDES)]
+        traced = self._compare(ran, lambda node: {side: self._trace[side].outcomes[node] for side in SIDES})
+        self._suspects = []
+        unsettled = [node for node in nodes if not self._settle_from_trace(node, traced.get(node, {}))]
         for batch in _batches(self._bench, unsettled):
-            self._bench.progress("Isolating nodes", len(self.own), len(nodes))
             self._run_batch(batch)
-        for done, node in enumerate(sorted(self._suspects, key=lambda node: node.index)):
-            self._bench.progress("Checking suspects alone", done, len(self._suspects))
+        for node in sorted(self._suspects, key=lambda node: node.index):
+            self._bench.progress(STAGE, len(self.own), len(self._bench.graph.operators))
             self._run_alone(node)
 
-    def _settle_from_trace(self, node: Node) -> bool:
+    def _settle_from_trace(self, node: Node, differences: dict[str, Difference]) -> bool:
         traces = self._trace
         failures = {side: failure for side in SIDES if (failure := traces[side].failure(node))}
         if not self._bench.can_feed(node) or not all(node in traces[side].outcomes for side in SIDES):
@@ -66,8 +70,11 @@ class Isolation:
             self._suspects.append(node)
         else:
             outcomes = {side: traces[side].outcomes[node] for side in SIDES}
-            differences = self._compare(node, outcomes)
             self.accumulated |= differences
+            for name in (name for name, each in differences.items() if each.kind == "identical"):
+                traces["candidate"].values[name] = outcomes["candidate"].values[name] = outcomes["baseline"].values[
+                    name
+                ]
             if not all(map(self._same_on_both_sides, node.inputs)):
                 return False
             if beyond(differences):
@@ -84,12 +91,21 @@ class Isolation:
         if len(nodes) == 1:
             self._suspects += nodes
             return
-        outcomes = self._bench.run_on(self._bench.trial(Cut.exposing_all(self._bench.graph, nodes)))
-        if any(outcome.failure for outcome in outcomes.values()):
+        bench = self._bench
+        # The baseline's trace was fed these very values. Only 16-bit nodes differ there, by float32 kept between them.
+        narrow = any(bench.dtype(name) in _NARROW for node in nodes for name in (*node.inputs, *node.outputs))
+        trial = bench.trial(Cut.exposing_all(bench.graph, nodes), quick=True)
+        batch = bench.run_on(trial, SIDES if narrow else ["candidate"])
+        if any(outcome.failure for outcome in batch.values()):
             self._run_batch(nodes[: len(nodes) // 2])
             self._run_batch(nodes[len(nodes) // 2 :])
             return
-        self._suspects += [node for node in nodes if not self._settle(node, outcomes, self._compare(node, outcomes))]
+
+        def outcomes(node: Node) -> dict[Side, Outcome]:
+            return {"baseline": self._trace["baseline"].outcomes[node], **batch}
+
+        measured = self._compare(nodes, outcomes)
+        self._suspects += [node for node in nodes if not self._settle(node, outcomes(node), measured[node])]
 
     def _run_alone(self, node: Node) -> None:
         bench, cut = self._bench, Cut.exposing_all(self._bench.graph, [node])
@@ -124,10 +140,22 @@ class Isolation:
         )
 
     def _allowances(self, node: Node) -> dict[str, Allowance]:
-        return plain_allowances(self._bench, Cut.exposing_all(self._bench.graph, [node]))
+        if node not in self._plain:
+            self._plain[node] = plain_allowances(self._bench, Cut.exposing_all(self._bench.graph, [node]))
+        return self._plain[node]
 
-    def _compare(self, node: Node, outcomes: Mapping[Side, Outcome]) -> dict[str, Difference]:
-        return compare_values(outcomes["baseline"].values, outcomes["candidate"].values, self._allowances(node))
+    def _compare(
+        self, nodes: Sequence[Node], outcomes: Callable[[Node], Mapping[Side, Outcome]]
+    ) -> dict[Node, dict[str, Difference]]:
+        def compare(share: int) -> dict[Node, dict[str, Difference]]:
+            return {
+                node: compare_values(
+                    outcomes(node)["baseline"].values, outcomes(node)["candidate"].values, self._allowances(node)
+                )
+                for node in nodes[share::_THREADS]
+            }
+
+        return {node: each for share in at_once(compare, range(_THREADS)).values() for node, each in share.items()}
 
     def _settle(self, node: Node, outcomes: Mapping[Side, Outcome], differences: dict[str, Difference]) -> bool:
         if beyond(differences) or not all(_placement_is_known(node, outcome) for outcome in outcomes.values()):
@@ -173,15 +201,7 @@ def _batches(bench: Bench, nodes: Sequence[Node]) -> Iterator[list[Node]]:
         taken = {colours.get(bench.graph.producer[name]) for name in node.inputs if name in bench.graph.producer}
         colours[node] = min(set(range(len(taken) + 1)) - taken)
     for colour in sorted(set(colours.values())):
-        batch: list[Node] = []
-        size = 0
-        for node in (node for node in nodes if colours[node] == colour):
-            if size > _BATCH_BYTES:
-                yield batch
-                batch, size = [], 0
-            batch.append(node)
-            size += sum(bench.values[name].size_in_bytes for name in node.outputs)
-        yield batch
+        yield [node for node in nodes if colours[node] == colour]
 
 
 def _placement_is_known(node: Node, outcome: Outcome) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..model.graph import Node
 from ..runs.tensors import Values
-from .bench import other
+from .bench import Bench, other
 from .difference import ordinary, scale_of, widened
 from .scene import Scene
 
@@ -34,15 +34,17 @@ _FORMATS = (
 )
 
 
-def first_overflow(nodes: Iterable[Node], values: Values) -> Node | None:
+def first_overflow(bench: Bench, nodes: Iterable[Node]) -> Node | None:
     """Return the first node that makes an infinite float16 out of finite inputs."""
 
     def is_finite(name: str) -> bool:
-        value = values[name].load() if name in values else None
+        value = bench.value(name)
         return not isinstance(value, np.ndarray) or value.dtype.kind != "f" or bool(np.isfinite(value).all())
 
     for node in nodes:
-        halves = [values[name].load() for name in node.outputs if name in values and values[name].dtype == np.float16]
+        halves = [
+            bench.value(name) for name in node.outputs if name in bench.values and bench.dtype(name) == np.float16
+        ]
         if any(np.isinf(value).any() for value in halves) and all(map(is_finite, node.inputs)):
             return node
     return None

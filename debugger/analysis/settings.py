@@ -5,6 +5,7 @@ Nodes are judged with such settings off, since TF32's error would bury a real fa
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -12,10 +13,12 @@ from ..model.cut import Cut
 from ..model.graph import Node
 from ..runs.results import SIDES, Side
 from .bench import Bench, Runner
+from .budget import Budget, Keeper, windows
 from .explain import Fault, evidence, plain_finding
 from .judge import Judgement, beyond, compare_values, judge
 from .noise import plain_allowances
-from .trace import Trace
+from .operators import is_random
+from .trace import new_trace, trace
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,7 @@ def judge_as_given(bench: Bench, precise: Judgement, settings: Mapping[Side, Seq
 
 
 def blame_setting(
-    bench: Bench, trace: Trace, given: Judgement, side: Side, settings: Sequence[Setting]
+    bench: Bench, given: Judgement, side: Side, settings: Sequence[Setting], budget: Budget
 ) -> Fault | None:
     """Return a fault if this side, as given, differs from itself at full precision."""
     cures = []
@@ -51,7 +54,7 @@ def blame_setting(
     cure = f"setting {' and '.join(cures)} cures that"
     if given.failures:
         return Fault(replace(finding, cause=f"The {side} fails on the untouched model at lower precision; {cure}."))
-    first, overflow = _first_affected(bench, trace, side, settings[0].backend)
+    first, overflow = _first_affected(bench.between(bench.backends[side], settings[0].backend), budget)
     assert finding.difference is not None
     effect = f"moves the output '{finding.tensor}' by {finding.difference.relative:.2g} of its scale"
     if overflow:
@@ -62,20 +65,36 @@ def blame_setting(
     return Fault(finding, nodes, overflow or first, evidence(given))
 
 
-def _first_affected(bench: Bench, trace: Trace, side: Side, given: Runner) -> tuple[Node | None, Node | None]:
-    """Return the first node that the setting changes beyond rounding, and the first that it makes infinite."""
-    nodes = [node for node in bench.graph.operators if trace[side].ran(node)]
-    precise = trace[side].values
-    outcome = bench.between(given, given).run(bench.trial(Cut.exposing_all(bench.graph, nodes), precise), side)
-    first = None
-    for node in [] if outcome.failure else nodes:
-        allowances = plain_allowances(bench, Cut.exposing_all(bench.graph, [node]))
-        rounding = {name: replace(allowance, exact=False) for name, allowance in allowances.items()}
-        for name in beyond(compare_values(precise, outcome.values, rounding)):
-            first = first or node
-            before, after = precise[name].load(), outcome.values[name].load()
-            comparable = isinstance(before, np.ndarray) and before.dtype.kind == "f" and before.shape == np.shape(after)
-            # A mask constant that turns into an infinity does no harm.
-            if comparable and (~np.isfinite(after) & (np.abs(before) < 1e30) & (before != -1e9)).any():
-                return first, node
+def _first_affected(bench: Bench, budget: Budget) -> tuple[Node | None, Node | None]:
+    """Return the first node that the candidate's setting changes beyond rounding, and the first that it overflows."""
+    # The keeper must not drop the run's own values, which a repeated result would share.
+    sources = {
+        name: stored
+        for name, stored in bench.values.items()
+        if name not in bench.graph.producer or is_random(bench.graph, bench.graph.producer[name])
+    }
+    bench = replace(bench, values=sources)
+    traces, keeper, first = new_trace(bench), Keeper(bench, disk=0), None
+    precise, given = (traces[side].values for side in SIDES)
+    for window in windows(
+        bench, [node for node in bench.graph.operators if not is_random(bench.graph, node)], budget.memory
+    ):
+        trace(bench, window, traces)
+        for node in (node for node in window if all(each.ran(node) for each in traces.values())):
+            allowances = plain_allowances(bench, Cut.exposing_all(bench.graph, [node]))
+            rounding = {name: replace(allowance, exact=False) for name, allowance in allowances.items()}
+            for name in beyond(compare_values(precise, given, rounding)):
+                first = first or node
+                if _overflowed(precise[name].load(), given[name].load()):
+                    return first, node
+            for name in node.outputs:
+                keeper.add(name, [precise[name], given[name]])
+        keeper.tidy(window[-1])
     return first, None
+
+
+def _overflowed(before: Any, after: Any) -> bool:
+    if not (isinstance(before, np.ndarray) and before.dtype.kind == "f" and before.shape == np.shape(after)):
+        return False
+    # A mask constant that turns into an infinity does no harm.
+    return bool((~np.isfinite(after) & (before > -1e8) & (before < 1e30)).any())

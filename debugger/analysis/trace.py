@@ -10,6 +10,7 @@ from ..runs.results import Side
 from ..runs.tensors import Values
 from .bench import Bench, at_once, other
 
+STAGE = "Comparing node by node"
 # Once a run has hung, its halves get less time. The node that is left is then given the whole timeout again.
 _SECONDS_AFTER_A_HANG = 10.0
 
@@ -37,22 +38,29 @@ class SideTrace:
 Trace = dict[Side, SideTrace]
 
 
-def trace(bench: Bench, nodes: Sequence[Node]) -> Trace:
-    """Trace the nodes on each of the bench's backends, and add the results to the bench's values."""
-    traces = {side: SideTrace(dict(bench.values)) for side in bench.backends}
+def trace(bench: Bench, nodes: Sequence[Node], traces: Trace | None = None) -> Trace:
+    """Trace the nodes on each of the bench's backends, going on from `traces`, and add to the bench's values."""
+    traces = traces or new_trace(bench)
     _trace(bench, traces, nodes, list(traces), None)
+    made = [name for node in nodes for name in node.outputs]
     for side_trace in reversed(traces.values()):
-        bench.values.update(side_trace.values)
+        bench.values.update({name: side_trace.values[name] for name in made if name in side_trace.values})
     return traces
+
+
+def new_trace(bench: Bench) -> Trace:
+    return {side: SideTrace(dict(bench.values)) for side in bench.backends}
 
 
 def _trace(bench: Bench, traces: Trace, nodes: Sequence[Node], sides: list[Side], timeout: float | None) -> None:
     nodes = _feedable(bench, nodes, traces[sides[0]].values)
     if not nodes:
         return
-    bench.progress("Tracing every node", min(len(traces[side].outcomes) for side in sides), len(bench.graph.operators))
+    bench.progress(STAGE, min(len(traces[side].outcomes) for side in sides), len(bench.graph.operators))
     cut = Cut.exposing_all(bench.graph, nodes)
-    outcomes = at_once(lambda side: bench.run(bench.trial(cut, traces[side].values), side, timeout=timeout), sides)
+    outcomes = at_once(
+        lambda side: bench.run(bench.trial(cut, traces[side].values, quick=True), side, timeout=timeout), sides
+    )
     failed = [side for side in sides if outcomes[side].failure]
     for side, outcome in outcomes.items():
         if side not in failed or len(nodes) == 1:

@@ -17,7 +17,7 @@ from typing import IO, Any, Self
 import psutil
 
 from ..errors import BackendUnavailableError, DebuggerError
-from ..runs.tensors import Stored, Values, Workspace
+from ..runs.tensors import Values, Workspace
 from .launch import Launch
 from .outcome import Failure, Outcome
 
@@ -37,6 +37,7 @@ class Traits:
     needs_shapes: bool
     compiles_at_first_run: bool
     optimizers: Sequence[str]
+    takes_any_shape: bool = False
 
 
 class _Process:
@@ -146,14 +147,14 @@ class Backend:
         process = self._started()
         builds = self.traits.compiles_at_first_run
         load_seconds = max(self._timeout, _BUILD_SECONDS if builds else _LOAD_SECONDS)
-        known = known or {}
+        known = {name: known[name] for name in outputs if known and name in known and not known[name].is_dropped}
         process.send(
             {
                 "model": str(model.absolute()),
                 "disabled_optimizers": list(disabled_optimizers),
                 "feeds": {name: stored.reference for name, stored in feeds.items()},
                 "outputs": list(outputs),
-                "known": {name: known[name].reference for name in outputs if name in known},
+                "known": {name: stored.reference for name, stored in known.items()},
                 "pack": str(self._workspace.new_path(".pack")),
                 "limit": 3 * load_seconds,
             }
@@ -168,7 +169,10 @@ class Backend:
             event = process.receive(load_seconds)
         if event["event"] == "failed":
             return Outcome(failure=self._failure(event["kind"], event["message"]), seconds=seconds)
-        values = {name: Stored(self._workspace.folder, reference) for name, reference in event["outputs"].items()}
+        values = {
+            name: known[name] if reference is None else self._workspace.adopt(reference)
+            for name, reference in event["outputs"].items()
+        }
         return Outcome(values, placement=event["placement"], seconds=seconds)
 
     def _failure(self, kind: Any, message: str) -> Failure:

@@ -13,7 +13,7 @@ import typer
 
 from ..errors import DebuggerError, suggest
 from .bundle import bundle
-from .options import Dims, Inputs, Json, Model, Seed, Shapes, input_options
+from .options import Dims, Disk, Inputs, Json, Memory, Model, Seed, Shapes, input_options, size_in_bytes
 from .sweep import sweep
 from .terminal import Notices, plain, print_json, progress_bar, say, stderr
 
@@ -96,6 +96,8 @@ def compare(
     timeout: Annotated[
         float | None, typer.Option(metavar="SECONDS", help="The limit for one run of the model. By default, 120.")
     ] = None,
+    memory: Memory = None,
+    disk: Disk = None,
     json: Json = False,
 ) -> None:
     """Name the nodes where two backends part. Exits 0 if they agree, 1 if they diverge, 3 if inconclusive."""
@@ -111,6 +113,8 @@ def compare(
             tolerance=tolerance,
             out=out,
             timeout=timeout,
+            memory=size_in_bytes(memory),
+            disk=size_in_bytes(disk),
             progress=progress,
             **input_options(inputs, shape, dim, seed),
         )

@@ -23,6 +23,14 @@ Dims = Annotated[
     list[str] | None,
     typer.Option("--dim", metavar="NAME=2", help="A dynamic dimension's size.", rich_help_panel=_INPUTS),
 ]
+_BUDGETS = "Budgets"
+Memory = Annotated[
+    str | None, typer.Option(metavar="SIZE", help="The memory for tensors. By default, 1GiB.", rich_help_panel=_BUDGETS)
+]
+Disk = Annotated[
+    str | None,
+    typer.Option(metavar="SIZE", help="The disk space for whole tensors. By default, 4GiB.", rich_help_panel=_BUDGETS),
+]
 Seed = Annotated[int, typer.Option(help="The seed of generated inputs.", rich_help_panel=_INPUTS)]
 
 
@@ -35,6 +43,17 @@ def input_options(inputs: Path | None, shapes: list[str] | None, dims: list[str]
         "dims": {name: int(text) for name, text in _pairs(dims, r"\d+", "--dim", "batch=2").items()},
         "seed": seed,
     }
+
+
+def size_in_bytes(text: str | None) -> int | None:
+    if text is None:
+        return None
+    from pydantic import ByteSize, TypeAdapter
+
+    try:
+        return int(TypeAdapter(ByteSize).validate_python(text))
+    except ValueError as error:
+        raise DebuggerError(f"Cannot read the size '{text}'. Write it as 500MB or 2GiB.") from error
 
 
 def _pairs(arguments: list[str] | None, pattern: str, option: str, example: str) -> dict[str, str]:

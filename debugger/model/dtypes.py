@@ -1,20 +1,26 @@
 """Facts about dtypes, including those that NumPy gets from ml_dtypes."""
 
+import functools
+
 import ml_dtypes
 import numpy as np
 
 
+@functools.cache
 def is_float(dtype: np.dtype) -> bool:
     return dtype.kind == "c" or "float" in dtype.name
 
 
+@functools.cache
 def is_integer(dtype: np.dtype) -> bool:
     return "int" in dtype.name
 
 
+@functools.cache
 def epsilon(dtype: np.dtype) -> float:
     return float(ml_dtypes.finfo(dtype).eps)
 
 
+@functools.cache
 def dtype_name(dtype: np.dtype) -> str:
     return "string" if dtype.kind == "O" else dtype.name

@@ -1,11 +1,13 @@
 """Read a model file, and say what is wrong with one that is no model."""
 
+import warnings
 from pathlib import Path
 
 import onnx
 import onnx.serialization
 
 from ..errors import DebuggerError
+from .wire import parse_lightly
 
 _SIGNATURES = {
     b"version https://git-lfs": "is a Git LFS pointer, not the model. Fetch the model with `git lfs pull`",
@@ -22,20 +24,26 @@ def format_of(path: Path) -> str:
 
 
 def read_model(path: Path) -> onnx.ModelProto:
-    """Parse a binary or text model, and leave its external weights on disk."""
+    """Parse a binary or text model, and leave its large weights on disk."""
     if path.is_dir():
         raise DebuggerError(f"'{path}' is a folder. Name the .onnx file in it.")
     try:
-        data = path.read_bytes()
+        with path.open("rb") as file:
+            start = file.read(64)
     except OSError as error:
         raise DebuggerError(f"Cannot read the model '{path}': {error.strerror}. Check the path.") from error
-    if not data:
+    if not start:
         raise DebuggerError(f"'{path}' is empty. Export or download the model again.")
     for signature, explanation in _SIGNATURES.items():
-        if data.startswith(signature):
+        if start.startswith(signature):
             raise DebuggerError(f"'{path}' {explanation}.")
     try:
-        model = onnx.load_model_from_string(data.removeprefix(b"\xef\xbb\xbf"), format=format_of(path))
+        if format_of(path) == "protobuf":
+            model = parse_lightly(path)
+        else:
+            text = path.read_text(encoding="utf-16" if start[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+            with warnings.catch_warnings(action="ignore"):  # ONNX calls its own text form experimental.
+                model = onnx.load_model_from_string(text, format=format_of(path))
     except Exception as error:  # Each format's parser raises its own kinds.
         raise DebuggerError(
             f"'{path}' is not an ONNX model, or is cut short. Export or download it again. ({str(error)[:200]})"

@@ -1,21 +1,21 @@
 """The graph as it is analysed: sorted, with functions inlined, and with a unique name for every node."""
 
 import logging
+import math
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
-import onnx_ir as ir
 from onnx import helper, numpy_helper
-from onnx_ir.passes.common import InlinePass
 
 from ..errors import DebuggerError
 from .files import format_of, read_model
+from .limits import check_size
 from .weights import Weight, detach_weights, subgraphs_of
 
 # What these libraries log about an odd model, we report ourselves or have no use for.
@@ -38,7 +38,9 @@ class Node:
     @classmethod
     def of(cls, index: int, proto: onnx.NodeProto) -> "Node":
         inputs = tuple(dict.fromkeys(_reads(proto)))
-        return cls(index, proto.name, proto.op_type, proto.domain, inputs, tuple(filter(None, proto.output)), proto)
+        return cls(
+            index, proto.name, proto.op_type, _domain(proto.domain), inputs, tuple(filter(None, proto.output)), proto
+        )
 
     @property
     def is_constant(self) -> bool:
@@ -63,6 +65,16 @@ class Node:
                 return value.decode(errors="replace") if isinstance(value, bytes) else value
         return default
 
+    def with_attribute(self, name: str, value: Any) -> "Node":
+        """Return a copy with the attribute set, or left out if the value is None."""
+        proto = onnx.NodeProto()
+        proto.CopyFrom(self.proto)
+        del proto.attribute[:]
+        proto.attribute.extend(attribute for attribute in self.proto.attribute if attribute.name != name)
+        if value is not None:
+            proto.attribute.append(helper.make_attribute(name, value))
+        return replace(self, proto=proto)
+
 
 class Graph:
     """A model, with the look-ups that the analysis needs."""
@@ -79,7 +91,7 @@ class Graph:
         self.inputs = {value.name: value for value in proto.graph.input if value.name not in self.initializers}
         self.outputs = list(dict.fromkeys(value.name for value in proto.graph.output))
         self.declared = {value.name: value for value in (*proto.graph.value_info, *proto.graph.output)}
-        self.opsets = {opset.domain: opset.version for opset in proto.opset_import}
+        self.opsets = {_domain(opset.domain): opset.version for opset in proto.opset_import}
         self.producer = {name: node for node in self.nodes for name in node.outputs}
         self.consumers: dict[str, list[Node]] = defaultdict(list)
         for node in self.nodes:
@@ -159,24 +171,61 @@ def load_graph(path: str | os.PathLike[str]) -> Graph:
     """Load a model. Raises DebuggerError if the file holds no valid graph."""
     path = Path(path)
     proto = read_model(path)
-    names = [node.name for node in proto.graph.node if node.name]
-    needs_repair = format_of(path) != "protobuf" or len(set(names)) < len(names) or _first_unmade(proto) is not None
     try:
+        check_size(proto)
+        names = [node.name for node in proto.graph.node if node.name]
+        is_sorted = _first_unmade(proto) is None
         weights = detach_weights(proto, path.parent)
-        model = ir.from_proto(proto)
-        if model.functions:
-            InlinePass()(model)
-        if needs_repair:
-            model.graph.sort()
-        proto = ir.to_proto(model)
+        if proto.functions or not is_sorted:
+            proto = _inlined_and_sorted(proto, sort=not is_sorted)
+            if unmade := _first_unmade(proto):
+                raise ValueError(f"it uses the tensor '{unmade}', which nothing produces")
+        _name_nodes(proto.graph, given=set(names))
+        needs_repair = format_of(path) != "protobuf" or len(set(names)) < len(names) or not is_sorted
+        graph = Graph(path, proto, weights, needs_repair=needs_repair)
+        _check_tensors(graph)
     except DebuggerError:
         raise
-    except Exception as error:  # onnx-ir raises several kinds, and wraps their causes.
+    except Exception as error:  # onnx and onnx-ir raise several kinds, and wrap their causes.
         raise DebuggerError(f"'{path}' holds no valid graph: {error.__cause__ or error}. Export it again.") from error
-    if unmade := _first_unmade(proto):
-        raise DebuggerError(f"'{path}' uses the tensor '{unmade}', which nothing produces. Export it again.")
-    _name_nodes(proto.graph, given=set(names))
-    return Graph(path, proto, weights, needs_repair=needs_repair)
+    return graph
+
+
+def _inlined_and_sorted(proto: onnx.ModelProto, *, sort: bool) -> onnx.ModelProto:
+    import onnx_ir as ir  # Late, as it brings SymPy, and most models need neither step.
+    from onnx_ir.passes.common import InlinePass
+
+    model = ir.from_proto(proto)
+    InlinePass()(model)
+    if sort:
+        model.graph.sort()
+    return ir.to_proto(model)
+
+
+def _check_tensors(graph: Graph) -> None:
+    """Raise now for what would otherwise surface, as some other error, in the middle of a run."""
+    made = [*graph.inputs, *graph.initializers, *(name for node in graph.nodes for name in node.outputs)]
+    texts = [*made, *graph.opsets, *(text for node in graph.nodes for text in (node.name, node.op_type, node.domain))]
+    texts += [dim.dim_param for value in graph.inputs.values() for dim in value.type.tensor_type.shape.dim]
+    if not all(isinstance(text, str) for text in (*texts, graph.proto.graph.name, graph.proto.producer_name)):
+        raise ValueError("a name is not UTF-8")
+    if len(set(made)) < len(made):
+        raise ValueError(f"the tensor '{Counter(made).most_common(1)[0][0]}' is produced twice")
+    types = {value.type.tensor_type.elem_type for value in (*graph.inputs.values(), *graph.declared.values())} - {0}
+    types |= {tensor.data_type for tensor in graph.initializers.values()}
+    if unknown := types - set(helper.get_all_tensor_dtypes()):
+        raise ValueError(f"there is no element type {min(unknown)}")
+    for name, tensor in graph.initializers.items():
+        # Packed types take 2 bits an element at the least.
+        if name in graph.weights and not 0 <= math.prod(tensor.dims) <= 4 * graph.weights[name].length:
+            raise ValueError(f"the weight '{name}' has less data than its shape needs")
+    for name in filter(graph.is_weight, made):
+        if name not in graph.weights:
+            graph.weight(name)
+
+
+def _domain(name: str) -> str:
+    return "" if name == "ai.onnx" else name
 
 
 def _reads(node: onnx.NodeProto) -> Iterator[str]:

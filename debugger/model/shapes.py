@@ -7,13 +7,12 @@ from dataclasses import dataclass
 
 import numpy as np
 import onnx
-import onnx_ir as ir
 from onnx import helper
-from onnx_shape_inference import infer_symbolic_shapes
 
 from .graph import Graph
 
 Dim = int | str | None
+_DTYPES = {number: helper.tensor_dtype_to_np_dtype(number) for number in helper.get_all_tensor_dtypes()}
 _INVENTED_SYMBOL = re.compile(r"\b(_d|unk__)\d+\b")
 
 
@@ -25,12 +24,17 @@ class TensorType:
     @classmethod
     def of(cls, value: onnx.ValueInfoProto) -> "TensorType":
         tensor = value.type.tensor_type
-        dtype = helper.tensor_dtype_to_np_dtype(tensor.elem_type) if tensor.elem_type else None
+        dtype = _DTYPES.get(tensor.elem_type)
         return cls(dtype, tuple(map(_dim, tensor.shape.dim)) if tensor.HasField("shape") else None)
 
     @property
     def is_static(self) -> bool:
         return self.shape is not None and all(isinstance(dim, int) for dim in self.shape)
+
+    def sizes(self, symbols: Mapping[str, int]) -> tuple[int, ...] | None:
+        """Return the shape for these sizes of its symbols, or None if some size is still unknown."""
+        dims = [symbols.get(dim) if isinstance(dim, str) else dim for dim in self.shape or ()]
+        return None if self.shape is None or None in dims else tuple(dim or 0 for dim in dims)
 
     def admits(self, shape: Sequence[int]) -> bool:
         if self.shape is None:
@@ -47,12 +51,21 @@ def format_shape(shape: Sequence[Dim] | None) -> str:
     return separator.join("?" if dim is None else str(dim) for dim in shape) or "scalar"
 
 
-def infer_types(graph: Graph, input_shapes: Mapping[str, Sequence[Dim]] | None = None) -> dict[str, TensorType]:
-    """Infer every tensor's type from the inputs alone, since the shapes that a model declares may be wrong."""
+def infer_types(
+    graph: Graph, input_shapes: Mapping[str, Sequence[Dim]] | None = None, *, thorough: bool = True
+) -> dict[str, TensorType]:
+    """Infer every tensor's type from the inputs alone, since the shapes that a model declares may be wrong.
+
+    The `thorough` pass follows symbols through shape arithmetic, and takes a second or two.
+    """
     model = _bare_model(graph, input_shapes or {})
     # Each pass resolves tensors that the other cannot, and either may give up on an odd model.
-    with contextlib.suppress(Exception):
-        model = ir.to_proto(infer_symbolic_shapes(ir.from_proto(model), warn_on_missing=False))
+    if thorough:
+        import onnx_ir as ir
+        from onnx_shape_inference import infer_symbolic_shapes
+
+        with contextlib.suppress(Exception):
+            model = ir.to_proto(infer_symbolic_shapes(ir.from_proto(model), warn_on_missing=False))
     with contextlib.suppress(Exception):
         model = onnx.shape_inference.infer_shapes(model, data_prop=True)
     values = (*model.graph.value_info, *model.graph.input)
@@ -65,7 +78,8 @@ def infer_types(graph: Graph, input_shapes: Mapping[str, Sequence[Dim]] | None =
 def _dim(dim: onnx.TensorShapeProto.Dimension) -> Dim:
     if dim.HasField("dim_value"):
         return dim.dim_value if dim.dim_value >= 0 else None
-    return None if dim.dim_param in ("", "?") or _INVENTED_SYMBOL.search(dim.dim_param) else dim.dim_param
+    symbol = str(dim.dim_param)
+    return None if symbol in ("", "?") or _INVENTED_SYMBOL.search(symbol) else symbol
 
 
 def _bare_model(graph: Graph, input_shapes: Mapping[str, Sequence[Dim]]) -> onnx.ModelProto:

@@ -1,8 +1,9 @@
 """Keep large weights out of the graph, so that every cut can share one file of them."""
 
+import io
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -15,14 +16,23 @@ WEIGHTS_FILE = "weights.bin"
 # Shape inference must be able to read the small ones, such as a Reshape's target.
 _LARGE_ELEMENTS = 1024
 _PAGE = 4096
+_COPY_BYTES = 2**20
 
 
 @dataclass(frozen=True)
 class Weight:
-    """The bytes of one large initializer, and their place in the shared file."""
+    """Where the bytes of one initializer lie, and their place in the shared file."""
 
-    data: bytes | np.ndarray
-    offset: int
+    source: Path | bytes
+    start: int
+    length: int
+    offset: int = 0
+
+    @property
+    def data(self) -> bytes | np.ndarray:
+        if isinstance(self.source, bytes):
+            return self.source
+        return np.memmap(self.source, mode="r", offset=self.start, shape=(self.length,)) if self.length else b""
 
 
 def detach_weights(model: onnx.ModelProto, folder: Path) -> dict[str, Weight]:
@@ -31,10 +41,9 @@ def detach_weights(model: onnx.ModelProto, folder: Path) -> dict[str, Weight]:
     weights, end = {}, 0
     for tensor in model.graph.initializer:
         if math.prod(tensor.dims) > _LARGE_ELEMENTS and tensor.data_type != TensorProto.STRING:
-            data = _bytes_of(tensor, folder)
-            weights[tensor.name] = Weight(data, end)
-            tensor.CopyFrom(external_tensor(tensor, WEIGHTS_FILE, end, len(data)))
-            end += -(-len(data) // _PAGE) * _PAGE
+            weight = weights[tensor.name] = replace(_locate(tensor, folder), offset=end)
+            tensor.CopyFrom(external_tensor(tensor, WEIGHTS_FILE, end, weight.length))
+            end += -(-weight.length // _PAGE) * _PAGE
         else:
             _embed(tensor, folder)
     for nodes in (model.graph.node, *(function.node for function in model.functions)):
@@ -48,7 +57,10 @@ def write_weights(weights: dict[str, Weight], folder: Path) -> None:
     with (folder / WEIGHTS_FILE).open("wb") as file:
         for weight in weights.values():
             file.seek(weight.offset)
-            file.write(memoryview(weight.data))  # type: ignore[arg-type]
+            with io.BytesIO(weight.source) if isinstance(weight.source, bytes) else weight.source.open("rb") as source:
+                source.seek(weight.start)
+                for copied in range(0, weight.length, _COPY_BYTES):
+                    file.write(source.read(min(_COPY_BYTES, weight.length - copied)))
 
 
 def external_tensor(like: TensorProto, file: str, offset: int, length: int) -> TensorProto:
@@ -75,14 +87,15 @@ def _tensors_within(node: onnx.NodeProto) -> Iterator[TensorProto]:
 
 def _embed(tensor: TensorProto, folder: Path) -> None:
     if tensor.data_location == TensorProto.EXTERNAL:
-        tensor.raw_data = bytes(_bytes_of(tensor, folder))
+        tensor.raw_data = bytes(_locate(tensor, folder).data)
         tensor.ClearField("external_data")
         tensor.ClearField("data_location")
 
 
-def _bytes_of(tensor: TensorProto, folder: Path) -> bytes | np.ndarray:
+def _locate(tensor: TensorProto, folder: Path) -> Weight:
     if tensor.data_location != TensorProto.EXTERNAL:
-        return tensor.raw_data or numpy_helper.from_array(numpy_helper.to_array(tensor)).raw_data
+        data = tensor.raw_data or numpy_helper.from_array(numpy_helper.to_array(tensor)).raw_data
+        return Weight(data, 0, len(data))
     entries = {entry.key: entry.value for entry in tensor.external_data}
     location = Path(entries.get("location", ""))
     if location.is_absolute() or ".." in location.parts:
@@ -95,13 +108,15 @@ def _bytes_of(tensor: TensorProto, folder: Path) -> bytes | np.ndarray:
         raise DebuggerError(f"The model's weights are in '{location}', which is missing. Put it beside the model.")
     offset, size = int(entries.get("offset", 0)), path.stat().st_size
     length = int(entries.get("length", size - offset))
-    if offset + length > size:
+    if not 0 <= offset <= offset + length <= size:
         raise DebuggerError(f"The weights file '{location}' is cut short. Copy or download it again.")
-    return np.memmap(path, mode="r", offset=offset, shape=(length,)) if length else b""
+    return Weight(path, offset, length)
 
 
 def _densify(graph: onnx.GraphProto) -> None:
     for sparse in graph.sparse_initializer:
+        if math.prod(sparse.dims) > 2**31:
+            raise DebuggerError(f"The sparse weight '{sparse.values.name}' is too large to expand. Save it dense.")
         values, indices = numpy_helper.to_array(sparse.values), numpy_helper.to_array(sparse.indices)
         dense = np.zeros(tuple(sparse.dims), values.dtype)
         dense.flat[indices if indices.ndim == 1 else np.ravel_multi_index(tuple(indices.T), dense.shape)] = values

@@ -19,8 +19,11 @@ FORMAT_VERSION = 1
 RUNS_FOLDER = Path("runs")
 MODEL_FILE = "model.onnx"
 
-View = Literal["accumulated", "own", "untouched"] | int
-"""How a tensor was measured. An integer is the index of a finding, for the values that show it."""
+View = Literal["accumulated", "own", "untouched", "pooled"] | int
+"""How a tensor was measured. An integer is the index of a finding, for the values that show it.
+
+`pooled` has, under "candidate", a small picture of the accumulated difference of each tensor past the disk budget.
+"""
 Source = Literal["baseline", "candidate", "expected"]
 
 
@@ -90,7 +93,7 @@ def draft_run(out: Path) -> Iterator[Workspace]:
 def publish_run(workspace: Workspace, result: Comparison, tensors: Mapping[tuple[View, Source], Values]) -> None:
     """Drop the scratch files, and move the draft to its place."""
     references = {
-        f"{view}/{side}": {name: stored.reference for name, stored in values.items()}
+        f"{view}/{side}": {name: stored.reference for name, stored in values.items() if not stored.is_dropped}
         for (view, side), values in tensors.items()
     }
     kept = {file for group in references.values() for reference in group.values() for file in packs.files_of(reference)}

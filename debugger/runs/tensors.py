@@ -1,6 +1,8 @@
 """Tensors that live in a folder's pack files."""
 
+import contextlib
 import itertools
+import weakref
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -33,6 +35,19 @@ class Stored:
     def dtype(self) -> np.dtype | None:
         return packs.dtype_named(self.reference["dtype"]) if "dtype" in self.reference else None
 
+    @property
+    def can_drop(self) -> bool:
+        return self.reference.get("file", "").endswith(packs.OWN_FILE_SUFFIX) and not self.is_dropped
+
+    @property
+    def is_dropped(self) -> bool:
+        return "dropped" in self.reference
+
+    def drop(self) -> None:
+        """Delete a large array. Its dtype and its shape stay known."""
+        self.reference["dropped"] = True
+        _delete(self.folder / self.reference["file"])
+
 
 Values = dict[str, Stored]
 
@@ -49,4 +64,16 @@ class Workspace:
 
     def put(self, values: Mapping[str, Any]) -> Values:
         with self.new_path(".pack").open("wb") as pack:
-            return {name: Stored(self.folder, packs.write(pack, packs.normalise(v))) for name, v in values.items()}
+            return {name: self.adopt(packs.write(pack, packs.normalise(value))) for name, value in values.items()}
+
+    def adopt(self, reference: dict[str, Any]) -> Stored:
+        """Return the handle on a value that was just written. A large array's file lives as long as its handle."""
+        stored = Stored(self.folder, reference)
+        if stored.can_drop:
+            weakref.finalize(stored, _delete, self.folder / reference["file"]).atexit = False
+        return stored
+
+
+def _delete(path: Path) -> None:
+    with contextlib.suppress(OSError):  # It is gone with its folder, or Windows still has it mapped.
+        path.unlink()

@@ -56,7 +56,8 @@ def test_a_provider_that_falls_back_to_the_cpu_is_unavailable(compare, monkeypat
         "    def __getattr__(self, name):\n"
         "        return lambda first, *rest: setattr(getattr(first, '_obj', self), 'value', 13000) or 0\n"
         "real = ctypes.CDLL\n"
-        "ctypes.CDLL = lambda name, *a, **k: Driver() if name in ('libcuda.so.1', 'nvcuda.dll') else real(name, *a, **k)\n"
+        "drivers = ('libcuda.so.1', 'nvcuda.dll')\n"
+        "ctypes.CDLL = lambda name, *a, **k: Driver() if name in drivers else real(name, *a, **k)\n"
     )
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")

@@ -31,6 +31,8 @@ class Adapter(ABC):
     is_gpu = False
     needs_shapes = False
     """Whether each tensor of a cut must have its inferred shape declared."""
+    takes_any_shape = False
+    """Whether it runs a node the same way with every dimension dynamic."""
     compiles_at_first_run = False
     optimizers: tuple[str, ...] = ()
     """The passes that `load` can disable."""

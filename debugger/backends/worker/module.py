@@ -28,6 +28,8 @@ class ModuleSession(Session):
 
 
 class ModuleAdapter(Adapter):
+    takes_any_shape = True
+
     def __init__(self, module: Any, options: dict[str, str]) -> None:
         self._module, self._options = module, options
         self.description = f"the Python module {module.__name__}"

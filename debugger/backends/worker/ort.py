@@ -75,6 +75,7 @@ class OrtAdapter(Adapter):
         self._release = tuple(int(part) for part in re.findall(r"\d+", ort.__version__)[:2])
         self._plugin_device = None
         self.needs_shapes = self.compiles_at_first_run = provider == TENSORRT
+        self.takes_any_shape = provider == CPU
         self.optimizers = OPTIMIZERS if opt != "none" and self._release >= (1, 8) else ()
         self.description = f"ONNX Runtime {ort.__version__} on {self._find_device()}, opt={opt}"
 
@@ -138,6 +139,7 @@ class OrtAdapter(Adapter):
         settings = self._ort.SessionOptions()
         settings.graph_optimization_level = getattr(self._ort.GraphOptimizationLevel, LEVELS[self._opt])
         settings.log_severity_level = 3
+        settings.enable_cpu_mem_arena = False  # An arena would keep each run's memory.
         if hasattr(settings, "add_session_config_entry"):  # Both sides run at once, so neither may spin.
             settings.add_session_config_entry("session.intra_op.allow_spinning", "0")
         if self._provider != CPU and _records_placement(self._ort):

@@ -31,6 +31,7 @@ class ReferenceSession(Session):
 
 class ReferenceAdapter(Adapter):
     description = f"onnx.reference {onnx.__version__} on the CPU"
+    takes_any_shape = True
 
     def load(self, path: Path, disabled_optimizers: list[str]) -> Session:
         return ReferenceSession(onnx.load(path, format="protobuf"))

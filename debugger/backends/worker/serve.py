@@ -40,6 +40,7 @@ class Server:
             self._loaded = None
             send(self._events, event="failed", kind=_kind_of(error), message=_message_of(error))
         else:
+            del feeds, results
             self._reply(request, outputs, placement)
         faulthandler.cancel_dump_traceback_later()
 
@@ -59,7 +60,7 @@ class Server:
                 for name, value in zip(request["outputs"], outputs):
                     known = request["known"].get(name)
                     repeats = known is not None and packs.same_bits(value, packs.read(path.parent, known))
-                    references[name] = known if repeats else packs.write(pack, value)
+                    references[name] = None if repeats else packs.write(pack, value)
         except OSError as error:
             send(self._events, event="failed", kind="disk", message=str(error))
         else:
@@ -105,7 +106,7 @@ def main() -> None:
     except Exception as error:
         send(events, event="failed", kind="unavailable", message=_message_of(error))
         return
-    traits = ("description", "is_gpu", "needs_shapes", "compiles_at_first_run", "optimizers")
+    traits = ("description", "is_gpu", "needs_shapes", "takes_any_shape", "compiles_at_first_run", "optimizers")
     send(events, event="ready", traits={name: getattr(adapter, name) for name in traits})
     server = Server(adapter, events)
     while True:

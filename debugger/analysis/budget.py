@@ -1,0 +1,105 @@
+"""Keep memory and disk bounded: work through the graph in windows, and let go of tensors that are done with."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..model.graph import Node
+from ..model.shapes import TensorType, infer_types
+from ..runs.tensors import Stored, Values
+from .bench import Bench
+from .difference import gap_between
+
+# Two workers each hold a window's outputs and weights, and about as much again while they compute.
+_WINDOWS_IN_MEMORY = 4
+_MOST_NODES = 2000  # Runtimes take more than linear time over a model with very many outputs.
+_PICTURE_SIDE = 64
+
+
+@dataclass(frozen=True)
+class Budget:
+    """In bytes."""
+
+    memory: int = 2**30
+    disk: int = 4 * 2**30
+
+
+def windows(bench: Bench, nodes: Sequence[Node], memory: int) -> Iterator[list[Node]]:
+    """Split the nodes into runs whose outputs and weights fit the budget. A node that does not goes alone."""
+    graph, limit = bench.graph, memory // _WINDOWS_IN_MEMORY
+    sizes = _estimate_bytes(bench, bench.types)
+    if sum(sizes.values()) > limit:  # Only now is it worth the time that the exact sizes take.
+        shapes = {name: shape for name in graph.inputs if (shape := bench.shape(name)) is not None}
+        sizes = _estimate_bytes(bench, infer_types(graph, shapes))
+    window: list[Node] = []
+    used = 0
+    for node in nodes:
+        need = sum(sizes[name] for name in node.outputs)
+        need += sum(graph.weights[name].length for name in node.inputs if name in graph.weights)
+        if window and (used + need > limit or len(window) == _MOST_NODES):
+            yield window
+            window, used = [], 0
+        window.append(node)
+        used += need
+    if window:
+        yield window
+
+
+class Keeper:
+    """Deletes the large tensors that no later node reads, once they pass the disk budget."""
+
+    def __init__(self, bench: Bench, disk: int) -> None:
+        self._bench, self._disk = bench, disk
+        self._waiting: dict[str, list[Stored]] = {}
+        self._pinned: set[str] = set(bench.graph.outputs)
+        self._used = 0
+        self.pictures: Values = {}
+        """For each deleted tensor, its largest accumulated differences on a small grid."""
+
+    def add(self, name: str, copies: Iterable[Stored]) -> None:
+        """Take note of a tensor's copies. The first two are the sides' traces, if there are two sides."""
+        self._waiting[name] = list(copies)
+
+    def pin(self, names: Iterable[str]) -> None:
+        self._pinned.update(names)
+
+    def tidy(self, done: Node) -> None:
+        """Keep or delete each tensor whose last reader is at or before this node."""
+        consumers = self._bench.graph.consumers
+        for name in [name for name in self._waiting if all(n.index <= done.index for n in consumers.get(name, ()))]:
+            copies = self._waiting.pop(name)
+            large = {id(stored): stored for stored in copies if stored.can_drop}.values()
+            size = sum(stored.size_in_bytes for stored in large)
+            if name in self._pinned or self._used + size <= self._disk:
+                self._used += size
+            elif large:
+                if len(copies) > 1 and copies[0].shape == copies[1].shape and copies[0].dtype == copies[1].dtype:
+                    self.pictures |= self._bench.workspace.put({name: _picture(copies[0].load(), copies[1].load())})
+                for stored in large:
+                    stored.drop()
+
+
+def _picture(baseline: np.ndarray, candidate: np.ndarray) -> np.ndarray:
+    """Pool by maximum, so that one bad element survives. Columns are the last axis, and rows all the others."""
+    columns = baseline.shape[-1]
+    first, second = baseline.reshape(-1, columns), candidate.reshape(-1, columns)
+    height = math.ceil(len(first) / _PICTURE_SIDE)
+    starts = np.arange(0, columns, math.ceil(columns / _PICTURE_SIDE))
+    bands = (gap_between(first[top : top + height], second[top : top + height]) for top in range(0, len(first), height))
+    return np.array([np.maximum.reduceat(band.reshape(-1, columns).max(axis=0), starts) for band in bands], np.float32)
+
+
+def _estimate_bytes(bench: Bench, types: Mapping[str, TensorType]) -> dict[str, int]:
+    """Where a shape is not known, take the tensor to be as large as the node's largest input."""
+    sizes = {name: bench.values[name].size_in_bytes for name in bench.graph.inputs}
+    for node in bench.graph.operators:
+        for name in node.outputs:
+            known = types.get(name, TensorType())
+            shape = known.sizes(bench.symbols)
+            if shape is None or known.dtype is None:
+                sizes[name] = max((sizes.get(each, 0) for each in node.inputs), default=0)
+            else:
+                sizes[name] = math.prod(shape) * known.dtype.itemsize
+    return sizes
