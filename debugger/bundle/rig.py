@@ -63,7 +63,8 @@ class Rig:
     def examine(self, specimen: Specimen) -> Evidence:
         graph, values = specimen.graph, self.workspace.put(specimen.feeds)
         healthy = {self.healthy: self.backends[self.healthy]}
-        bench = Bench(graph, self.workspace, healthy, infer_types(graph), specimen.symbols, values, no_progress)
+        types = infer_types(graph, thorough=any(each.traits.needs_shapes for each in self.backends.values()))
+        bench = Bench(graph, self.workspace, healthy, types, specimen.symbols, values, no_progress)
         trace(bench, graph.operators)  # What rounding explains depends on the inner tensors too.
         bench = replace(bench, backends=self.runners, tolerance=self.tolerance)
         return Evidence(specimen, bench, self.judge(bench, bench.trial(Cut.of(graph, graph.operators, graph.outputs))))

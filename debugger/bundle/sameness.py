@@ -15,6 +15,8 @@ from .specimen import Specimen
 
 # A fault that is barely beyond rounding here may be within it on a maintainer's machine.
 _CLEAR_SCORE = 8.0
+# A race that spoils fewer elements in one run may spoil none in the next.
+_CLEAR_COUNT = 8
 
 
 class Sameness:
@@ -36,8 +38,12 @@ class Sameness:
         first, symptom = self._first.symptom, evidence.judgement.symptom
         if not first.resembles(symptom) or first.kind != evidence.symptom.kind:
             return None
-        is_clear = _score(evidence) >= min(_CLEAR_SCORE, _score(self._first) / 2)
-        return evidence if is_clear and all(fact(evidence) for fact in self._facts) else None
+        return evidence if self._is_clear(evidence) and all(fact(evidence) for fact in self._facts) else None
+
+    def _is_clear(self, evidence: Evidence) -> bool:
+        (score, count), (first_score, first_count) = _strength(evidence), _strength(self._first)
+        is_frequent = evidence.symptom.kind != "nondeterministic" or count >= min(_CLEAR_COUNT, first_count / 2)
+        return is_frequent and score >= min(_CLEAR_SCORE, first_score / 2)
 
     def _runs_where_it_is_meant_to(self, evidence: Evidence) -> bool:
         return not any(outcome.fallbacks for outcome in evidence.judgement.outcomes.values())
@@ -84,5 +90,6 @@ def _words(reason: str) -> list[str]:
     return re.findall("[a-z]{2,}", re.sub('".*"', "", reason, flags=re.DOTALL))
 
 
-def _score(evidence: Evidence) -> float:
-    return max((difference.score for difference in evidence.judgement.differences.values()), default=0.0)
+def _strength(evidence: Evidence) -> tuple[float, int]:
+    """Return how far beyond rounding the worst output is, and in how many elements."""
+    return max(((each.score, each.count) for each in evidence.judgement.differences.values()), default=(0.0, 0))

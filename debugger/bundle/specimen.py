@@ -33,7 +33,7 @@ class Specimen:
         """Embed the trial's weights, and drop its annotations: exporters put local paths in them."""
         model = onnx.load(trial.path, format="protobuf", load_external_data=False)
         large = [tensor for tensor in model.graph.initializer if tensor.data_location == onnx.TensorProto.EXTERNAL]
-        if sum(len(bench.graph.weights[tensor.name].data) for tensor in large) > MOST_BYTES:
+        if sum(bench.graph.weights[tensor.name].length for tensor in large) > MOST_BYTES:
             raise DebuggerError("The nodes that fail have over 2 GB of weights, too much for a bundle. Share the run.")
         for tensor in large:
             data = bytes(bench.graph.weights[tensor.name].data)
