@@ -69,6 +69,7 @@ class _Forger:
         self._specimen, self._draw, self._rng, self._keep_textbook = specimen, draw, rng, keep_textbook
         self._structural, self._indices = structural_tensors(specimen.graph), index_tensors(specimen.graph)
         self._words: dict[str, str] = defaultdict(lambda: f"word{len(self._words)}")
+        self._forged: list[tuple[np.ndarray, np.ndarray]] = []
         self.kept: set[str] = set()
 
     def forged(self) -> Specimen:
@@ -117,11 +118,16 @@ class _Forger:
         if self._keep_textbook and _is_textbook(value):
             self.kept.add("single textbook constants such as 0, 0.5 or 2")
             return value
+        # Equal tensors stay equal: a fusion may ask for one scale in two places.
+        twins = (forged for real, forged in self._forged if same_bits(real, value))
+        if (forged := next(twins, None)) is not None:
+            return forged
         with np.errstate(all="ignore"):
             drawn = _index(self._rng, value) if name in self._indices else self._draw(self._rng, value)
             forged = np.asarray(drawn).astype(value.dtype)
             while same_bits(forged, value):  # A few small integers may come out the same by chance.
                 forged = np.asarray(self._rng.integers(0, 2, value.shape)).astype(value.dtype)
+        self._forged.append((value, forged))
         return forged
 
 

@@ -4,7 +4,7 @@ import io
 import os
 import shlex
 import subprocess
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -128,14 +128,9 @@ def _providers(spec: Spec) -> list[tuple[str, dict[str, str]]]:
 
 def _tolerance(evidence: Evidence, right: Side) -> tuple[np.ndarray | None, int]:
     """Return how far each element may be off, as the judge allowed, and how many may be off by more."""
-    judgement = evidence.judgement
-    if (tensor := judgement.worst) is None:
+    tensor = evidence.judgement.worst
+    if tensor is None or (values := evidence.outputs(right)[tensor]).dtype == object:
         return None, 0
-    allowance, difference, spare = judgement.allowances[tensor], judgement.differences[tensor], 0
-    values = evidence.outputs(right)[tensor]
-    allowed = allowed_gaps(values, allowance)
-    if allowance.step and difference.kind == "values" and difference.absolute <= allowed.min():
-        # The fault is not that a quantised value is one step away, but that so many are.
-        allowed, spare = allowed_gaps(values, replace(allowance, step=0)), difference.count // 2
+    allowed, spare = allowed_gaps(values, evidence.outputs(other(right))[tensor], evidence.judgement.allowances[tensor])
     # Integers that must be exact are compared as integers: a float cannot tell large ones apart.
     return allowed if allowed.any() else None, spare
