@@ -32,7 +32,7 @@ class ContextSearch:
         traced: Mapping[str, Difference],
     ) -> None:
         """`may_fail` has the sides and kinds of failure that count. Others come from the cutting itself."""
-        self._bench, self._nodes, self._may_fail, self._traced = bench, list(nodes), may_fail, traced
+        self._bench, self._nodes, self._may_fail, self._traced = bench, list(nodes), list(may_fail), traced
         self._innocent = set(nodes)
         self._tries = 0
         self.groups: list[Judgement] = []
@@ -40,6 +40,8 @@ class ContextSearch:
     def search(self, untouched: Judgement | None, leads: Sequence[Node]) -> None:
         """`untouched` is the whole model's judgement, if no node has been cut out. `leads` went wrong in the trace."""
         whole = untouched if untouched and not untouched.symptom else self._exhaust(self._nodes, Cut.of)
+        # A window that raises where the whole did not only shows what a runtime makes of being cut.
+        self._may_fail = [(side, kind) for side, kind in self._may_fail if kind == "crash"]
         for node in [node for node in leads if node in self._innocent][:_MOST_LEADS]:
             self._exhaust(self._bench.graph.ancestors(node.outputs, self._nodes)[-_WINDOW:], Cut.exposing_all)
         if whole and not whole.failures and all(each.kind == "identical" for each in whole.differences.values()):

@@ -124,7 +124,7 @@ def _failures_that_count(bench: Bench, untouched: Untouched, traces: Trace, note
     for side, failure in untouched.failures.items():
         if failure.kind == "hang" and traces[side].seconds > untouched.runs[-1][side].seconds / 2:
             notes.append(f"The {side} is slow, not hung: its parts took {traces[side].seconds:.3g} s. Raise --timeout.")
-        else:
+        elif failure.kind != "declined":
             counted |= {(side, "error"), (side, "hang")}
     return counted
 

@@ -12,7 +12,7 @@ import numpy as np
 from ..model.cut import Cut
 from ..model.graph import Node
 from ..runs.results import SIDES, Side
-from .bench import Bench, Runner
+from .bench import Bench, Runner, at_once
 from .budget import Budget, Keeper, windows
 from .explain import Fault, evidence, plain_finding
 from .judge import Judgement, beyond, compare_values, judge
@@ -35,7 +35,12 @@ def judge_as_given(bench: Bench, precise: Judgement, settings: Mapping[Side, Seq
         return precise
     bench.progress("Running the untouched model with its precision settings", 0, 0)
     given = {side: settings[side][0].backend if settings[side] else bench.backends[side] for side in SIDES}
-    return judge(bench.between(given["baseline"], given["candidate"]), precise.trial)
+    bench = bench.between(given["baseline"], given["candidate"])
+    changed = [side for side in SIDES if settings[side]]
+    outcomes = at_once(lambda side: bench.run(precise.trial, side, known=precise.outcomes[side].values), changed)
+    if all(outcome.values == precise.outcomes[side].values for side, outcome in outcomes.items()):
+        return precise
+    return judge(bench, precise.trial, done=[precise.outcomes | outcomes])
 
 
 def blame_setting(

@@ -22,6 +22,7 @@ class SideTrace:
     outcomes: dict[Node, Outcome] = field(default_factory=dict)
     """The run that each node was part of. A node that could not be fed has none."""
     seconds: float = 0.0
+    """The time that its successful runs took."""
 
     def failure(self, node: Node) -> Failure | None:
         return self.outcomes[node].failure if node in self.outcomes else None
@@ -66,7 +67,7 @@ def _trace(bench: Bench, traces: Trace, nodes: Sequence[Node], sides: list[Side]
         if side not in failed or len(nodes) == 1:
             traces[side].values.update(outcome.values)
             traces[side].outcomes.update(dict.fromkeys(nodes, outcome))
-            traces[side].seconds += outcome.seconds
+            traces[side].seconds += 0 if outcome.failure else outcome.seconds
     if failed and len(nodes) > 1:
         if any(outcome.failure and outcome.failure.kind == "hang" for outcome in outcomes.values()):
             timeout = _SECONDS_AFTER_A_HANG

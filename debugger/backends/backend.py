@@ -159,9 +159,10 @@ class Backend:
                 "limit": 3 * load_seconds,
             }
         )
-        event = process.receive(load_seconds)
         started = time.monotonic()
+        event = process.receive(load_seconds)
         if event["event"] == "loaded":
+            started = time.monotonic()
             run_seconds = min(self._timeout, timeout or self._timeout)
             event = process.receive(load_seconds if builds and event["fresh"] else run_seconds)
         seconds = time.monotonic() - started
