@@ -13,6 +13,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
+import psutil
 from ui.driver import Visitor, browsing, serving
 
 from onnx_debugger.runs.store import open_run
@@ -55,6 +56,7 @@ def main() -> None:
         parser.error(f"{model} does not exist")
     with tempfile.TemporaryDirectory() as folder, serving(folder) as server, browsing() as browser:
         measure(Visitor(browser, server.url), Path(folder), model)
+    print(f"Load average {psutil.getloadavg()[0]:.1f} on {psutil.cpu_count()} cores")
 
 
 if __name__ == "__main__":

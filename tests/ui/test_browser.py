@@ -152,6 +152,14 @@ def test_inspecting_a_zip_with_external_weights(app, tmp_path):
     click_table_row(app, 0)
     app.wait_for_node("total")
 
+    np.save(tmp_path / "narrow.npy", np.ones((2, 3), np.float32))
+    app.button("Give inputs").click()
+    app.upload(tmp_path / "narrow.npy")
+    expect(app.page.get_by_role("alert")).to_contain_text("2x3")
+    expect(app.button("Compare")).to_be_disabled()
+    app.button("Generate them instead").click()
+    expect(app.button("Compare")).to_be_enabled()
+
     app.choose("Candidate", "ort-cdua")
     shows(app, "Did you mean 'ort-cuda'?")
     expect(app.button("Compare")).to_be_disabled()

@@ -60,7 +60,9 @@ def _layers(plane: Plane, values: np.ma.MaskedArray, is_error: bool) -> list[dic
         if mask.any():
             colour, label = (UNMATCHED_COLOUR, "unmatched") if is_error else (ODD_COLOURS[kind], kind)
             layer = {"z": np.where(mask, 1, np.nan).astype(np.float32), "colorscale": [[0, colour], [1, colour]]}
-            layers.append(layer | {"showscale": False, "hovertemplate": label} | _cell_texts(mask, label))
+            layers.append(
+                layer | {"showscale": False, "hovertemplate": label} | _cell_texts(mask, "≠" if is_error else kind)
+            )
     (rows, columns), (height, width) = plane.window, plane.block
     common = {"type": "heatmap", "hoverongaps": False, "dx": width, "dy": height}
     common |= {"x0": columns.start + (width - 1) / 2, "y0": rows.start + (height - 1) / 2}

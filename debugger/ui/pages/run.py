@@ -103,7 +103,7 @@ def _show_node(opened: OpenRun, name: str, index: int | None) -> None:
     status = markup.badge(palette.STATUSES[node.status], node.status) if name in outline.statuses else None
     markup.show(
         node_facts.heading(outline, name, status, first),
-        tag("div.text", node.reason) if node.reason else None,
+        tag("div.text", f"Not checked: {node.reason.rstrip('.')}.") if node.reason else None,
     )
     # Containers keep their places as nodes change, so the browser updates the figures instead of rebuilding them.
     with st.container():

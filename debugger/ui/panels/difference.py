@@ -112,7 +112,9 @@ def show(opened: OpenRun, node: NodeResult, finding: int | None) -> None:
         measures = ["Absolute"] + ["Relative"] * (left is not None and right is not None and not is_text(left))
         relative = _switch("Measure", measures, "Absolute", "measure") == "Relative"
     caveat = _caveat(view, left, right)
-    markup.show(tag("div.muted", f"{view.meaning} {_judgement(view)}"), markup.notice(*caveat) if caveat else None)
+    # A node that fell back has values too, but they are not the candidate's own work.
+    judgement = "These values say nothing about an unchecked node." if node.status == "unchecked" else _judgement(view)
+    markup.show(tag("div.muted", f"{view.meaning} {judgement}"), markup.notice(*caveat) if caveat else None)
     present = [array for array in (left, right) if array is not None]
     if not any(array.size for array in present):
         return
