@@ -94,16 +94,18 @@ def _run(
         bench = make_bench(graph.without_declared_shapes(), feed, workspace, {"baseline": backend}, no_progress)
         first = _traced(bench, feed)
         runs = [first, *(_traced(bench, other) for other in _other_sizes(graph, feed, seed))]
-        working = next((run for run in runs if not run.failing), None)
-        found = [frozen_size(working, run) for run in runs if run.failing]
+        working = next((run for run in runs if not run.first_failure), None)
+        found = [frozen_size(working, run) for run in runs]
         for run in runs:
             found += contradicted_shapes(graph, _types_of(run.bench), run.bench.symbols)
-        if not any(found) and (broken := next((run for run in runs if run.failing), None)) and broken.failing:
-            failure = broken.trace.failure(broken.failing)
-            notes.append(f"With {broken.inputs}, {broken.failing.label} fails on ort-cpu: {failure and failure.brief}.")
-        elif unrun := [node for node in bench.graph.operators if not first.trace.ran(node)]:
+        failures = [(run.inputs, *run.first_failure) for run in runs if run.first_failure]
+        if failures and not any(found):
+            inputs, node, failure = failures[0]
+            notes.append(f"With {inputs}, {node.label} fails on ort-cpu: {failure.brief}.")
+        unrun = [node for node in bench.graph.operators if not first.trace.ran(node)]
+        if unrun and not failures:
             notes.append(f"ort-cpu did not run {len(unrun)} nodes, from {unrun[0].label} on.")
-        never_ran = {node.name for node in bench.graph.operators if not first.trace.ran(node)}
+        never_ran = {node.name for node in unrun}
         found += [defect for defect in suspected if defect.node in never_ran]
         by_node = {defect.node: defect for defect in reversed(found) if defect}
         return _types_of(first.bench), [by_node[node.name] for node in graph.nodes if node.name in by_node]

@@ -64,7 +64,25 @@ def test_a_declared_shape_that_contradicts_the_real_one_is_named_once(tmp_path):
     assert shapes(result)["y"] == (2, 3)
 
 
+def test_a_frozen_batch_that_raises_nothing_is_named(tmp_path):
+    model = (
+        "m (float[batch,4,2] x) => (float[batch,n] y) <int64[2] t = {1, -1}> { [frozen] r = Reshape(x, t) y = Sin(r) }"
+    )
+    assert [defect.node for defect in inspect(save(tmp_path, model)).defects] == ["frozen"]
+
+
+def test_a_target_that_is_only_partly_frozen_is_named(tmp_path):
+    model = """
+        m (float[batch,n,4] x) => (float[batch,n,2,2] y) <int64[1] one = {1}, int64[2] heads = {2, 2}> {
+            n = Shape<start = 1, end = 2>(x) target = Concat<axis = 0>(one, n, heads) [frozen] y = Reshape(x, target)
+        }
+    """
+    (defect,) = inspect(save(tmp_path, model)).defects
+    assert (defect.node, "[1, ?, 2, 2]" in defect.cause) == ("frozen", True)
+
+
 def test_a_size_that_the_weights_fix_is_a_note_and_no_defect(tmp_path):
-    result = inspect(save(tmp_path, build("m (float[2,n] x) => (float[2,3] y) { y = MatMul(x, w) }", w=(16, 3))))
+    model = "m (float[2,n,1] x) => (float[2,16] y) <int64[2] t = {0, -1}> { r = Reshape(x, t) y = Add(r, positions) }"
+    result = inspect(save(tmp_path, build(model, positions=(1, 16))))
     assert result.defects == ()
-    assert "MatMul" in result.notes[0]
+    assert "Add" in result.notes[0]
