@@ -22,7 +22,7 @@ from .rig import Evidence, Rig
 from .specimen import Specimen
 
 _CUTTERS: tuple[Cutter, ...] = (Cut.exposing_ends, Cut.of, Cut.exposing_all)
-_DIFFERING = ("values", "shape", "precision")
+_DIFFERING = {"values", "shape", "precision"}
 
 
 @dataclass(frozen=True)
@@ -41,9 +41,9 @@ class Recall:
         """Return the first rig that the finding shows on, and a specimen. Raises DebuggerError if there is none."""
         for rig, nodes, cutter in self._attempts(rigs, arbiter):
             self._compute([name for node in nodes for name in (*node.inputs, *node.outputs)])
-            for freeze in (False, True):  # Some runtimes need axes or shapes to be constant.
-                if (first := self._judge(rig, nodes, cutter, freeze)) and self._is_the_finding(first):
-                    for judgement in (self._smallest(rig, first, cutter, budget), first):
+            for recall, freeze in self._ways_to_declare(rig):
+                if (first := recall._judge(rig, nodes, cutter, freeze)) and self._is_the_finding(first):
+                    for judgement in (recall._smallest(rig, first, cutter, budget), first):
                         evidence = rig.examine(Specimen.of(self.bench, judgement.trial))
                         if self._is_the_finding(evidence.judgement):
                             return rig, evidence
@@ -83,6 +83,12 @@ class Recall:
             cutters = {cutter(graph, nodes): cutter for cutter in (*_CUTTERS, _exposing_outputs)}
             yield from ((rig, nodes, cutter) for rig in rigs for cutter in cutters.values())
 
+    def _ways_to_declare(self, rig: Rig) -> Iterator[tuple["Recall", bool]]:
+        """Few faults need every static dimension, which is slow to infer, or axes and shapes frozen as constants."""
+        if not any(backend.traits.needs_shapes for backend in rig.backends.values()):
+            yield replace(self, bench=replace(self.bench, thorough_types=None)), False
+        yield from ((self, False), (self, True))
+
     def _compute(self, names: Sequence[str]) -> None:
         """Give the bench these tensors: from the run, or else computed again."""
         bench, graph = self.bench, self.bench.graph
@@ -109,8 +115,11 @@ class Recall:
         return rig.judge(self.bench, self.bench.trial(cut, freeze=freeze))
 
     def _is_the_finding(self, judgement: Judgement) -> bool:
-        kind, symptom = self.run.result.findings[self.index].kind, judgement.symptom
-        return symptom is not None and (symptom.kind == kind or (symptom.kind in _DIFFERING and kind in _DIFFERING))
+        finding, symptom = self.run.result.findings[self.index], judgement.symptom
+        if symptom is None or symptom.failure is None:
+            return symptom is not None and (symptom.kind == finding.kind or {symptom.kind, finding.kind} <= _DIFFERING)
+        stored = replace(symptom, kind=finding.kind, failure=replace(symptom.failure, message=finding.message))
+        return stored.resembles(symptom)
 
     def _smallest(self, rig: Rig, first: Judgement, cutter: Cutter, budget: Budget) -> Judgement:
         # Cutting the front off feeds a replay's nodes wrong values, which proves nothing about them.
