@@ -86,7 +86,7 @@ def write_script(rig: Rig, evidence: Evidence, blamed: WrongSide, title: str, ti
         np.save(buffer := io.BytesIO(), tolerance)
         files["tolerance.npy"] = buffer.getvalue()
     against = f" against {outputs_file(stored)}" if stored and not symptom.failure else ""
-    return Script(files, interpreter, install, f"It runs the {' and the '.join(sides)}{against}.")
+    return Script(files, interpreter, install, f"The script runs the {' and the '.join(sides)}{against}.")
 
 
 def _plan(rig: Rig, evidence: Evidence, blamed: WrongSide) -> tuple[list[Side], str | None]:

@@ -30,7 +30,7 @@ def bundle(
     say(f"  {manifest.nodes} node{'s' * (manifest.nodes > 1)}; the model and its inputs take {size:,} bytes.")
     say(f"  repro.py shows the bug here. {' '.join(manifest.notes)}")
     if not anonymize:
-        say("  It may hold the model's real names, weights and inputs; --anonymize replaces them.")
+        say("  The bundle may hold real names, weights and inputs; --anonymize replaces them.")
     if (count := len(open_run(run).result.findings)) > 1:
         say(f"  This is finding {finding} of {count}; --finding picks another.")
     say()
