@@ -49,9 +49,13 @@ def plot(
     label: str,
     height: str,
     cursor: float | None = None,
+    lazy: bool = False,
     on_pick: Handler | None = None,
     on_zoom: Handler | None = None,
 ) -> None:
-    """Show a figure given as JSON. `cursor` marks a place on its x axis; `height` is in CSS."""
-    data = {"figure": figure, "label": label, "height": height, "cursor": cursor}
+    """Show a figure given as JSON. `cursor` marks a place on its x axis; `height` is in CSS.
+
+    A lazy figure is drawn only once it is in view.
+    """
+    data = {"figure": figure, "label": label, "height": height, "cursor": cursor, "lazy": lazy}
     _mount("plot", key, data | {"picks": bool(on_pick), "zooms": bool(on_zoom)}, pick=on_pick, zoom=on_zoom)

@@ -101,6 +101,8 @@ class Visitor:
     def click_point(self, label, x):
         """Click a figure at a value of its x axis."""
         plot = self.plot(label)
+        plot.scroll_into_view_if_needed()
+        self.page.wait_for_function("plot => plot.shown === plot.wanted", arg=plot.element_handle())
         pixel = plot.evaluate("(plot, x) => plot._fullLayout.xaxis._offset + plot._fullLayout.xaxis.d2p(x)", x)
         plot.click(position={"x": pixel, "y": plot.bounding_box()["height"] / 2})
 

@@ -90,6 +90,7 @@ def _pick_index(choice: _Choice, shown: Shown, axis: int) -> None:
                     label=f"Largest difference along axis {axis}",
                     height="62px",
                     cursor=at[axis],
+                    lazy=True,
                     on_pick=lambda position: choice.move(at=pair.worst_within(axis, position)),
                 )
 

@@ -71,4 +71,5 @@ def show(shown: Shown) -> None:
                 histogram_figure(histogram, calm=shown.calm),
                 label="Histogram of the error",
                 height="130px",
+                lazy=True,
             )

@@ -46,7 +46,10 @@ async function draw(plot, data) {
     }
     plot.shown = data;
     placeCursor(plot);
-    plot.setAttribute('aria-label', data.label);
+}
+
+function enqueue(plot) {
+    plot.queue = plot.queue.then(() => plot.isConnected && draw(plot, plot.wanted)).catch(console.error);
 }
 
 export default function ({ parentElement, data, setTriggerValue }) {
@@ -58,8 +61,18 @@ export default function ({ parentElement, data, setTriggerValue }) {
     if (!plot) {
         plot = Object.assign(document.createElement('div'), { className: 'plot', role: 'figure', queue: loadPlotly() });
         parentElement.append(plot);
+        new IntersectionObserver((entries) => {
+            plot.inView = entries.at(-1).isIntersecting;
+            if (plot.inView) {
+                enqueue(plot);
+            }
+        }).observe(plot);
     }
     plot.style.height = data.height;
     plot.report = (event, value) => (event === 'pick' ? data.picks : data.zooms) && setTriggerValue(event, value);
-    plot.queue = plot.queue.then(() => plot.isConnected && draw(plot, data)).catch(console.error);
+    plot.setAttribute('aria-label', data.label);
+    plot.wanted = data;
+    if (plot.inView || !data.lazy) {
+        enqueue(plot);
+    }
 }
