@@ -60,7 +60,7 @@ def measure(baseline: Any, candidate: Any, allowance: Allowance) -> Difference:
     worst_at, score, absolute, count = 0, 0.0, 0.0, 0
     for start, gap, scores in _scored_parts(baseline, candidate, allowance, scale):
         at, largest = int(scores.argmax()), float(gap.max())
-        if scores[at] > score:
+        if float(scores[at]) > score:
             worst_at, score = start + at, min(float(scores[at]), _HUGE)
         absolute = max(absolute, largest if np.isfinite(largest) else float(gap[np.isfinite(gap)].max(initial=0)))
         count += int(np.count_nonzero(scores > 1)) if scores[at] > 1 else 0
