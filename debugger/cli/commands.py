@@ -34,7 +34,7 @@ def root(context: typer.Context) -> None:
 
 @cli.command()
 def app(
-    target: Annotated[Path | None, typer.Argument(metavar="[MODEL | RUN]", help="What to open.")] = None,
+    target: Annotated[Path | None, typer.Argument(metavar="[MODEL | RUN | BUNDLE]", help="What to open.")] = None,
     port: Annotated[int | None, typer.Option(min=1, max=65535, help="The port. By default, a free one.")] = None,
     host: Annotated[str, typer.Option(help="The address to listen on. The app has no login.")] = "127.0.0.1",
     no_browser: Annotated[bool, typer.Option("--no-browser", help="Do not open a browser.")] = False,

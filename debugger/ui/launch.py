@@ -5,8 +5,11 @@ from pathlib import Path
 
 import streamlit as st
 
+from ..bundle.archive import read_bundle
 from ..errors import DebuggerError
 from ..runs.store import is_run, open_run
+from ..sweep.store import is_sweep, open_sweep
+from .navigation import page_of
 from .server import STARTUP_SETTINGS, app_arguments
 
 
@@ -27,8 +30,14 @@ def serve(target: Path | None, *, port: int | None, host: str = "127.0.0.1", ope
 def _check_target(target: Path) -> None:
     if is_run(target):
         open_run(target)
+    elif page_of(target) == "bundle":
+        read_bundle(target)
+    elif is_sweep(target):
+        open_sweep(target)
     elif target.is_dir():
-        raise DebuggerError(f"The folder '{target}' holds no run. Give a folder that `compare` wrote, or a model.")
+        raise DebuggerError(
+            f"The folder '{target}' holds no run. Give a folder that `compare` or `sweep` wrote, or a model."
+        )
     elif not target.is_file():
         raise DebuggerError(f"'{target}' does not exist. Give a model's file or a run's folder.")
 

@@ -1,6 +1,18 @@
 """The URL says what is shown, so every view can be reloaded and linked to."""
 
+from pathlib import Path
+
 import streamlit as st
+
+from ..bundle.archive import is_bundle
+from ..runs.store import is_run
+
+
+def page_of(path: Path) -> str:
+    """Return the parameter that opens a path. A damaged zip goes to the page that can say what is wrong with it."""
+    if is_run(path):
+        return "run"
+    return "bundle" if path.suffix.lower() == ".zip" or is_bundle(path) else "model"
 
 
 def go(**parameters: str | None) -> None:

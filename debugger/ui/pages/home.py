@@ -8,12 +8,13 @@ from markupsafe import Markup
 
 from onnx_debugger.sample_models import SAMPLES
 
+from ...bundle.archive import is_bundle
 from ...errors import DebuggerError
-from ...runs.store import is_run, open_run
+from ...runs.store import open_run
 from .. import backend_list, jobs, markup, palette, uploads
 from ..loading import stamp
 from ..markup import tag
-from ..navigation import go
+from ..navigation import go, page_of
 from ..panels.verdict import imitation_badge, sample_title
 from ..site import Site
 
@@ -37,7 +38,7 @@ def show(site: Site) -> None:
 
 
 def _ask_for_model(site: Site) -> None:
-    label = "The .onnx file, with its external weights and its inputs if it has any, or a zip of them"
+    label = "The .onnx file, with its external weights and its inputs if it has any, or a zip of them; or a bundle"
     files = st.file_uploader(label, accept_multiple_files=True)
     if site.local and (
         typed := st.text_input(
@@ -45,7 +46,11 @@ def _ask_for_model(site: Site) -> None:
         )
     ):
         path = Path(typed.strip().strip("\"'")).expanduser()
-        go(**{"run" if is_run(path) else "model": site.reference(path)})
+        go(**{page_of(path): site.reference(path)})
+        st.rerun()
+    if len(files) == 1 and is_bundle(content := files[0].getvalue()):
+        # Under a name that is no zip's, it is stored without being unpacked.
+        go(bundle=site.reference(uploads.store({"bug.bundle": content}, site.uploads) / "bug.bundle"))
         st.rerun()
     if files:
         with st.spinner("Storing the upload"):

@@ -14,6 +14,7 @@ from ..markup import tag
 from ..navigation import open_node
 from ..outline import Outline
 from ..panels import difference, graph, node_facts, node_table, verdict
+from . import report
 
 
 @st.cache_resource(max_entries=4, show_spinner=False)
@@ -70,6 +71,7 @@ def show(folder: Path, masthead: DeltaGenerator) -> None:
         markup.show(tag("span.text", result.model))
         if index is not None:
             _step_through_findings(opened, node, index)
+            report.offer(index)
     verdict.show(result, index)
     left, right = st.columns([1, 2], gap="medium")
     with left:

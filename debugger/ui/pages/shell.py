@@ -3,12 +3,11 @@
 import streamlit as st
 
 from ...errors import DebuggerError
-from ...runs.store import is_run
 from .. import jobs, markup, palette
 from ..components import STATIC
-from ..navigation import go
+from ..navigation import go, page_of
 from ..site import Site
-from . import home, model, progress, run
+from . import bundle, home, model, progress, report, run, sweep
 
 NO_LOGIN = (
     "There is no login: anyone who reaches this address can upload models, and open and delete every run. "
@@ -29,11 +28,18 @@ def show(site: Site) -> None:
     try:
         if reference := st.query_params.get("run"):
             folder = site.locate(reference)
+            sweep.offer_return(masthead)
             job = jobs.find(folder)
             if job and job.state != "finished":
                 progress.show(job, site)
             else:
                 run.show(folder, masthead)
+        elif reference := st.query_params.get("report"):
+            report.show(site.locate(reference), site)
+        elif reference := st.query_params.get("bundle"):
+            bundle.show(site.locate(reference))
+        elif reference := st.query_params.get("sweep"):
+            sweep.show(site.locate(reference), site)
         elif reference := st.query_params.get("model"):
             model.show(site.locate(reference), site, masthead)
         else:
@@ -46,7 +52,7 @@ def show(site: Site) -> None:
 def _open_target(site: Site) -> None:
     """Start a visit at the model or run that the command line named."""
     if site.target and "arrived" not in st.session_state and not st.query_params:
-        go(**{"run" if is_run(site.target) else "model": site.reference(site.target)})
+        go(**{page_of(site.target): site.reference(site.target)})
     st.session_state["arrived"] = True
 
 

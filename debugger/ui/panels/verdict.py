@@ -25,7 +25,7 @@ def sample_title(sample: Sample, element: str) -> Markup:
     return tag("div", tag(element, sample.title.removesuffix(" (simulated)")), " ", label)
 
 
-def _backend(side: str, backend: BackendInfo) -> Markup:
+def backend_line(side: str, backend: BackendInfo) -> Markup:
     words = tag("span.muted", f"{side} ", markup.name(backend.spec), f": {backend.description}")
     return tag("span", words, " ", imitation_badge(backend.description))
 
@@ -43,8 +43,8 @@ def show(result: Comparison, index: int | None) -> None:
         None if index is None else _cause(result.findings, index),
         tag(
             "div.row",
-            _backend("Baseline", result.baseline),
-            _backend("Candidate", result.candidate),
+            backend_line("Baseline", result.baseline),
+            backend_line("Candidate", result.candidate),
         ),
         *(tag("div.muted", note) for note in result.notes),
     ]

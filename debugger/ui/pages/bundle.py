@@ -1,0 +1,71 @@
+"""A bundle's finding and contents. The page is drawn from its data: its own report and script are never used."""
+
+from pathlib import Path
+
+import streamlit as st
+from markupsafe import Markup
+
+from ...bundle.archive import Bundle, read_bundle
+from ...bundle.heatmaps import Heatmap, heatmaps
+from ...bundle.report import labelled_outputs, worst_elements
+from .. import markup, palette
+from ..loading import stamp
+from ..markup import tag
+from ..panels.verdict import backend_line, show_workaround
+from ..wording import counted
+
+_MOST_FILES = 32
+
+
+@st.cache_resource(max_entries=4, show_spinner=False)
+def _bundle(version: str, _path: Path) -> Bundle:
+    return read_bundle(_path)
+
+
+def show(path: Path) -> None:
+    bundle = _bundle(stamp(path), path)
+    manifest, finding = bundle.manifest, bundle.manifest.finding
+    with st.container(key="narrow"):
+        lines = (
+            tag("h1.heading", manifest.title),
+            tag("div.text", finding.cause, " ", tag("span.muted", f"Wrong side: {finding.wrong_side}.")),
+            tag("div.row", backend_line("Baseline", manifest.baseline), backend_line("Candidate", manifest.candidate)),
+            *(tag("div.muted", note) for note in manifest.notes),
+            None if manifest.anonymized else tag("div.muted", "The bundle may hold real names, weights and inputs."),
+        )
+        markup.show(markup.tinted("div.notice.stack", palette.VERMILION, *lines))
+        name = path.with_suffix(".zip").name
+        st.download_button("Download the bundle", path.read_bytes, name, "application/zip", type="primary")
+        _show_values(bundle)
+        show_workaround(finding)
+        markup.show(
+            _block(f"The model, of {counted(manifest.nodes, 'node')}", manifest.model_text),
+            _block("What repro.py printed when the bundle was made", manifest.transcript),
+        )
+        files, environment = st.columns(2)
+        with files:
+            sizes = list(bundle.sizes.items())[:_MOST_FILES]
+            markup.show(markup.table("Files", (), ([markup.name(file), counted(size, "byte")] for file, size in sizes)))
+        with environment:
+            markup.show(markup.table("Environment", (), bundle.environment.items()))
+
+
+def _show_values(bundle: Bundle) -> None:
+    tensors, message = labelled_outputs(bundle), bundle.manifest.finding.message
+    table = worst_elements(tensors)
+    markup.show(
+        _block("The runtime's words", message) if message else None,
+        tag("div.row", *map(_figure, heatmaps(tensors))),
+        markup.table("The elements that differ most", table[0], table[1:]) if table else None,
+    )
+
+
+def _figure(heatmap: Heatmap) -> Markup:
+    style = "display: block; width: 100%; height: 11rem; image-rendering: pixelated"
+    picture = tag("img", src=heatmap.source, alt=f"Heatmap: {heatmap.title}", style=style)
+    parts = tag("h3.subheading", heatmap.title), picture, tag("div.muted", heatmap.caption)
+    return tag("div", *parts, style="flex: 1 1 14rem")
+
+
+def _block(title: str, text: str) -> Markup:
+    return tag("div.table", tag("h3.subheading", title), tag("div.message", text))
