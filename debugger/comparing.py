@@ -3,8 +3,6 @@
 import dataclasses
 import math
 import os
-import re
-import secrets
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -27,7 +25,7 @@ from .model.graph import Graph, load_graph
 from .model.inputs import InputOptions, Tensors, make_feed, read_named
 from .model.shapes import TensorType
 from .runs.results import SIDES, BackendInfo, Comparison, Finding, Side
-from .runs.store import MODEL_FILE, RUNS_FOLDER, Source, View, draft_run, publish_run
+from .runs.store import MODEL_FILE, RUNS_FOLDER, Source, View, draft_run, new_run_name, publish_run
 from .runs.tensors import Values
 from .setting_up import describe_inputs, make_bench, no_progress, system_errors
 
@@ -63,7 +61,7 @@ def compare(
         candidate, reason = default_candidate()
         notes.append(f"The candidate is {candidate}: {reason}.")
     specs["candidate"] = parse_spec(candidate)
-    out = Path(out) if out is not None else _default_out(Path(model))
+    out = Path(out) if out is not None else RUNS_FOLDER / new_run_name(Path(model))
 
     with system_errors(), draft_run(out) as workspace, ThreadPoolExecutor() as pool, ExitStack() as stack:
 
@@ -75,7 +73,8 @@ def compare(
         ladders = {
             side: [backend(each) for each in (Launch(specs[side]), *dict(cures[side]).values())] for side in SIDES
         }
-        starts = [pool.submit(lambda each: each.traits, ladders[side][-1]) for side in SIDES]
+        ends = dict.fromkeys(ladders[side][end] for end in (0, -1) for side in SIDES)
+        starts = [pool.submit(lambda each: each.traits, each) for each in ends]
         progress("Loading the model", 0, 0)
         graph = load_graph(model)
         feed = make_feed(graph, InputOptions(inputs, shapes or {}, dims or {}, seed))
@@ -98,7 +97,7 @@ def compare(
         notes += [f"The output '{name}' holds NaN on both sides." for name in shared_non_finite_outputs(found)]
         first = first_divergence(found)
         infos = {
-            side: BackendInfo(spec=str(specs[side]), description=ladders[side][-1].traits.description) for side in SIDES
+            side: BackendInfo(spec=str(specs[side]), description=ladders[side][0].traits.description) for side in SIDES
         }
         result = Comparison(
             verdict=verdict,
@@ -131,11 +130,6 @@ def check_limits(tolerance: float | None, timeout: float | None) -> None:
         raise DebuggerError(f"The tolerance is {tolerance}. Give a share of 0 or more, such as 0.001.")
     if timeout is not None and not 0 < timeout <= 1e6:
         raise DebuggerError(f"The timeout is {timeout}. Give a number of seconds above 0, up to a million.")
-
-
-def _default_out(model: Path) -> Path:
-    stem = re.sub(r"[^\w.-]+", "-", model.stem).strip("-.")[:60] or "model"
-    return RUNS_FOLDER / f"{stem}-{secrets.token_hex(3)}"
 
 
 def _read_expected(graph: Graph, expected: Tensors | None) -> dict[str, np.ndarray]:

@@ -10,7 +10,7 @@ import onnx
 from onnx import helper
 
 from ..model.graph import Node
-from .bench import other
+from .bench import Trial, other
 from .scene import Scene
 
 _MOST_TRIES = 60
@@ -26,11 +26,21 @@ def another_attribute(scene: Scene) -> str | None:
     for node, name, stated, value in itertools.islice(changes, _MOST_TRIES):
         nodes = tuple(node.with_attribute(name, value) if each is node else each for each in cut.nodes)
         changed = scene.bench.trial(replace(cut, nodes=nodes), trial.feeds, freeze=trial.frozen)
-        if scene.is_reproduced_by(scene.output(other(scene.side), changed)):
+        if scene.is_reproduced_by(scene.output(other(scene.side), changed)) and _holds_again(scene, changed):
             owner = "the node" if len(nodes) == 1 else node.label
             acts = f"ignores {name}" if value is None else f"behaves as {name}={_text(value)}"
             return f"it {acts}, but {owner} {'leaves it unset' if stated is None else f'says {_text(stated)}'}"
     return None
+
+
+def _holds_again(scene: Scene, changed: Trial) -> bool:
+    """A few elements match by chance, so the change must give the wrong output for other data too."""
+    wrong = scene.on_other_data[1]
+    if wrong is None or not wrong.size:
+        return True
+    feeds = changed.feeds | scene.bench.workspace.put(scene.other_data)
+    mistakes = scene.mistakes_in(scene.output(other(scene.side), replace(changed, feeds=feeds)), wrong)
+    return mistakes is not None and not mistakes.any()
 
 
 def _changes(scene: Scene, node: Node) -> Iterator[tuple[str, Any, Any]]:

@@ -11,6 +11,7 @@ import numpy as np
 from ..backends.worker import exact_resize
 from ..model.dtypes import is_float, is_integer
 from ..packs import same_bits
+from ..wording import counted
 from .attributes import another_attribute
 from .difference import ordinary, widened
 from .scene import Scene
@@ -112,9 +113,11 @@ def one_region(scene: Scene) -> str | None:
     if scene.mistakes is None or again is None or not again.any() or again.shape != scene.mistakes.shape:
         return None
     mistakes = scene.mistakes | again
+    if 4 * np.count_nonzero(mistakes) > 3 * mistakes.size:
+        return None
     places, shape = np.nonzero(np.atleast_1d(mistakes)), mistakes.shape
     count, first = len(places[0]), int(np.argmax(mistakes))
-    if count == mistakes.size or count == 0:
+    if count == 0:
         return None
     if count == 1 and first < mistakes.size - 1:
         return f"only the element {[int(place[0]) for place in places]} is wrong"
@@ -124,13 +127,16 @@ def one_region(scene: Scene) -> str | None:
     if 2 * tail <= mistakes.size and 2 * count > tail:
         row = len(shape) > 3 and tail == shape[-1]
         return f"only the tail is wrong: the last {tail} of {mistakes.size} elements" + (", a border row" * row)
-    spatial = range(2, len(shape)) if len(shape) > 3 else range(max(len(shape) - 2, 0), len(shape))
-    depths = [np.minimum(places[axis], shape[axis] - 1 - places[axis]) for axis in spatial if shape[axis] > 2]
+    # A few stray elements lie on some border or in some channel by chance, so the part must be well filled.
+    if 4 * count < mistakes.size / max(shape):
+        return None
+    spatial = [axis for axis in range(2 if len(shape) > 3 else max(len(shape) - 2, 0), len(shape)) if shape[axis] > 2]
+    depths = [np.minimum(places[axis], shape[axis] - 1 - places[axis]) for axis in spatial]
     width = int(np.min(depths, axis=0).max()) + 1 if depths else 0
-    if width and all(4 * width <= shape[axis] or width == 1 for axis in spatial if shape[axis] > 2):
+    if width and all(4 * width <= shape[axis] or width == 1 for axis in spatial):
         last = shape[-1] - int(places[-1].min())
         ends = f", at the tail of each row (its last {last})" if last <= width else ""
-        return f"only a border {width} element{'s' * (width > 1)} wide is wrong{ends}"
+        return f"only a border {counted(width, 'element')} wide is wrong{ends}"
     for axis, place in enumerate(places):
         if shape[axis] > 1 and np.ptp(place) == 0:
             return f"only {'channel' if axis in (1, len(shape) - 1) else 'index'} {place[0]} of axis {axis} is wrong"

@@ -15,6 +15,7 @@ from .bench import Bench, at_once
 from .difference import UNITS, Allowance
 from .judge import Judgement, beyond, compare_values, judge
 from .noise import plain_allowances
+from .operators import is_exact
 from .trace import STAGE, Trace
 
 _THREADS = 2
@@ -50,7 +51,9 @@ class Isolation:
     def measure(self, nodes: Sequence[Node]) -> None:
         """Measure the next nodes, which must have been traced."""
         ran = [node for node in nodes if all(self._trace[side].ran(node) for side in SIDES)]
-        traced = self._compare(ran, lambda node: {side: self._trace[side].outcomes[node] for side in SIDES})
+        traced = self._compare(
+            ran, lambda node: {side: self._trace[side].outcomes[node] for side in SIDES}, carrying=True
+        )
         self._suspects = []
         unsettled = [node for node in nodes if not self._settle_from_trace(node, traced.get(node, {}))]
         for batch in _batches(self._bench, unsettled):
@@ -70,12 +73,17 @@ class Isolation:
             self._suspects.append(node)
         else:
             outcomes = {side: traces[side].outcomes[node] for side in SIDES}
+            same_inputs = all(map(self._same_on_both_sides, node.inputs))
+            if same_inputs and is_exact(node) and any(each.kind != "identical" for each in differences.values()):
+                differences = compare_values(
+                    outcomes["baseline"].values, outcomes["candidate"].values, self._allowances(node)
+                )
             self.accumulated |= differences
             for name in (name for name, each in differences.items() if each.kind == "identical"):
                 traces["candidate"].values[name] = outcomes["candidate"].values[name] = outcomes["baseline"].values[
                     name
                 ]
-            if not all(map(self._same_on_both_sides, node.inputs)):
+            if not same_inputs:
                 return False
             if beyond(differences):
                 self.wrong_in_trace.append(node)
@@ -145,15 +153,18 @@ class Isolation:
         return self._plain[node]
 
     def _compare(
-        self, nodes: Sequence[Node], outcomes: Callable[[Node], Mapping[Side, Outcome]]
+        self, nodes: Sequence[Node], outcomes: Callable[[Node], Mapping[Side, Outcome]], *, carrying: bool = False
     ) -> dict[Node, dict[str, Difference]]:
+        """With `carrying`, an exact node may pass its inputs' rounding on."""
+
+        def compare_one(node: Node) -> dict[str, Difference]:
+            allowances = self._allowances(node)
+            if carrying and is_exact(node):
+                allowances = {name: replace(each, exact=False) for name, each in allowances.items()}
+            return compare_values(outcomes(node)["baseline"].values, outcomes(node)["candidate"].values, allowances)
+
         def compare(share: int) -> dict[Node, dict[str, Difference]]:
-            return {
-                node: compare_values(
-                    outcomes(node)["baseline"].values, outcomes(node)["candidate"].values, self._allowances(node)
-                )
-                for node in nodes[share::_THREADS]
-            }
+            return {node: compare_one(node) for node in nodes[share::_THREADS]}
 
         return {node: each for share in at_once(compare, range(_THREADS)).values() for node, each in share.items()}
 

@@ -14,6 +14,8 @@ from .bench import Bench, Trial, other
 from .difference import Allowance, beyond_rounding, measure
 from .judge import Judgement
 
+_SHUFFLED = 1_000_003  # Shuffling more elements than this takes seconds.
+
 
 @dataclass(frozen=True)
 class Scene:
@@ -76,15 +78,22 @@ class Scene:
         return {name: value for name, value in fed.items() if isinstance(value, np.ndarray)}
 
     @cached_property
-    def on_other_data(self) -> tuple[Any, Any]:
-        """The right and the wrong tensor for shuffled and rescaled data, whose signs and indices stay valid."""
+    def other_data(self) -> dict[str, np.ndarray]:
+        """Shuffled and rescaled data, whose signs and indices stay valid."""
         rng = np.random.default_rng(0)
         varied = {}
         for name, value in self.data().items():
+            flat = value.ravel()
+            shuffled = rng.permutation(flat) if flat.size < _SHUFFLED else np.roll(flat[::-1], flat.size // 3)
             if is_float(value.dtype):
+                factors = np.resize(rng.uniform(0.5, 0.9, min(flat.size, _SHUFFLED)).astype(np.float32), flat.size)
                 with np.errstate(all="ignore"):
-                    scaled = rng.permutation(value.ravel()) * rng.uniform(0.5, 0.9, value.size)
-                    varied[name] = (scaled + (0 if value.any() else 0.25)).astype(value.dtype).reshape(value.shape)
-            elif value.ndim > 1:
-                varied[name] = rng.permutation(value.ravel()).reshape(value.shape)
-        return self.rerun(varied) if varied else (None, None)
+                    shuffled = (shuffled * factors + (0 if value.any() else 0.25)).astype(value.dtype)
+            if is_float(value.dtype) or value.ndim > 1:
+                varied[name] = shuffled.reshape(value.shape)
+        return varied
+
+    @cached_property
+    def on_other_data(self) -> tuple[Any, Any]:
+        """The right and the wrong tensor for `other_data`."""
+        return self.rerun(self.other_data) if self.other_data else (None, None)

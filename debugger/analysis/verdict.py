@@ -1,12 +1,14 @@
 """Turn an investigation into a status for each node, and a verdict."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from ..model.dtypes import dtype_name, is_float
 from ..model.graph import Graph, Node
-from ..runs.results import SIDES, NodeResult, Status, TensorResult, Verdict
+from ..runs.results import SIDES, Difference, NodeResult, Status, TensorResult, Verdict
+from ..wording import counted
 from .bench import Bench
 from .investigate import Investigation
 from .isolate import Own
@@ -35,8 +37,10 @@ def node_results(bench: Bench, found: Investigation) -> Iterator[NodeResult]:
             status = "rounding"
         if fed or node in culprits:
             tainted |= differing
+        else:
+            accumulated = {name: each and _as_rounding(each) for name, each in accumulated.items()}
         reason = "a constant, which counts as a weight" if node.is_constant else own.unchecked
-        outputs = tuple(_tensor_result(bench, found, own, name) for name in node.outputs)
+        outputs = tuple(_tensor_result(bench, name, accumulated[name], own) for name in node.outputs)
         yield NodeResult(
             name=node.name, op_type=node.op_type, status=status, reason=reason, inputs=node.inputs, outputs=outputs
         )
@@ -58,11 +62,11 @@ def first_divergence(found: Investigation) -> Node | None:
 
 def verdict_of(graph: Graph, found: Investigation, checked: int, unchecked: int) -> tuple[Verdict, str]:
     """Return the verdict, and one sentence that says it."""
-    counts = f"{_count(checked, 'node')} checked" + (f", {unchecked} unchecked" if unchecked else "")
+    counts = f"{counted(checked, 'node')} checked" + (f", {unchecked} unchecked" if unchecked else "")
     if found.faults:
         first = first_divergence(found)
         where = f" first at {first.label}" if first else ""
-        return "diverges", f"The backends diverge{where}: {_count(len(found.faults), 'finding')}, {counts}."
+        return "diverges", f"The backends diverge{where}: {counted(len(found.faults), 'finding')}, {counts}."
     if failures := found.untouched.failures:
         side, failure = next(iter(failures.items()))
         where = "either side" if len(failures) == 2 else f"the {side}"
@@ -72,7 +76,7 @@ def verdict_of(graph: Graph, found: Investigation, checked: int, unchecked: int)
         if outcome.placement is not None and not outcome.ran_itself:
             return "inconclusive", f"The {side} ran no node of the untouched model itself: every one fell back."
     if not checked:
-        return "inconclusive", f"No node could be checked: {_count(len(graph.operators), 'operator')}, {counts}."
+        return "inconclusive", f"No node could be checked: {counted(len(graph.operators), 'operator')}, {counts}."
     return "agree", f"The backends agree: {counts}."
 
 
@@ -88,16 +92,17 @@ def shared_non_finite_outputs(found: Investigation) -> list[str]:
     return [name for name in found.untouched.cut.outputs if all(has_nan(each.values[name].load()) for each in outcomes)]
 
 
-def _tensor_result(bench: Bench, found: Investigation, own: Own, name: str) -> TensorResult:
+def _as_rounding(difference: Difference) -> Difference:
+    """With no fault upstream, even a large accumulated difference is only rounding that the model has amplified."""
+    return replace(difference, kind="rounding", score=1.0, count=0) if difference.beyond_rounding else difference
+
+
+def _tensor_result(bench: Bench, name: str, accumulated: Difference | None, own: Own) -> TensorResult:
     dtype = bench.dtype(name)
     return TensorResult(
         name=name,
         dtype=None if dtype is None else dtype_name(dtype),
         shape=bench.shape(name),
-        accumulated=found.accumulated.get(name),
+        accumulated=accumulated,
         own=own.differences.get(name),
     )
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"

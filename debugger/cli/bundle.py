@@ -19,7 +19,7 @@ def bundle(
     from ..bundle.archive import read_bundle
     from ..bundle.export import write_bundle
     from ..runs.store import open_run
-    from .render import quoted
+    from ..wording import quoted
 
     with progress_bar() as progress:
         write_bundle(run, output, finding=finding - 1, anonymize=anonymize, seconds=seconds, progress=progress)

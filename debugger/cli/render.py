@@ -1,8 +1,5 @@
 """Results for a person: the answer first, and short."""
 
-import os
-import shlex
-import subprocess
 from collections import Counter
 from collections.abc import Sequence
 
@@ -11,6 +8,7 @@ from rich.text import Text
 from ..model.shapes import format_shape
 from ..runs.inspection import Inspection, TensorInfo
 from ..runs.results import BackendInfo, Comparison, Finding, InputInfo
+from ..wording import counted, quoted
 from .terminal import plain, say, stdout
 
 VERDICT_STYLES = {"agree": "bold green", "diverges": "bold red", "inconclusive": "bold yellow"}
@@ -19,7 +17,9 @@ _MOST_REASONS = 4
 
 
 def show_comparison(result: Comparison) -> None:
-    counts = f"{result.checked} nodes checked" + (f", {result.unchecked} unchecked" if result.unchecked else "")
+    counts = f"{counted(result.checked, 'node')} checked" + (
+        f", {result.unchecked} unchecked" if result.unchecked else ""
+    )
     headline = plain(f"  {result.candidate.spec} against {result.baseline.spec}, {counts}")
     stdout.print(Text.assemble((result.verdict.upper(), VERDICT_STYLES[result.verdict]), headline))
     if result.verdict == "inconclusive":
@@ -78,10 +78,6 @@ def show_backends(infos: Sequence[BackendInfo]) -> None:
         stdout.print(Text.assemble((f"{info.spec:{width}}  ", "bold"), (f"{state:16}  ", style), detail))
     say()
     say("Also: ort:provider=NAME, ort-cpu:version=1.16.3, and python:module=NAME for a backend of your own.", "dim")
-
-
-def quoted(argument: str) -> str:
-    return subprocess.list2cmdline([argument]) if os.name == "nt" else shlex.quote(argument)
 
 
 def _show_finding(result: Comparison, finding: Finding) -> None:

@@ -4,6 +4,8 @@ import contextlib
 import dataclasses
 import json
 import os
+import re
+import secrets
 import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -47,6 +49,11 @@ class Run:
             return packs.read(self.folder / "data", reference)
         except (OSError, ValueError) as error:
             raise _damaged(self.folder, error) from error
+
+
+def new_run_name(model: Path) -> str:
+    stem = re.sub(r"[^\w-]+", "_", model.stem, flags=re.ASCII)[:40]
+    return f"{stem}-{secrets.token_hex(3)}"
 
 
 def is_run(folder: Path) -> bool:

@@ -35,9 +35,7 @@ def _check_target(target: Path) -> None:
     elif is_sweep(target):
         open_sweep(target)
     elif target.is_dir():
-        raise DebuggerError(
-            f"The folder '{target}' holds no run. Give a folder that `compare` or `sweep` wrote, or a model."
-        )
+        raise DebuggerError(f"The folder '{target}' holds no run. Give a stored run or sweep, or a model.")
     elif not target.is_file():
         raise DebuggerError(f"'{target}' does not exist. Give a model's file or a run's folder.")
 

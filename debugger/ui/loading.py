@@ -9,7 +9,6 @@ from .. import api
 from ..model.graph import Graph, load_graph
 from ..runs.inspection import Inspection
 from ..runs.store import Run, open_run
-from .carried import with_carried_scores
 from .outline import Outline, outline_of_model, outline_of_run
 from .request import Feed
 
@@ -39,7 +38,6 @@ def _bare_graph(version: str, _model: Path) -> Graph:
 @st.cache_resource(max_entries=4, show_spinner=False)
 def _run(version: str, _folder: Path) -> OpenRun:
     run = open_run(_folder)
-    run.result = with_carried_scores(run.result)
     return OpenRun(run, outline_of_run(version, run.result, _bare_graph(version, run.model_path)))
 
 

@@ -6,12 +6,15 @@ import streamlit as st
 
 from ..bundle.archive import is_bundle
 from ..runs.store import is_run
+from ..sweep.store import is_sweep
 
 
 def page_of(path: Path) -> str:
     """Return the parameter that opens a path. A damaged zip goes to the page that can say what is wrong with it."""
     if is_run(path):
         return "run"
+    if is_sweep(path):
+        return "sweep"
     return "bundle" if path.suffix.lower() == ".zip" or is_bundle(path) else "model"
 
 

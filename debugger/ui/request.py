@@ -1,10 +1,9 @@
 """What the user asked to compare."""
 
-import os
-import shlex
-import subprocess
 from dataclasses import dataclass, field
 from pathlib import Path
+
+from ..wording import quoted
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,4 +43,4 @@ class Request:
             words += ["--shape", f"{name}={'x'.join(map(str, shape))}"]
         if feed.seed:
             words += ["--seed", str(feed.seed)]
-        return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+        return quoted(*words)

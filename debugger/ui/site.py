@@ -1,7 +1,5 @@
 """The files that a visitor may reach, and the backends that they may start."""
 
-import re
-import secrets
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +8,8 @@ from onnx_debugger.sample_models import SAMPLES
 
 from ..backends.spec import parse_spec
 from ..errors import DebuggerError
-from ..runs.store import RUNS_FOLDER, is_run
+from ..runs.store import RUNS_FOLDER, is_run, new_run_name
+from ..sweep.store import RUNS, is_sweep
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +34,8 @@ class Site:
         path = self.runs / reference
         if self.local or (self.target and path == self.target.absolute()):
             return path
+        if self.target and path.parent == self.target.absolute() / RUNS and path.name != ".." and is_sweep(self.target):
+            return path
         # Judged by its text before the disk is touched: on Windows, merely resolving a share's path connects to it.
         if not Path(reference).anchor and path.resolve().is_relative_to(self.runs.resolve()):
             return path
@@ -50,8 +51,7 @@ class Site:
             )
 
     def new_run(self, model: Path) -> Path:
-        stem = re.sub(r"[^\w-]+", "_", model.stem, flags=re.ASCII)[:40]
-        return self.runs / f"{stem}-{secrets.token_hex(3)}"
+        return self.runs / new_run_name(model)
 
     def stored_runs(self) -> list[Path]:
         """Return the folders of the earlier runs, the newest first."""

@@ -21,9 +21,5 @@ def element_text(value: Any) -> str:
     return repr(value) if isinstance(value, str) else str(np.asarray(value)[()])
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def shortened(text: str, limit: int) -> str:
     return text if len(text) <= limit else f"{text[: limit - 1]}…"

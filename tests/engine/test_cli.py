@@ -97,7 +97,7 @@ def test_no_worker_and_no_half_run_outlives_an_interruption(compare, tmp_path, e
         assert b"Traceback" not in process.communicate(timeout=60)[1]
 
     alive = [each for each in psutil.wait_procs(workers, timeout=5)[1] if each.status() != psutil.STATUS_ZOMBIE]
-    assert (len(workers), alive) == (2, [])
+    assert (len(workers), alive) == (3, [])
     assert process.returncode not in (0, 1)
     assert open_run(tmp_path / "run").result == earlier
     assert ending == "SIGKILL" or not list(tmp_path.glob(".*"))

@@ -42,6 +42,7 @@ def test_a_healthy_network_agrees(compare, candidate):
     result = compare(network(), candidate)
     assert (result.verdict, result.findings, result.first_divergence) == ("agree", (), None)
     assert (result.checked, result.unchecked) == (19, 0)
+    assert not any(output.accumulated.beyond_rounding for node in result.nodes for output in node.outputs)
 
 
 @pytest.mark.nvidia

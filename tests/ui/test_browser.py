@@ -312,6 +312,15 @@ def test_a_healthy_model_raises_no_alarm_on_the_page(app, folder):
     assert max(app.plot("along the model").evaluate("plot => plot.data[0].y")) <= 1
 
 
+def test_a_tensor_past_the_disk_budget_shows_its_pooled_picture(app, folder):
+    graph = "g (float[256,256] x) => (y) { [first] a = Neg(x) b = Neg(a) [later] c = Neg(b) y = Neg(c) }"
+    onnx.save(onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["" : 17]> {graph}'), folder / "pooled.onnx")
+    api.compare(folder / "pooled.onnx", candidate=planted.SPEC, disk=0, out=folder / "runs" / "pooled")
+    app.visit(run="pooled", node="later")
+    shows(app, "This tensor was past the disk budget.")
+    expect(app.plot("Pooled difference").locator(".hm image")).to_be_visible()
+
+
 def test_a_crash_shows_its_message_and_its_node(app, folder):
     app.visit(run=stored_run(folder, "crash", "g (float[4] x) => (y) { [relu] a = Relu(x)  [sin] y = Sin(a) }"))
     app.wait_for_node("sin")

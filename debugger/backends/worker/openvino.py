@@ -67,6 +67,11 @@ class OpenVinoAdapter(Adapter):
         devices = self._core.available_devices
         if not any(device in (known, known.split(".")[0]) for known in devices):
             raise UnavailableError(f"OpenVINO finds no device '{device}'. Choose from: {', '.join(devices)}.")
+        capabilities = self._core.get_property(device, "OPTIMIZATION_CAPABILITIES")
+        if {"f16": "FP16", "bf16": "BF16"}.get(precision, "FP32") not in capabilities:
+            raise UnavailableError(
+                f"This {device} has no {precision}, and would use another silently. Use precision=f32."
+            )
         hardware = self._core.get_property(device, "FULL_DEVICE_NAME").strip()
         self.description = f"OpenVINO {openvino.__version__.split('-')[0]} on {device} ({hardware}), in {precision}"
         self.is_gpu = device.startswith("GPU")

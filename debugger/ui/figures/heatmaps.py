@@ -125,3 +125,15 @@ def heatmaps_figure(
                 for colour, thickness in (("white", 4), ("#1f2733", 1.5))
             ]
     return figure_json(traces, margin={"l": 12 + 7 * len(str(rows.stop)), "r": 14, "t": 26, "b": 56}, **layout)
+
+
+def pooled_figure(picture: np.ndarray, *, calm: bool) -> str:
+    """Return the picture that stands in for a tensor past the disk budget."""
+    largest = float(picture[np.isfinite(picture)].max(initial=0)) or 1.0
+    return figure_json(
+        [{"type": "heatmap", "z": np.minimum(picture, largest), "coloraxis": "coloraxis", "hoverinfo": "z"}],
+        coloraxis=_colour_axis(_ROUNDING_SCALE if calm else _FAULT_SCALE, 0, largest, 0, 1),
+        xaxis={"visible": False},
+        yaxis={"visible": False, "autorange": "reversed"},
+        margin={"l": 6, "r": 14, "t": 4, "b": 56},
+    )

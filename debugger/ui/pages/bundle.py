@@ -8,11 +8,11 @@ from markupsafe import Markup
 from ...bundle.archive import Bundle, read_bundle
 from ...bundle.heatmaps import Heatmap, heatmaps
 from ...bundle.report import labelled_outputs, worst_elements
+from ...wording import counted
 from .. import markup, palette
 from ..loading import stamp
 from ..markup import tag
 from ..panels.verdict import backend_line, show_workaround
-from ..wording import counted
 
 _MOST_FILES = 32
 

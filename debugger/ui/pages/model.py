@@ -9,6 +9,7 @@ from onnx_debugger.sample_models import SAMPLES
 
 from ...errors import DebuggerError
 from ...runs.inspection import Inspection
+from ...wording import counted
 from .. import backend_list, components, jobs, markup, palette
 from ..loading import OpenModel, load_model
 from ..markup import tag
@@ -17,7 +18,7 @@ from ..panels import backend_pickers, feed, graph, node_facts, node_table
 from ..panels.verdict import sample_title
 from ..request import Feed, Request
 from ..site import Site
-from ..wording import counted, type_text
+from ..wording import type_text
 
 
 def show(path: Path, site: Site, masthead: DeltaGenerator) -> None:

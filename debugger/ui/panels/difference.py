@@ -8,12 +8,14 @@ import streamlit as st
 from ...model.shapes import format_shape
 from ...packs import same_bits
 from ...runs.results import NodeResult, TensorResult
-from .. import markup
+from ...wording import counted
+from .. import components, markup
+from ..figures.heatmaps import pooled_figure
 from ..loading import OpenRun
 from ..markup import tag
 from ..tensors.pairs import Pair, is_text
 from ..views import View, most_telling, views_of
-from ..wording import counted, number_text
+from ..wording import number_text
 from . import slices, tensor_numbers
 from .shown import Shown
 
@@ -96,6 +98,13 @@ def _caveat(view: View, left: np.ndarray | None, right: np.ndarray | None) -> tu
     return None
 
 
+def _show_pooled(picture: np.ndarray, tensor: TensorResult, view: View) -> None:
+    how = "Each cell is the largest accumulated difference in a block. Raise --disk to keep the values."
+    markup.show(tag("div.muted", _judgement(view)), markup.notice("This tensor was past the disk budget.", how))
+    calm = not (tensor.accumulated and tensor.accumulated.beyond_rounding)
+    components.plot("pooled", pooled_figure(picture, calm=calm), label="Pooled difference", height="280px")
+
+
 def show(opened: OpenRun, node: NodeResult, finding: int | None) -> None:
     if not node.outputs:
         return
@@ -111,6 +120,9 @@ def show(opened: OpenRun, node: NodeResult, finding: int | None) -> None:
         left, right, key = _pick_items(stored[0], stored[1], f"{key} {view.label}")
         measures = ["Absolute"] + ["Relative"] * (left is not None and right is not None and not is_text(left))
         relative = _switch("Measure", measures, "Absolute", "measure") == "Relative"
+    if left is None and right is None and (picture := run.tensor(tensor.name, "candidate", "pooled")) is not None:
+        _show_pooled(picture, tensor, view)
+        return
     caveat = _caveat(view, left, right)
     # A node that fell back has values too, but they are not the candidate's own work.
     judgement = "These values say nothing about an unchecked node." if node.status == "unchecked" else _judgement(view)
