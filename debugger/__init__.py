@@ -25,7 +25,7 @@ __all__ = [
     "open_run",
     "write_bundle",
 ]
-_HOMES = (".errors", ".runs.results", ".runs.inspection", ".runs.store", ".api")
+_HOMES = (".errors", ".runs.results", ".runs.inspection", ".runs.store", ".comparing", ".inspecting", ".api")
 
 
 def __getattr__(name: str) -> Any:

@@ -1,7 +1,8 @@
 """The errors that a user can mend."""
 
+import contextlib
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 
 class DebuggerError(Exception):
@@ -20,3 +21,14 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     if not known:
         return "There are none."
     return f"Choose from: {', '.join(known[:12])}{', ...' if len(known) > 12 else ''}."
+
+
+@contextlib.contextmanager
+def system_errors() -> Iterator[None]:
+    """Report a full disk or a lack of memory as what it is."""
+    try:
+        yield
+    except MemoryError as error:
+        raise DebuggerError("The debugger ran out of memory. Use smaller inputs, or free some memory.") from error
+    except OSError as error:
+        raise DebuggerError(f"Cannot read or write a file: {error}. Check the disk's space and rights.") from error

@@ -8,20 +8,22 @@ from dataclasses import replace
 from pathlib import Path
 
 from .analysis.bench import Bench
-from .analysis.budget import Budget, Keeper, windows
+from .analysis.budget import Keeper, windows
 from .analysis.defects import Sized, contradicted_shapes, frozen_size, may_be_frozen
 from .analysis.trace import new_trace, trace
 from .backends.backend import Backend
 from .backends.launch import Launch
 from .backends.spec import parse_spec
-from .errors import DebuggerError
+from .errors import DebuggerError, system_errors
 from .model.dtypes import dtype_name
 from .model.graph import Graph, load_graph
-from .model.inputs import Feed, InputOptions, Tensors, input_types, make_feed, symbols_of
+from .model.inputs import Feed, input_types, make_feed, symbols_of
+from .model.options import InputOptions, Tensors
 from .model.shapes import Dim, TensorType, infer_types
+from .request import Budget, no_progress
 from .runs.inspection import Defect, Inspection, NodeInfo, TensorInfo
 from .runs.tensors import Workspace
-from .setting_up import describe_inputs, make_bench, no_progress, system_errors
+from .setting_up import describe_inputs, make_bench
 
 
 def inspect(

@@ -7,6 +7,7 @@ Workers import this module too, so it runs on Python 3.7 and needs only NumPy.
 from __future__ import annotations
 
 import functools
+import hashlib
 import json
 import mmap
 import uuid
@@ -19,6 +20,7 @@ ALIGNMENT = 64
 OWN_FILE_FROM_BYTES = 1 << 17
 OWN_FILE_SUFFIX = ".tensor"
 _MAPPED_FROM_BYTES = 1 << 20  # Each map holds a file descriptor, so small tensors are read.
+_DIGESTED_UP_TO_BYTES = 1 << 14  # Opening two files costs more than hashing this much.
 _COMPARED_AT_ONCE = 1 << 16
 
 
@@ -77,8 +79,11 @@ def write(pack: BinaryIO, value: Any, *, alone: bool = False) -> dict[str, Any]:
             return write(own, value, alone=True)
     pack.write(bytes(-pack.tell() % ALIGNMENT))
     offset = pack.tell()
-    pack.write(json.dumps(value.ravel().tolist()).encode() if value.dtype == object else raw_bytes(value).data)
+    data = json.dumps(value.ravel().tolist()).encode() if value.dtype == object else raw_bytes(value).data
+    pack.write(data)
+    digest = {"sha256": hashlib.sha256(data).hexdigest()[:32]} if len(data) <= _DIGESTED_UP_TO_BYTES else {}
     return {
+        **digest,
         "file": Path(pack.name).name,
         "offset": offset,
         "length": pack.tell() - offset,

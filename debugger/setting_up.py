@@ -1,25 +1,20 @@
 """What `compare` and `inspect` share before their work starts."""
 
-import contextlib
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 
-from .analysis.bench import Bench, Progress, Runner
-from .errors import DebuggerError
+from .analysis.bench import Bench, Runner
 from .model.dtypes import dtype_name
 from .model.graph import Graph
 from .model.inputs import Feed
 from .model.limits import check_elements
 from .model.shapes import infer_types
 from .model.weights import WEIGHTS_FILE, write_weights
+from .request import Progress
 from .runs.results import InputInfo, Side
 from .runs.tensors import Workspace
-
-
-def no_progress(stage: str, done: int, total: int) -> None:
-    """Show nothing."""
 
 
 def make_bench(
@@ -40,14 +35,3 @@ def describe_inputs(feed: Feed) -> tuple[InputInfo, ...]:
         else InputInfo(name=name, dtype="sequence", shape=(len(value or ()),), origin=feed.origins[name])
         for name, value in feed.values.items()
     )
-
-
-@contextlib.contextmanager
-def system_errors() -> Iterator[None]:
-    """Report a full disk or a lack of memory as what it is."""
-    try:
-        yield
-    except MemoryError as error:
-        raise DebuggerError("The debugger ran out of memory. Use smaller inputs, or free some memory.") from error
-    except OSError as error:
-        raise DebuggerError(f"Cannot read or write a file: {error}. Check the disk's space and rights.") from error

@@ -17,11 +17,10 @@ from ..model.dtypes import is_integer
 from ..model.graph import Graph, Node
 from ..model.shapes import TensorType
 from ..model.weights import external_tensor
+from ..request import Progress
 from ..runs.results import SIDES, Side
 from ..runs.tensors import Stored, Values, Workspace
 
-Progress = Callable[[str, int, int], None]
-"""Gets a stage's name, the steps done, and the steps in all or 0 if that is unknown."""
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -173,14 +172,14 @@ class Bench:
         ]
 
 
-def at_once(job: Callable[[T], R], items: Iterable[T]) -> dict[T, R]:
+def at_once(job: Callable[[T], R], items: Iterable[T], most: int | None = None) -> dict[T, R]:
     """Do the job for each item, all at the same time."""
-    pool = ThreadPoolExecutor()
+    pool = ThreadPoolExecutor(most)
     try:
         futures = {item: pool.submit(job, item) for item in items}
         return {item: future.result() for item, future in futures.items()}
     finally:
-        pool.shutdown(wait=False)  # After Ctrl-C, the threads end when their workers do.
+        pool.shutdown(wait=False, cancel_futures=True)  # After Ctrl-C, the threads end when their workers do.
 
 
 def other(side: Side) -> Side:

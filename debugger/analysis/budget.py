@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -18,21 +17,13 @@ _MOST_NODES = 2000  # Runtimes take more than linear time over a model with very
 _PICTURE_SIDE = 64
 
 
-@dataclass(frozen=True)
-class Budget:
-    """In bytes."""
-
-    memory: int = 2**30
-    disk: int = 4 * 2**30
-
-
 def windows(bench: Bench, nodes: Sequence[Node], memory: int) -> Iterator[list[Node]]:
     """Split the nodes into runs whose outputs and weights fit the budget. A node that does not goes alone."""
     graph, limit = bench.graph, memory // _WINDOWS_IN_MEMORY
-    sizes = _estimate_bytes(bench, bench.types)
-    if sum(sizes.values()) > limit:  # Only now is it worth the time that the exact sizes take.
+    sizes, guessed = _estimate_bytes(bench, bench.types)
+    if guessed > limit:  # Only now are the exact sizes worth the time that they take.
         shapes = {name: shape for name in graph.inputs if (shape := bench.shape(name)) is not None}
-        sizes = _estimate_bytes(bench, infer_types(graph, shapes))
+        sizes, _ = _estimate_bytes(bench, infer_types(graph, shapes))
     window: list[Node] = []
     used = 0
     for node in nodes:
@@ -91,15 +82,17 @@ def _picture(baseline: np.ndarray, candidate: np.ndarray) -> np.ndarray:
     return np.array([np.maximum.reduceat(band.reshape(-1, columns).max(axis=0), starts) for band in bands], np.float32)
 
 
-def _estimate_bytes(bench: Bench, types: Mapping[str, TensorType]) -> dict[str, int]:
-    """Where a shape is not known, take the tensor to be as large as the node's largest input."""
+def _estimate_bytes(bench: Bench, types: Mapping[str, TensorType]) -> tuple[dict[str, int], int]:
+    """Return each tensor's size, and the sum of the guessed ones, which are taken from a node's largest input."""
     sizes = {name: bench.values[name].size_in_bytes for name in bench.graph.inputs}
+    guessed = 0
     for node in bench.graph.operators:
         for name in node.outputs:
             known = types.get(name, TensorType())
             shape = known.sizes(bench.symbols)
             if shape is None or known.dtype is None:
                 sizes[name] = max((sizes.get(each, 0) for each in node.inputs), default=0)
+                guessed += sizes[name]
             else:
                 sizes[name] = math.prod(shape) * known.dtype.itemsize
-    return sizes
+    return sizes, guessed

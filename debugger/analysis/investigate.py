@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 from ..errors import DebuggerError
 from ..model.cut import Cut
 from ..model.graph import Node
+from ..request import Budget
 from ..runs.results import SIDES, Difference, Side
 from ..runs.tensors import Values
 from .bench import Bench, Runner
-from .budget import Budget, Keeper, windows
+from .budget import Keeper, windows
 from .context import MOST_GROUPS, ContextSearch
 from .expected import Expectation
 from .explain import Fault, evidence, explain, observation, plain_finding

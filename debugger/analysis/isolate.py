@@ -12,13 +12,13 @@ from ..model.graph import Node
 from ..runs.results import SIDES, Difference, Side
 from ..runs.tensors import Values
 from .bench import Bench, at_once
-from .difference import UNITS, Allowance
+from .difference import IDENTICAL, UNITS, Allowance
 from .judge import Judgement, beyond, compare_values, judge
 from .noise import plain_allowances
 from .operators import is_exact
 from .trace import STAGE, Trace
 
-_THREADS = 2
+_THREADS, _THREADED_FROM_BYTES = 2, 2**19
 _NARROW = (np.dtype(np.float16), np.dtype(ml_dtypes.bfloat16))
 _ATTEMPTS = 4  # A node that was seen to go wrong once may do so only now and then.
 
@@ -96,15 +96,16 @@ class Isolation:
         return self._trace["baseline"].values.get(name) == self._trace["candidate"].values.get(name)
 
     def _run_batch(self, nodes: Sequence[Node]) -> None:
-        if len(nodes) == 1:
-            self._suspects += nodes
-            return
         bench = self._bench
         # The baseline's trace was fed these very values. Only 16-bit nodes differ there, by float32 kept between them.
         narrow = any(bench.dtype(name) in _NARROW for node in nodes for name in (*node.inputs, *node.outputs))
         trial = bench.trial(Cut.exposing_all(bench.graph, nodes), quick=True)
         batch = bench.run_on(trial, SIDES if narrow else ["candidate"])
-        if any(outcome.failure for outcome in batch.values()):
+        failed = any(outcome.failure for outcome in batch.values())
+        if failed and len(nodes) == 1:
+            self._suspects += nodes
+            return
+        if failed:
             self._run_batch(nodes[: len(nodes) // 2])
             self._run_batch(nodes[len(nodes) // 2 :])
             return
@@ -158,20 +159,24 @@ class Isolation:
         """With `carrying`, an exact node may pass its inputs' rounding on."""
 
         def compare_one(node: Node) -> dict[str, Difference]:
+            baseline, candidate = (outcomes(node)[side].values for side in SIDES)
+            if all(baseline[name].is_known_to_equal(candidate[name]) for name in node.outputs):
+                return dict.fromkeys(node.outputs, IDENTICAL)
             allowances = self._allowances(node)
             if carrying and is_exact(node):
                 allowances = {name: replace(each, exact=False) for name, each in allowances.items()}
-            return compare_values(outcomes(node)["baseline"].values, outcomes(node)["candidate"].values, allowances)
+            return compare_values(baseline, candidate, allowances)
 
-        def compare(share: int) -> dict[Node, dict[str, Difference]]:
-            return {node: compare_one(node) for node in nodes[share::_THREADS]}
-
-        return {node: each for share in at_once(compare, range(_THREADS)).values() for node, each in share.items()}
+        # Threads help only where NumPy has enough to do without the interpreter.
+        large = [node for node in nodes if self._bench.values[node.outputs[0]].size_in_bytes >= _THREADED_FROM_BYTES]
+        done = at_once(compare_one, large, most=_THREADS)
+        return {node: done[node] if node in done else compare_one(node) for node in nodes}
 
     def _settle(self, node: Node, outcomes: Mapping[Side, Outcome], differences: dict[str, Difference]) -> bool:
         if beyond(differences) or not all(_placement_is_known(node, outcome) for outcome in outcomes.values()):
             return False
-        self._record(node, outcomes, differences, self._allowances(node), alone=False)
+        differs = any(each.kind != "identical" for each in differences.values())
+        self._record(node, outcomes, differences, self._allowances(node) if differs else {}, alone=False)
         return True
 
     def _record(
@@ -198,9 +203,9 @@ class Isolation:
             strict = {name: replace(allowance, tolerance=0, slack=0) for name, allowance in allowances.items()}
             differences = compare_values(values["baseline"], values["candidate"], strict)
         scores = [
-            difference.score if not allowances[name].exact else 0
-            for name, difference in differences.items()
-            if not allowances[name].step
+            differences[name].score
+            for name, each in allowances.items()
+            if differences and not (each.exact or each.step)
         ]
         self._bench.own_units[node] = UNITS * max(scores, default=0)
 

@@ -15,7 +15,7 @@ from .noise import plain_allowances, widening_allowances
 
 Outcomes = dict[Side, Outcome]
 
-_RUNS_OF_A_SUSPECT = 3
+_RUNS_OF_A_NODE, _RUNS_OF_A_GROUP = 3, 2
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,9 @@ class Judgement:
 
 def compare_values(first: Values, second: Values, allowances: Mapping[str, Allowance]) -> dict[str, Difference]:
     return {
-        name: IDENTICAL if first[name] == second[name] else measure(first[name].load(), second[name].load(), allowance)
+        name: IDENTICAL
+        if first[name].is_known_to_equal(second[name])
+        else measure(first[name].load(), second[name].load(), allowance)
         for name, allowance in allowances.items()
     }
 
@@ -120,7 +122,8 @@ def _failed(judgement: Judgement) -> Judgement:
 
 def _weigh_against_noise(bench: Bench, judgement: Judgement, runs: list[Outcomes]) -> Judgement:
     trial, outcomes = judgement.trial, judgement.outcomes
-    runs = [*runs, *(run_again(bench, trial, outcomes) for _ in range(len(runs), _RUNS_OF_A_SUSPECT))]
+    needed = _RUNS_OF_A_NODE if len(trial.cut.nodes) == 1 else _RUNS_OF_A_GROUP
+    runs = [*runs, *(run_again(bench, trial, outcomes) for _ in range(len(runs), needed))]
 
     def varies(side: Side) -> bool:
         return any(run[side].failure or not judgement.matches(outcomes[side].values, run[side].values) for run in runs)

@@ -11,9 +11,10 @@ import numpy as np
 
 from ..model.cut import Cut
 from ..model.graph import Node
+from ..request import Budget
 from ..runs.results import SIDES, Side
 from .bench import Bench, Runner, at_once
-from .budget import Budget, Keeper, windows
+from .budget import Keeper, windows
 from .explain import Fault, evidence, plain_finding
 from .judge import Judgement, beyond, compare_values, judge
 from .noise import plain_allowances

@@ -1,14 +1,17 @@
 """Run the model as it is, before anything is exposed: watching changes the result."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 from ..backends.outcome import Failure
 from ..model.cut import Cut
 from ..model.graph import Node
-from ..runs.results import SIDES, Side
-from .bench import Bench, Trial, at_once
+from ..runs.results import Side
+from .bench import Bench, Trial
 from .judge import Judgement, Outcomes, judge, run_again
 from .operators import is_random
+
+_MAPPED_FROM_BYTES = 16 * 2**20
 
 
 @dataclass(frozen=True)
@@ -33,12 +36,12 @@ def run_untouched(bench: Bench) -> Untouched:
     graph, notes = bench.graph, []
     bench.progress("Running the untouched model", 0, 0)
     whole = Cut.of(graph, graph.operators, graph.outputs)
-    trial = bench.trial(whole, quick=True) if graph.needs_repair else Trial(whole, graph.path, dict(bench.values))
+    trial = Trial(whole, _file_to_run(bench), dict(bench.values))
     random = [node for node in graph.operators if is_random(graph, node)]
     trial, outcomes = _run_pinned(bench, trial, random)
     if _declines(outcomes) and graph.oldest_ir_version < (stated := graph.proto.ir_version):
         graph.proto.ir_version = graph.oldest_ir_version
-        older, retried = _run_pinned(bench, bench.trial(whole, quick=True), random)
+        older, retried = _run_pinned(bench, replace(trial, path=_written(bench)), random)
         if _declines(retried) == _declines(outcomes):
             graph.proto.ir_version = stated
         else:
@@ -51,19 +54,40 @@ def run_untouched(bench: Bench) -> Untouched:
     return Untouched(trial, runs, random, notes)
 
 
+def _file_to_run(bench: Bench) -> Path:
+    """Return the user's own file, unless it needs repair, or the same graph loads much faster with mapped weights."""
+    graph = bench.graph
+    is_large = sum(weight.length for weight in graph.weights.values()) >= _MAPPED_FROM_BYTES
+    return _written(bench) if graph.needs_repair or (is_large and not graph.had_functions) else graph.path
+
+
+def _written(bench: Bench) -> Path:
+    path = bench.workspace.new_path(".onnx")
+    path.write_bytes(bench.graph.proto.SerializeToString())
+    return path
+
+
 def _run_pinned(bench: Bench, whole: Trial, random: list[Node]) -> tuple[Trial, Outcomes]:
     if not random:
         return whole, bench.run_on(whole)
     graph = bench.graph
     drawn = [name for node in random for name in node.outputs]
     nodes = [_seeded(node) if node in random else node for node in graph.ancestors(drawn)]
-    drawing = bench.trial(Cut.of(graph, nodes, drawn), quick=True)
+    fed = [name for node in random for name in node.inputs if name in graph.producer and not graph.is_weight(name)]
+    drawing = bench.trial(Cut.of(graph, nodes, dict.fromkeys(drawn + fed)), quick=True)
+    first = bench.run(drawing, "baseline")
+    values = first.values or bench.run(drawing, "candidate").values
+    bench.values.update({name: values[name] for name in drawn if values})
     # The candidate must show that it runs the random nodes too, although its values from them are of no use.
-    first = at_once(lambda side: bench.run(drawing if side == "baseline" else whole, side), SIDES)
-    bench.values.update(first["baseline"].values or bench.run(drawing, "candidate").values)
-    if not _all_ran(first):
+    if (
+        first.failure
+        or bench.run(bench.trial(Cut.exposing_all(graph, random), values, quick=True), "candidate").failure
+    ):
         outcomes = bench.run_on(whole)
-        return (drawing, bench.run_on(drawing)) if _all_ran(outcomes) else (whole, outcomes)
+        if not _all_ran(outcomes):
+            return whole, outcomes
+        if not values:
+            return drawing, bench.run_on(drawing)
     steady = [node for node in graph.operators if node not in random]
     pinned = bench.trial(Cut.of(graph, steady, graph.outputs), quick=True)
     return pinned, bench.run_on(pinned)

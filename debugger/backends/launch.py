@@ -7,9 +7,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import onnx
-import onnx.parser
-
 from ..errors import BackendUnavailableError
 from .releases import interpreter_for
 from .spec import Spec
@@ -42,7 +39,10 @@ class Launch:
         adapter = spec.name
         arguments: dict[str, Any] = {}
         if spec.is_ort:
-            onnx.save(onnx.parser.parse_model(_PROBE), probe)
+            if spec.provider != "CPUExecutionProvider":
+                from onnx.parser import parse_model
+
+                probe.write_bytes(parse_model(_PROBE).SerializeToString())
             adapter = "ort"
             arguments = {"provider": spec.provider, "opt": spec.opt, "options": spec.provider_options}
             arguments["probe"] = str(probe)

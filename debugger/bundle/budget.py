@@ -2,7 +2,7 @@
 
 import time
 
-from ..analysis.bench import Progress
+from ..request import Progress
 
 
 class Budget:

@@ -9,15 +9,15 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..analysis.bench import Progress, other
+from ..analysis.bench import other
 from ..backends.backend import DEFAULT_TIMEOUT, Backend
 from ..backends.launch import ARBITER, Launch
 from ..backends.spec import parse_spec
-from ..errors import DebuggerError
+from ..errors import DebuggerError, system_errors
+from ..request import Progress, no_progress
 from ..runs.results import SIDES, BackendInfo, Comparison, Finding, Side
 from ..runs.store import open_run
 from ..runs.tensors import Workspace
-from ..setting_up import no_progress, system_errors
 from . import archive
 from .anonymize import anonymize as make_anonymous
 from .archive import Bundle, Manifest

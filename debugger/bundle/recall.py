@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from ..analysis.bench import Bench, Progress, Runner
+from ..analysis.bench import Bench, Runner
 from ..analysis.context import Cutter
 from ..analysis.expected import Replay
 from ..analysis.judge import Judgement
@@ -13,7 +13,9 @@ from ..analysis.trace import trace
 from ..errors import DebuggerError
 from ..model.cut import Cut
 from ..model.graph import Graph, Node, load_graph
-from ..model.inputs import InputOptions, make_feed
+from ..model.inputs import make_feed
+from ..model.options import InputOptions
+from ..request import Progress
 from ..runs.results import SIDES
 from ..runs.store import Run
 from ..setting_up import make_bench

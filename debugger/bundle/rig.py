@@ -10,9 +10,9 @@ from ..analysis.trace import trace
 from ..backends.backend import Backend
 from ..model.cut import Cut
 from ..model.shapes import infer_types
+from ..request import no_progress
 from ..runs.results import Side
 from ..runs.tensors import Workspace
-from ..setting_up import no_progress
 from .specimen import Specimen
 
 

@@ -1,5 +1,6 @@
 """The commands, and their exit statuses. Each imports the engine late, so that `--help` is quick."""
 
+import gc
 import io
 import logging
 import os
@@ -13,11 +14,26 @@ import typer
 
 from ..errors import DebuggerError, suggest
 from .bundle import bundle
-from .options import Dims, Disk, Inputs, Json, Memory, Model, Seed, Shapes, input_options, size_in_bytes
+from .options import (
+    EXIT_STATUS,
+    Baseline,
+    Candidate,
+    Dims,
+    Disk,
+    Inputs,
+    Json,
+    Memory,
+    Model,
+    Seed,
+    Shapes,
+    Timeout,
+    Tolerance,
+    input_options,
+    size_in_bytes,
+)
 from .sweep import sweep
 from .terminal import Notices, plain, print_json, progress_bar, say, stderr
 
-EXIT_STATUS = {"agree": 0, "diverges": 1, "inconclusive": 3}
 BAD_USAGE, OWN_FAULT, INTERRUPTED, BROKEN_PIPE = 2, 70, 130, 141
 
 cli = typer.Typer(
@@ -34,7 +50,9 @@ def root(context: typer.Context) -> None:
 
 @cli.command()
 def app(
-    target: Annotated[Path | None, typer.Argument(metavar="[MODEL | RUN | BUNDLE]", help="What to open.")] = None,
+    target: Annotated[
+        Path | None, typer.Argument(metavar="[MODEL | RUN | BUNDLE | SWEEP]", help="What to open.")
+    ] = None,
     port: Annotated[int | None, typer.Option(min=1, max=65535, help="The port. By default, a free one.")] = None,
     host: Annotated[str, typer.Option(help="The address to listen on. The app has no login.")] = "127.0.0.1",
     no_browser: Annotated[bool, typer.Option("--no-browser", help="Do not open a browser.")] = False,
@@ -66,46 +84,39 @@ def inspect(
     model: Model, inputs: Inputs = None, shape: Shapes = None, dim: Dims = None, seed: Seed = 0, json: Json = False
 ) -> None:
     """Show the dtype and shape of every tensor, and the defects of the model itself."""
-    from .. import api
+    from .. import inspecting
     from .render import show_inspection
 
     with progress_bar() as progress:
         progress("Inspecting the model", 0, 0)
-        result = api.inspect(model, **input_options(inputs, shape, dim, seed))
+        result = inspecting.inspect(model, **input_options(inputs, shape, dim, seed))
     print_json(result) if json else show_inspection(result)
 
 
 @cli.command()
 def compare(
     model: Model,
-    baseline: Annotated[str, typer.Option(metavar="SPEC", help="The backend to compare with.")] = "ort-cpu",
-    candidate: Annotated[
-        str | None, typer.Option(metavar="SPEC", help="The backend in doubt. By default, the best GPU backend here.")
-    ] = None,
+    baseline: Baseline = "ort-cpu",
+    candidate: Candidate = None,
     inputs: Inputs = None,
     shape: Shapes = None,
     dim: Dims = None,
     seed: Seed = 0,
     expected: Annotated[Path | None, typer.Option(help="Trusted values of any named tensors.")] = None,
-    tolerance: Annotated[
-        float | None, typer.Option(metavar="SHARE", help="Accept this share of a tensor's scale. Never needed.")
-    ] = None,
+    tolerance: Tolerance = None,
     out: Annotated[
         Path | None, typer.Option(metavar="RUN", help="Where to store the run. By default, in runs/.")
     ] = None,
-    timeout: Annotated[
-        float | None, typer.Option(metavar="SECONDS", help="The limit for one run of the model. By default, 120.")
-    ] = None,
+    timeout: Timeout = None,
     memory: Memory = None,
     disk: Disk = None,
     json: Json = False,
 ) -> None:
     """Name the nodes where two backends part. Exits 0 if they agree, 1 if they diverge, 3 if inconclusive."""
-    from .. import api
-    from .render import show_comparison
+    from .. import comparing
 
     with progress_bar() as progress:
-        result = api.compare(
+        result = comparing.compare(
             model,
             baseline=baseline,
             candidate=candidate,
@@ -118,6 +129,8 @@ def compare(
             progress=progress,
             **input_options(inputs, shape, dim, seed),
         )
+    from .render import show_comparison
+
     print_json(result) if json else show_comparison(result)
     raise typer.Exit(EXIT_STATUS[result.verdict])
 
@@ -156,6 +169,7 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+    gc.set_threshold(50_000)  # A large graph is many small objects that all live to the end.
     logging.getLogger("onnx_debugger").addHandler(Notices())
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # End the workers and drop the draft, as on Ctrl-C.
     try:

@@ -8,6 +8,18 @@ import typer
 
 from ..errors import DebuggerError
 
+EXIT_STATUS = {"agree": 0, "diverges": 1, "inconclusive": 3}
+
+Baseline = Annotated[str, typer.Option(metavar="SPEC", help="The backend to compare with.")]
+Candidate = Annotated[
+    str | None, typer.Option(metavar="SPEC", help="The backend in doubt. By default, the best GPU backend here.")
+]
+Tolerance = Annotated[
+    float | None, typer.Option(metavar="SHARE", help="Accept this share of a tensor's scale. Never needed.")
+]
+Timeout = Annotated[
+    float | None, typer.Option(metavar="SECONDS", help="The limit for one run of a model. By default, 120.")
+]
 _INPUTS = "Inputs"
 Model = Annotated[Path, typer.Argument(metavar="MODEL", help="An ONNX model.", readable=False)]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document, and nothing else.")]

@@ -6,7 +6,8 @@ from rich.text import Text
 
 from ..sweep.results import Bug, Sweep
 from ..sweep.store import JUNIT_FILE
-from .render import VERDICT_STYLES, quoted, show_notes, show_table
+from ..wording import quoted
+from .render import VERDICT_STYLES, show_notes, show_table
 from .terminal import plain, say, stdout
 
 _MOST_NAMES = 3

@@ -7,23 +7,23 @@ from typing import Annotated
 import typer
 
 from ..errors import DebuggerError
-from .options import Json
+from .options import EXIT_STATUS, Baseline, Candidate, Json, Timeout, Tolerance
 from .terminal import print_json, progress_bar
 
 
 def sweep(
     folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="Where to look for .onnx files, at any depth.")],
     out: Annotated[Path, typer.Option(metavar="FOLDER", help="Where to store the sweep. An earlier one is resumed.")],
-    baseline: Annotated[str, typer.Option(metavar="SPEC", help="As for `compare`.")] = "ort-cpu",
-    candidate: Annotated[str | None, typer.Option(metavar="SPEC", help="As for `compare`.")] = None,
+    baseline: Baseline = "ort-cpu",
+    candidate: Candidate = None,
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler. By default, a local cluster starts.")
     ] = None,
     workers: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="The local cluster's size. By default, by cores and memory.")
     ] = None,
-    tolerance: Annotated[float | None, typer.Option(metavar="SHARE", help="As for `compare`.")] = None,
-    timeout: Annotated[float | None, typer.Option(metavar="SECONDS", help="As for `compare`.")] = None,
+    tolerance: Tolerance = None,
+    timeout: Timeout = None,
     model_timeout: Annotated[
         float | None, typer.Option(metavar="SECONDS", help="The limit for one whole comparison. By default, 7200.")
     ] = None,
@@ -49,4 +49,4 @@ def sweep(
             progress=progress,
         )
     print_json(result) if json else show_sweep(result)
-    raise typer.Exit({"agree": 0, "diverges": 1, "inconclusive": 3}[result.verdict])
+    raise typer.Exit(EXIT_STATUS[result.verdict])

@@ -1,7 +1,6 @@
 """The terminal: plain text that no model can style, JSON, and a progress bar."""
 
 import contextlib
-import dataclasses
 import json
 import logging
 import re
@@ -28,7 +27,7 @@ def say(text: str = "", style: str = "") -> None:
 
 
 def print_json(document: Any) -> None:
-    print(json.dumps(document, default=dataclasses.asdict, allow_nan=False))
+    print(json.dumps(document, default=vars, allow_nan=False))
 
 
 class Notices(logging.Handler):

@@ -79,12 +79,21 @@ class Node:
 class Graph:
     """A model, with the look-ups that the analysis needs."""
 
-    def __init__(self, path: Path, proto: onnx.ModelProto, weights: dict[str, Weight], *, needs_repair: bool) -> None:
+    def __init__(
+        self,
+        path: Path,
+        proto: onnx.ModelProto,
+        weights: dict[str, Weight],
+        *,
+        needs_repair: bool,
+        had_functions: bool = False,
+    ) -> None:
         self.path = path
         self.proto = proto
         self.weights = weights
         self.needs_repair = needs_repair
         """Whether runtimes would refuse the file itself, so that `proto` has to stand in for it."""
+        self.had_functions = had_functions
         self.nodes = [Node.of(index, node) for index, node in enumerate(proto.graph.node)]
         self.operators = [node for node in self.nodes if not node.is_constant]
         self.initializers = {tensor.name: tensor for tensor in proto.graph.initializer}
@@ -176,13 +185,13 @@ def load_graph(path: str | os.PathLike[str]) -> Graph:
         names = [node.name for node in proto.graph.node if node.name]
         is_sorted = _first_unmade(proto) is None
         weights = detach_weights(proto, path.parent)
-        if proto.functions or not is_sorted:
+        if (had_functions := bool(proto.functions)) or not is_sorted:
             proto = _inlined_and_sorted(proto, sort=not is_sorted)
             if unmade := _first_unmade(proto):
                 raise ValueError(f"it uses the tensor '{unmade}', which nothing produces")
         _name_nodes(proto.graph, given=set(names))
         needs_repair = format_of(path) != "protobuf" or len(set(names)) < len(names) or not is_sorted
-        graph = Graph(path, proto, weights, needs_repair=needs_repair)
+        graph = Graph(path, proto, weights, needs_repair=needs_repair, had_functions=had_functions)
         _check_tensors(graph)
     except DebuggerError:
         raise

@@ -1,10 +1,9 @@
 """Settle what a model is fed: the user's values where given, and seeded ones elsewhere."""
 
 import math
-import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -16,24 +15,10 @@ from .dtypes import dtype_name, is_float
 from .generate import default_size, generate
 from .graph import Graph
 from .input_files import read_tensors
+from .options import InputOptions, Tensors
 from .shapes import Dim, TensorType, format_shape
 
-Tensors = str | os.PathLike[str] | Mapping[str, Any]
 _MAX_GENERATED_ELEMENTS = 2**31
-
-
-@dataclass(frozen=True)
-class InputOptions:
-    """What the user said about the inputs."""
-
-    inputs: Tensors | None = None
-    shapes: Mapping[str, Sequence[int]] = field(default_factory=dict)
-    dims: Mapping[str, int] = field(default_factory=dict)
-    seed: int = 0
-
-    @property
-    def given(self) -> bool:
-        return self.inputs is not None or bool(self.shapes or self.dims)
 
 
 @dataclass(frozen=True)

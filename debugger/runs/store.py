@@ -1,7 +1,6 @@
 """A run on disk: `run.json` with the result, `tensors.json` with the place of each tensor, and `data/`."""
 
 import contextlib
-import dataclasses
 import json
 import os
 import re
@@ -110,9 +109,9 @@ def publish_run(workspace: Workspace, result: Comparison, tensors: Mapping[tuple
                 path.unlink()
     draft = workspace.folder.parent
     # The run's own path is not stored: the folder may be moved or passed on.
-    document = {"onnx_debugger_run": FORMAT_VERSION, "result": {**dataclasses.asdict(result), "run": ""}}
+    document = {"onnx_debugger_run": FORMAT_VERSION, "result": {**vars(result), "run": ""}}
     (draft / "tensors.json").write_text(json.dumps(references), encoding="utf-8")
-    (draft / "run.json").write_text(json.dumps(document, allow_nan=False), encoding="utf-8")
+    (draft / "run.json").write_text(json.dumps(document, default=vars, allow_nan=False), encoding="utf-8")
     out = Path(result.run).resolve()
     _check_replaceable(out)
     if out.exists():

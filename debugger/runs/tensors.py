@@ -35,6 +35,12 @@ class Stored:
     def dtype(self) -> np.dtype | None:
         return packs.dtype_named(self.reference["dtype"]) if "dtype" in self.reference else None
 
+    def is_known_to_equal(self, other: "Stored") -> bool:
+        """Whether the references alone show that two values have the same bits."""
+        if "sha256" not in self.reference:
+            return self == other
+        return all(self.reference[key] == other.reference.get(key) for key in ("sha256", "dtype", "shape"))
+
     @property
     def can_drop(self) -> bool:
         return self.reference.get("file", "").endswith(packs.OWN_FILE_SUFFIX) and not self.is_dropped

@@ -15,7 +15,8 @@ from distributed import Lock
 from ..comparing import compare
 from ..errors import DebuggerError
 from ..model.graph import load_graph
-from ..model.inputs import InputOptions, make_feed
+from ..model.inputs import make_feed
+from ..model.options import InputOptions
 from ..runs.results import Comparison
 from .folder import Contents, contents_of, inputs_beside
 from .plan import Answer, Plan

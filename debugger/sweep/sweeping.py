@@ -8,12 +8,10 @@ from pathlib import Path
 
 import locket
 
-from ..analysis.bench import Progress
 from ..backends.spec import parse_spec
-from ..comparing import check_limits
-from ..errors import DebuggerError
+from ..errors import DebuggerError, system_errors
+from ..request import Progress, check_limits, no_progress
 from ..runs.results import BackendInfo
-from ..setting_up import no_progress, system_errors
 from . import cluster, store
 from .folder import Contents, contents_of, find_models
 from .grouping import group_findings, overall_verdict

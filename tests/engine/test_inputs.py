@@ -8,7 +8,8 @@ from support import build, save
 
 from onnx_debugger import DebuggerError
 from onnx_debugger.model.graph import load_graph
-from onnx_debugger.model.inputs import InputOptions, make_feed
+from onnx_debugger.model.inputs import make_feed
+from onnx_debugger.model.options import InputOptions
 
 PAIR = "m (float[n,3] x, int64[n] ids) => (float[n,3] y) { y = Gather(x, ids) }"
 X, IDS = np.arange(6, dtype=np.float32).reshape(2, 3), np.array([1, 0])

@@ -33,6 +33,7 @@ class ModuleAdapter(Adapter):
     def __init__(self, module: Any, options: dict[str, str]) -> None:
         self._module, self._options = module, options
         self.description = f"the Python module {module.__name__}"
+        self.is_gpu = options.get("device", "emulated") != "emulated"
         if hasattr(module, "describe"):
             try:
                 self.description = str(module.describe(**options))
