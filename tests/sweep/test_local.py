@@ -131,7 +131,7 @@ def test_without_dask_the_message_gives_the_install_command(tmp_path):
         [sys.executable, "-c", script, "sweep", ".", "--out", "out"], cwd=tmp_path, capture_output=True
     )
     assert done.returncode == 2
-    assert b'pip install "onnx-debugger[sweep]"' in done.stderr
+    assert b"pip install distributed" in done.stderr
 
 
 @pytest.mark.parametrize(
