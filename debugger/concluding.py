@@ -41,13 +41,13 @@ def conclude(
     feed = make_feed(graph, request.inputs)
     expected = workspace.put(_read_expected(graph, request.expected))
     bench = make_bench(graph, feed, workspace, {side: ladders[side].precise for side in SIDES}, progress)
-    bench = dataclasses.replace(bench, tolerance=request.tolerance or 0.0)
+    bench = dataclasses.replace(bench, tolerance=request.tolerance or 0.0, budget=request.budget)
     progress("Starting the backends", 0, 0)
     for start in starts:
         start.result()
 
     settings = {side: list(map(Setting, ladder.backends, ladder.cures)) for side, ladder in ladders.items()}
-    found = investigate(bench, arbiter, settings, expected, request.budget)
+    found = investigate(bench, arbiter, settings, expected)
     (workspace.folder / MODEL_FILE).write_bytes(graph.proto.SerializeToString())
 
     nodes = tuple(node_results(bench, found))

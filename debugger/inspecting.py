@@ -20,7 +20,7 @@ from .model.graph import Graph, load_graph
 from .model.inputs import Feed, input_types, make_feed, symbols_of
 from .model.options import InputOptions, Tensors
 from .model.shapes import Dim, TensorType, infer_types
-from .request import Budget, no_progress
+from .request import no_progress
 from .runs.inspection import Defect, Inspection, NodeInfo, TensorInfo
 from .runs.tensors import Workspace
 from .setting_up import describe_inputs, make_bench
@@ -116,7 +116,7 @@ def _run(
 def _traced(bench: Bench, feed: Feed) -> Sized:
     bench = replace(bench, symbols=feed.symbols, values=bench.workspace.put(feed.values))
     traces, keeper = new_trace(bench), Keeper(bench, disk=0)
-    for window in windows(bench, bench.graph.operators, Budget.memory):
+    for window in windows(bench, bench.graph.operators):
         trace(bench, window, traces)
         for name in (name for node in window for name in node.outputs if name in bench.values):
             keeper.add(name, [bench.values[name]])

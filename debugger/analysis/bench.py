@@ -1,5 +1,6 @@
 """The bench: a graph, its known values, and backends to run cuts of it on."""
 
+import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
@@ -17,7 +18,7 @@ from ..model.dtypes import is_integer
 from ..model.graph import Graph, Node
 from ..model.shapes import TensorType
 from ..model.weights import external_tensor
-from ..request import Progress
+from ..request import Budget, Progress
 from ..runs.results import SIDES, Side
 from ..runs.tensors import Stored, Values, Workspace
 
@@ -25,6 +26,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _SMALL_ELEMENTS = 64
+_heavy_run = threading.Lock()
 
 
 class Runner(Protocol):
@@ -70,6 +72,7 @@ class Bench:
     """What cuts are fed: the inputs, then the baseline's trace, with the candidate's values where it has none."""
     progress: Progress
     tolerance: float = 0.0
+    budget: Budget = field(default_factory=Budget)
     thorough_types: Callable[[], Mapping[str, TensorType]] | None = None
     """Gives more shapes than `types` has, but takes time."""
     own_units: dict[Node, float] = field(default_factory=dict)
@@ -125,7 +128,13 @@ class Bench:
 
     def run(self, trial: Trial, side: Side, **options: Any) -> Outcome:
         options.setdefault("known", self.values)
-        return self.backends[side].run(trial.path, trial.feeds, trial.cut.outputs, **options)
+        backend, weights = self.backends[side], self.graph.weights
+        if sum(weights[name].length for name in trial.cut.weights if name in weights) <= 2 * self.budget.memory:
+            return backend.run(trial.path, trial.feeds, trial.cut.outputs, **options)
+        with _heavy_run:  # So that only one worker at a time holds these weights.
+            outcome = backend.run(trial.path, trial.feeds, trial.cut.outputs, **options)
+            backend.restart()
+            return outcome
 
     def run_on(self, trial: Trial, sides: Sequence[Side] = SIDES) -> dict[Side, Outcome]:
         return at_once(lambda side: self.run(trial, side), sides)

@@ -17,9 +17,9 @@ _MOST_NODES = 2000  # Runtimes take more than linear time over a model with very
 _PICTURE_SIDE = 64
 
 
-def windows(bench: Bench, nodes: Sequence[Node], memory: int) -> Iterator[list[Node]]:
+def windows(bench: Bench, nodes: Sequence[Node]) -> Iterator[list[Node]]:
     """Split the nodes into runs whose outputs and weights fit the budget. A node that does not goes alone."""
-    graph, limit = bench.graph, memory // _WINDOWS_IN_MEMORY
+    graph, limit = bench.graph, bench.budget.memory // _WINDOWS_IN_MEMORY
     sizes, guessed = _estimate_bytes(bench, bench.types)
     if guessed > limit:  # Only now are the exact sizes worth the time that they take.
         shapes = {name: shape for name in graph.inputs if (shape := bench.shape(name)) is not None}

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from ..errors import DebuggerError
 from ..model.cut import Cut
 from ..model.graph import Node
-from ..request import Budget
 from ..runs.results import SIDES, Difference, Side
 from ..runs.tensors import Values
 from .bench import Bench, Runner
@@ -37,22 +36,22 @@ class Investigation:
 
 
 def investigate(
-    bench: Bench, arbiter: Runner, settings: Mapping[Side, Sequence[Setting]], expected: Values, budget: Budget
+    bench: Bench, arbiter: Runner, settings: Mapping[Side, Sequence[Setting]], expected: Values
 ) -> Investigation:
     untouched = run_untouched(bench)
     graph, notes = bench.graph, list(untouched.notes)
     nodes = [node for node in graph.operators if node not in untouched.pinned]
-    traces, keeper = new_trace(bench), Keeper(bench, budget.disk)
+    traces, keeper = new_trace(bench), Keeper(bench, bench.budget.disk)
     keeper.pin(expected)
     isolation = Isolation(bench, traces, untouched.failures)
-    for window in windows(bench, nodes, budget.memory):
+    for window in windows(bench, nodes):
         trace(bench, window, traces)
         _refuse_unknown_operators(bench, traces, window)
         isolation.measure(window)
         _hand_over(keeper, traces, isolation.own, window)
     if keeper.pictures:
         notes.append(
-            f"Past the disk budget of {budget.disk / 2**20:,.0f} MiB, {len(keeper.pictures)} tensors were judged and "
+            f"Past the disk budget of {bench.budget.disk / 2**20:,.0f} MiB, {len(keeper.pictures)} tensors were judged and "
             "then kept only as statistics and a pooled picture. Raise --disk to keep them whole."
         )
     own = isolation.own | {node: _pinned(bench, node, untouched) for node in untouched.pinned}
@@ -81,7 +80,7 @@ def investigate(
     if not guilty and _needs_an_answer(whole, may_fail, own):
         faults.append(_unlocated(bench, whole))
     if given.symptom and given is not whole:
-        blamed = (blame_setting(bench, given, side, settings[side], budget) for side in reversed(SIDES))
+        blamed = (blame_setting(bench, given, side, settings[side]) for side in reversed(SIDES))
         if fault := next(filter(None, blamed), None) or (None if faults else _unlocated(bench, given)):
             faults.append(fault)
     return Investigation(given, traces, isolation.accumulated, own, faults, notes, keeper.pictures)

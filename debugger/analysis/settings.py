@@ -11,7 +11,6 @@ import numpy as np
 
 from ..model.cut import Cut
 from ..model.graph import Node
-from ..request import Budget
 from ..runs.results import SIDES, Side
 from .bench import Bench, Runner, at_once
 from .budget import Keeper, windows
@@ -44,9 +43,7 @@ def judge_as_given(bench: Bench, precise: Judgement, settings: Mapping[Side, Seq
     return judge(bench, precise.trial, done=[precise.outcomes | outcomes])
 
 
-def blame_setting(
-    bench: Bench, given: Judgement, side: Side, settings: Sequence[Setting], budget: Budget
-) -> Fault | None:
+def blame_setting(bench: Bench, given: Judgement, side: Side, settings: Sequence[Setting]) -> Fault | None:
     """Return a fault if this side, as given, differs from itself at full precision."""
     cures = []
     for setting in settings:
@@ -60,7 +57,7 @@ def blame_setting(
     cure = f"setting {' and '.join(cures)} cures that"
     if given.failures:
         return Fault(replace(finding, cause=f"The {side} fails on the untouched model at lower precision; {cure}."))
-    first, overflow = _first_affected(bench.between(bench.backends[side], settings[0].backend), budget)
+    first, overflow = _first_affected(bench.between(bench.backends[side], settings[0].backend))
     assert finding.difference is not None
     effect = f"moves the output '{finding.tensor}' by {finding.difference.relative:.2g} of its scale"
     if overflow:
@@ -71,7 +68,7 @@ def blame_setting(
     return Fault(finding, nodes, overflow or first, evidence(given))
 
 
-def _first_affected(bench: Bench, budget: Budget) -> tuple[Node | None, Node | None]:
+def _first_affected(bench: Bench) -> tuple[Node | None, Node | None]:
     """Return the first node that the candidate's setting changes beyond rounding, and the first that it overflows."""
     # The keeper must not drop the run's own values, which a repeated result would share.
     sources = {
@@ -82,9 +79,7 @@ def _first_affected(bench: Bench, budget: Budget) -> tuple[Node | None, Node | N
     bench = replace(bench, values=sources)
     traces, keeper, first = new_trace(bench), Keeper(bench, disk=0), None
     precise, given = (traces[side].values for side in SIDES)
-    for window in windows(
-        bench, [node for node in bench.graph.operators if not is_random(bench.graph, node)], budget.memory
-    ):
+    for window in windows(bench, [node for node in bench.graph.operators if not is_random(bench.graph, node)]):
         trace(bench, window, traces)
         for node in (node for node in window if all(each.ran(node) for each in traces.values())):
             allowances = plain_allowances(bench, Cut.exposing_all(bench.graph, [node]))

@@ -31,7 +31,7 @@ def sweep(
 ) -> None:
     """Compare every model in a folder. Exits 1 if any diverges, else 3 if any was not judged, else 0."""
     if importlib.util.find_spec("distributed") is None:
-        raise DebuggerError('A sweep needs Dask, which is not installed. Run `pip install distributed`.')
+        raise DebuggerError("A sweep needs Dask, which is not installed. Run `pip install distributed`.")
     from ..sweep import sweeping
     from .render_sweep import show_sweep
 
