@@ -51,8 +51,8 @@ def investigate(
         _hand_over(keeper, traces, isolation.own, window)
     if keeper.pictures:
         notes.append(
-            f"Past the disk budget of {bench.budget.disk / 2**20:,.0f} MiB, {len(keeper.pictures)} tensors were judged and "
-            "then kept only as statistics and a pooled picture. Raise --disk to keep them whole."
+            f"Past the disk budget of {bench.budget.disk / 2**20:,.0f} MiB, {len(keeper.pictures)} tensors were "
+            "judged and then kept only as statistics and a pooled picture. Raise --disk to keep them whole."
         )
     own = isolation.own | {node: _pinned(bench, node, untouched) for node in untouched.pinned}
 

@@ -32,9 +32,9 @@ class Nudge:
 
 
 # From cheap to dear: other inputs need no new model, but other weights do.
-_FINE = ((Nudge(0), Nudge(1), Nudge(2)), (Nudge(3, weights=True), Nudge(4, weights=True)))
+_FINE = (Nudge(0), Nudge(1), Nudge(2), Nudge(3, weights=True), Nudge(4, weights=True))
 # One unit rarely carries a value across a rounding boundary. Sixteen, tried both ways, cross those that are near.
-_COARSE = tuple((Nudge(seed, 16, True), Nudge(seed, -16, True)) for seed in (5, 6))
+_COARSE = tuple(Nudge(seed, units, weights=True) for seed in (5, 6) for units in (16, -16))
 
 
 def plain_allowances(bench: Bench, cut: Cut) -> dict[str, Allowance]:
@@ -71,7 +71,7 @@ def plain_allowances(bench: Bench, cut: Cut) -> dict[str, Allowance]:
 def widening_allowances(
     bench: Bench, trial: Trial, outcomes: Mapping[Side, Outcome], allowances: dict[str, Allowance]
 ) -> Iterator[dict[str, Allowance]]:
-    """Yield the allowances again after each round of nudges on these sides. They only grow, so a pass is final."""
+    """Yield the allowances again after each nudge on these sides. They only grow, so a pass is final."""
     nodes = trial.cut.nodes
     alone = len(nodes) == 1
     if not any(map(operators.amplifies_rounding, nodes)):
@@ -79,20 +79,15 @@ def widening_allowances(
     # Nodes that were seen to round by many units alone may do so in a group too.
     gain = _NODE_GAIN if alone else max(_GROUP_GAIN, *(2 * bench.own_units.get(node, 0) for node in nodes))
     has_jumps = any(operators.jumps(node) and _has_float(bench, node) for node in nodes)
-    for nudges in _FINE + (_COARSE if has_jumps and (not alone or nodes[0].has_body) else ()):
-        for nudge in nudges:
-            nudged = _nudged_trial(bench, trial, nudge)
-            for side, outcome in bench.run_on(nudged, list(outcomes)).items() if nudged else ():
-                if outcome.failure:
-                    continue
+    for nudge in _FINE + (_COARSE if has_jumps and (not alone or nodes[0].has_body) else ()):
+        if not (nudged := _nudged_trial(bench, trial, nudge)):
+            continue
+        weight = gain if abs(nudge.units) == 1 else 2 * gain / abs(nudge.units)
+        for side, outcome in bench.run_on(nudged, list(outcomes)).items():
+            before, after = outcomes[side].values, outcome.values
+            if not outcome.failure:
                 allowances = {
-                    name: _widen(
-                        allowance,
-                        outcomes[side].values[name].load(),
-                        outcome.values[name].load(),
-                        gain if abs(nudge.units) == 1 else 2 * gain / abs(nudge.units),
-                        per_element=alone,
-                    )
+                    name: _widen(allowance, before[name].load(), after[name].load(), weight, per_element=alone)
                     for name, allowance in allowances.items()
                 }
         yield allowances

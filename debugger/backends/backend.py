@@ -25,6 +25,8 @@ DEFAULT_TIMEOUT = 120.0
 _LOAD_SECONDS = 300.0
 _BUILD_SECONDS = 3600.0  # TensorRT may take many minutes over one engine, which is not a hang.
 _SCRIPT = Path(__file__).parent / "worker" / "launch.py"
+# Page faults on fresh tensors are a sixth of a comparison's time. Only glibc reads this.
+_HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
 _NO_TELEMETRY = {"ORT_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
 
 
@@ -53,7 +55,7 @@ class _Process:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=errors,
-                env=os.environ | _NO_TELEMETRY | launch.environment,
+                env=_HUGE_PAGES | os.environ | _NO_TELEMETRY | launch.environment,
                 start_new_session=True,  # Ctrl-C is for the debugger, which then ends its workers.
             )
         threading.Thread(target=self._read_events, args=(self._popen.stdout,), daemon=True).start()
