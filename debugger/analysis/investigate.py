@@ -83,6 +83,7 @@ def investigate(
         blamed = (blame_setting(bench, given, side, settings[side]) for side in reversed(SIDES))
         if fault := next(filter(None, blamed), None) or (None if faults else _unlocated(bench, given)):
             faults.append(fault)
+            notes.append("Each node's status is from a run at full precision, so that rounding cannot bury a fault.")
     return Investigation(given, traces, isolation.accumulated, own, faults, notes, keeper.pictures)
 
 

@@ -48,6 +48,8 @@ class _Process:
     def __init__(self, launch: Launch, log: Path) -> None:
         self._log = log
         self._events: queue.Queue[dict[str, Any] | None] = queue.Queue()
+        # NumPy starts a pool of spinning threads on import, which only a backend that computes with NumPy needs.
+        idle_numpy = {"OPENBLAS_NUM_THREADS": "1"} if launch.spec.is_ort else {}
         command = [*launch.interpreter(), str(_SCRIPT)]
         with log.open("wb") as errors:
             self._popen = subprocess.Popen(
@@ -55,7 +57,7 @@ class _Process:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=errors,
-                env=_HUGE_PAGES | os.environ | _NO_TELEMETRY | launch.environment,
+                env=_HUGE_PAGES | idle_numpy | os.environ | _NO_TELEMETRY | launch.environment,
                 start_new_session=True,  # Ctrl-C is for the debugger, which then ends its workers.
             )
         threading.Thread(target=self._read_events, args=(self._popen.stdout,), daemon=True).start()

@@ -1,5 +1,6 @@
 """The commands, and their exit statuses. Each imports the engine late, so that `--help` is quick."""
 
+import atexit
 import gc
 import io
 import logging
@@ -170,6 +171,7 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     gc.set_threshold(50_000)  # A large graph is many small objects that all live to the end.
+    atexit.register(gc.freeze)  # And one last walk over them would only delay the exit.
     logging.getLogger("onnx_debugger").addHandler(Notices())
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # End the workers and drop the draft, as on Ctrl-C.
     try:

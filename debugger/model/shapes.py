@@ -48,7 +48,8 @@ def format_shape(shape: Sequence[Dim] | None) -> str:
     if shape is None:
         return "unknown"
     separator = " x " if any(isinstance(dim, str) for dim in shape) else "x"
-    return separator.join("?" if dim is None else str(dim) for dim in shape) or "scalar"
+    texts = ("?" if dim is None else str(dim) for dim in shape)
+    return separator.join(f"({text})" if " " in text else text for text in texts) or "scalar"
 
 
 def infer_types(

@@ -17,6 +17,7 @@ from ..markup import tag
 from ..navigation import go, page_of
 from ..panels.verdict import imitation_badge, sample_title
 from ..site import Site
+from ..wording import shortened
 
 _SAMPLES_IN_A_ROW = 4
 _RUNS_ON_A_PAGE = 8
@@ -96,10 +97,11 @@ def _stored_run_line(version: str, _folder: Path) -> Markup:
             markup.badge(palette.VERDICTS["inconclusive"], "unreadable"), _folder.name, tag("span.muted", error)
         )
     when = datetime.fromisoformat(result.created).astimezone()
+    baseline, candidate = (shortened(side.spec, 32) for side in (result.baseline, result.candidate))
     return _run_line(
         markup.badge(palette.VERDICTS[result.verdict], result.verdict),
         result.model,
-        tag("span.muted", f"{result.candidate.spec} against {result.baseline.spec}, {when:%d %b %Y, %H:%M}"),
+        tag("span.muted", f"{candidate} against {baseline}, {when:%d %b %Y, %H:%M}"),
         imitation_badge(result.baseline.description + result.candidate.description),
     )
 
