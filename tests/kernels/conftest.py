@@ -1,5 +1,6 @@
 """These tests need only pytest, NumPy, onnx and CuPy, and run on a checkout that is not installed."""
 
+import functools
 import importlib.util
 import sys
 import types
@@ -13,6 +14,20 @@ if importlib.util.find_spec("onnx_debugger") is None:
 
 from onnx_debugger.kernels.devices import open_device
 from onnx_debugger.kernels.devices.emulated import Emulated
+
+
+@functools.cache
+def why_no_emulation():
+    try:
+        open_device("emulated")
+    except RuntimeError as error:
+        return str(error)
+    return ""
+
+
+def pytest_runtest_setup(item):
+    if not item.get_closest_marker("nvidia") and why_no_emulation():
+        pytest.skip(why_no_emulation())
 
 
 @pytest.fixture(scope="session")
