@@ -14,7 +14,7 @@ from pydantic import TypeAdapter
 
 from .. import api
 from ..errors import DebuggerError
-from .request import Request
+from .order import Order
 
 
 def _stop_with(server: psutil.Process) -> None:
@@ -32,15 +32,15 @@ def main(out: Path) -> None:
     def report(**event: Any) -> None:
         print(json.dumps(event), file=reports)
 
-    request = TypeAdapter(Request).validate_json(sys.stdin.buffer.read())
+    order = TypeAdapter(Order).validate_json(sys.stdin.buffer.read())
     try:
         api.compare(
-            request.model,
-            baseline=request.baseline,
-            candidate=request.candidate,
+            order.model,
+            baseline=order.baseline,
+            candidate=order.candidate,
             out=out,
             progress=lambda stage, done, total: report(stage=stage, done=done, total=total),
-            **vars(request.feed),
+            **vars(order.feed),
         )
     except DebuggerError as error:
         report(error=str(error))

@@ -15,7 +15,7 @@ import psutil
 from pydantic import TypeAdapter
 
 from ..runs.store import is_run
-from .request import Request
+from .order import Order
 
 _GRACE_SECONDS = 2
 
@@ -23,8 +23,8 @@ _GRACE_SECONDS = 2
 class Job:
     """One comparison, in a process of its own so that it can be stopped at any point."""
 
-    def __init__(self, request: Request, out: Path) -> None:
-        self.request = request
+    def __init__(self, order: Order, out: Path) -> None:
+        self.order = order
         self.out = out
         self.state: Literal["running", "finished", "failed", "cancelled"] = "running"
         self.stages: dict[str, tuple[int, int]] = {}
@@ -61,7 +61,7 @@ class Job:
         with self._process as process:
             assert process.stdin and process.stdout
             with contextlib.suppress(OSError), process.stdin:  # a process that died at once is reported below
-                process.stdin.write(TypeAdapter(Request).dump_json(self.request))
+                process.stdin.write(TypeAdapter(Order).dump_json(self.order))
             for line in process.stdout:
                 if line.endswith(b"\n"):
                     self._take(**json.loads(line))
@@ -90,8 +90,8 @@ class Job:
 _jobs: dict[Path, Job] = {}
 
 
-def start(request: Request, out: Path) -> Job:
-    _jobs[out] = Job(request, out)
+def start(order: Order, out: Path) -> Job:
+    _jobs[out] = Job(order, out)
     return _jobs[out]
 
 

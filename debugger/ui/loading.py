@@ -9,8 +9,8 @@ from .. import api
 from ..model.graph import Graph, load_graph
 from ..runs.inspection import Inspection
 from ..runs.store import Run, open_run
+from .order import Feed
 from .outline import Outline, outline_of_model, outline_of_run
-from .request import Feed
 
 
 @dataclass(frozen=True)

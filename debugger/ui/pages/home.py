@@ -115,7 +115,7 @@ def _list_runs(site: Site) -> None:
     pages = -(-len(stored) // _RUNS_ON_A_PAGE)
     start = (st.pagination(pages) - 1) * _RUNS_ON_A_PAGE if pages > 1 else 0
     lines = {
-        job.out: _run_line(markup.badge(palette.Look("…", palette.BLUE), "running"), job.request.model.name)
+        job.out: _run_line(markup.badge(palette.Look("…", palette.BLUE), "running"), job.order.model.name)
         for job in running
     }
     lines |= {folder: _stored_run_line(stamp(folder), folder) for folder in stored[start : start + _RUNS_ON_A_PAGE]}

@@ -14,9 +14,9 @@ from .. import backend_list, components, jobs, markup, palette
 from ..loading import OpenModel, load_model
 from ..markup import tag
 from ..navigation import go, open_node
+from ..order import Feed, Order
 from ..panels import backend_pickers, feed, graph, node_facts, node_table
 from ..panels.verdict import sample_title
-from ..request import Feed, Request
 from ..site import Site
 from ..wording import type_text
 
@@ -113,14 +113,14 @@ def _offer_run(path: Path, chosen: Feed | None, site: Site, backends: DeltaGener
             candidate = backend_pickers.pick("Candidate", preset, known, site)
             if candidate == known.default_candidate:
                 markup.show(tag("div.muted", f"The default: {known.reason}." if candidate else known.reason))
-    request = None
+    order = None
     if baseline and candidate and chosen:
-        request = Request(model=path, baseline=baseline, candidate=candidate, feed=chosen)
+        order = Order(model=path, baseline=baseline, candidate=candidate, feed=chosen)
     with start.container(horizontal=True, horizontal_alignment="right", vertical_alignment="center", gap="medium"):
         backend_pickers.show_unavailable(known)
-        with st.popover("Command line", type="tertiary", disabled=request is None):
-            st.code(request.command_line() if request else "", language=None, wrap_lines=True)
-        if st.button("Compare", type="primary", icon=":material/play_arrow:", disabled=request is None) and request:
-            job = jobs.start(request, site.new_run(path))
+        with st.popover("Command line", type="tertiary", disabled=order is None):
+            st.code(order.command_line() if order else "", language=None, wrap_lines=True)
+        if st.button("Compare", type="primary", icon=":material/play_arrow:", disabled=order is None) and order:
+            job = jobs.start(order, site.new_run(path))
             go(run=site.reference(job.out))
             st.rerun()

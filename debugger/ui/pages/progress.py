@@ -13,17 +13,17 @@ from ..site import Site
 
 
 def show(job: Job, site: Site) -> None:
-    request = job.request
+    order = job.order
     with st.container(key="narrow"):
         markup.show(
-            tag("h1.title", request.model.name),
+            tag("h1.title", order.model.name),
             tag(
                 "div.muted",
-                markup.name(request.candidate),
+                markup.name(order.candidate),
                 " against ",
-                markup.name(request.baseline),
+                markup.name(order.baseline),
                 " ",
-                imitation_badge(request.baseline + request.candidate),
+                imitation_badge(order.baseline + order.candidate),
             ),
         )
         if job.state == "running":
@@ -34,12 +34,10 @@ def show(job: Job, site: Site) -> None:
                 markup.show(markup.notice("The run was cancelled.", "Its workers have ended, and nothing was kept."))
             else:
                 markup.show_error("The run gave no verdict.", job.error)
-            inputs = site.reference(request.feed.inputs) if request.feed.inputs else None
-            st.button(
-                "Back to the model", on_click=go, kwargs={"model": site.reference(request.model), "inputs": inputs}
-            )
+            inputs = site.reference(order.feed.inputs) if order.feed.inputs else None
+            st.button("Back to the model", on_click=go, kwargs={"model": site.reference(order.model), "inputs": inputs})
         markup.show(tag("div.muted", "The same from a terminal:"))
-        st.code(request.command_line(), language=None, wrap_lines=True)
+        st.code(order.command_line(), language=None, wrap_lines=True)
         components.preload_plotly()
 
 

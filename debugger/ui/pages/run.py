@@ -92,7 +92,7 @@ def show(folder: Path, masthead: DeltaGenerator) -> None:
         node_table.show(outline, node, height=380)
         markup.show(verdict.inputs_table(result))
         if job := jobs.find(folder):
-            st.code(job.request.command_line(), language=None, wrap_lines=True)
+            st.code(job.order.command_line(), language=None, wrap_lines=True)
 
 
 def _show_node(opened: OpenRun, name: str, index: int | None) -> None:

@@ -7,7 +7,7 @@ import streamlit as st
 from ...runs.inspection import Inspection
 from .. import markup, uploads
 from ..markup import tag
-from ..request import Feed
+from ..order import Feed
 from ..site import Site
 
 

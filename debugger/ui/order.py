@@ -17,7 +17,7 @@ class Feed:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Request:
+class Order:
     model: Path
     baseline: str
     candidate: str
