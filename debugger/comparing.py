@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -59,14 +58,14 @@ def compare(
     specs["candidate"] = parse_spec(candidate)
 
     with system_errors(), draft_run(request.out) as workspace:
-        with ThreadPoolExecutor() as pool, ExitStack() as workers:
+        with ExitStack() as workers:
             ladders = {side: Ladder.of(spec, workspace, seconds, workers) for side, spec in specs.items()}
             arbiter = workers.enter_context(Backend(ARBITER, workspace, seconds))
-            first = dict.fromkeys(each for ladder in ladders.values() for each in (ladder.given, ladder.precise))
-            starts = [pool.submit(lambda backend: backend.traits, each) for each in first]
+            for ladder in ladders.values():
+                ladder.given.start()
             from .concluding import conclude  # Only now, so that the workers start while it is imported.
 
-            result, tensors = conclude(request, workspace, ladders, arbiter, starts, progress, notes)
+            result, tensors = conclude(request, workspace, ladders, arbiter, progress, notes)
         progress("Storing the run", 0, 0)
         publish_run(workspace, result, tensors)
     return result

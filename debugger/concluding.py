@@ -2,9 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import Future
 from datetime import datetime
-from typing import Any
 
 import numpy as np
 
@@ -19,6 +17,7 @@ from .model.graph import Graph, load_graph
 from .model.inputs import make_feed, read_named
 from .model.options import Tensors
 from .model.shapes import TensorType
+from .model.weights import write_weights
 from .request import Progress, Request
 from .runs.results import SIDES, BackendInfo, Comparison, Finding, Side
 from .runs.store import MODEL_FILE, Source, View
@@ -31,20 +30,20 @@ def conclude(
     workspace: Workspace,
     ladders: Mapping[Side, Ladder],
     arbiter: Runner,
-    starts: Sequence[Future[Any]],
     progress: Progress,
     notes: Sequence[str],
 ) -> tuple[Comparison, dict[tuple[View, Source], Values]]:
-    """Return the result, and the tensors to store with it. `starts` are the workers' starts, which are under way."""
+    """Return the result, and the tensors to store with it."""
     progress("Loading the model", 0, 0)
     graph = load_graph(request.model)
     feed = make_feed(graph, request.inputs)
     expected = workspace.put(_read_expected(graph, request.expected))
     bench = make_bench(graph, feed, workspace, {side: ladders[side].precise for side in SIDES}, progress)
     bench = dataclasses.replace(bench, tolerance=request.tolerance or 0.0, budget=request.budget)
+    write_weights(graph.weights.values(), workspace.folder)
     progress("Starting the backends", 0, 0)
-    for start in starts:
-        start.result()
+    for ladder in ladders.values():
+        ladder.given.wait()
 
     settings = {side: list(map(Setting, ladder.backends, ladder.cures)) for side, ladder in ladders.items()}
     found = investigate(bench, arbiter, settings, expected)

@@ -20,6 +20,7 @@ from .model.graph import Graph, load_graph
 from .model.inputs import Feed, input_types, make_feed, symbols_of
 from .model.options import InputOptions, Tensors
 from .model.shapes import Dim, TensorType, infer_types
+from .model.weights import write_weights
 from .request import no_progress
 from .runs.inspection import Defect, Inspection, NodeInfo, TensorInfo
 from .runs.tensors import Workspace
@@ -94,6 +95,7 @@ def _run(
     ):
         # A runtime refuses a model that contradicts itself, or believes it, so it gets no declared shapes.
         bench = make_bench(graph.without_declared_shapes(), feed, workspace, {"baseline": backend}, no_progress)
+        write_weights(graph.weights.values(), workspace.folder)
         first = _traced(bench, feed)
         runs = [first, *(_traced(bench, other) for other in _other_sizes(graph, feed, seed))]
         working = next((run for run in runs if not run.first_failure), None)

@@ -10,8 +10,7 @@ from .model.dtypes import dtype_name
 from .model.graph import Graph
 from .model.inputs import Feed
 from .model.limits import check_elements
-from .model.shapes import infer_types
-from .model.weights import WEIGHTS_FILE, write_weights
+from .model.shapes import TensorType, infer_types
 from .request import Progress
 from .runs.results import InputInfo, Side
 from .runs.tensors import Workspace
@@ -20,11 +19,12 @@ from .runs.tensors import Workspace
 def make_bench(
     graph: Graph, feed: Feed, workspace: Workspace, backends: Mapping[Side, Runner], progress: Progress
 ) -> Bench:
-    if not (workspace.folder / WEIGHTS_FILE).exists():
-        write_weights(graph.weights, workspace.folder)
+    """The caller writes the weights that its cuts need."""
     types = infer_types(graph, thorough=False)
     check_elements({name: each.sizes(feed.symbols) or () for name, each in types.items()})
-    values, thorough = workspace.put(feed.values), functools.cache(lambda: infer_types(graph))
+    made = (types.get(name, TensorType()) for node in graph.operators for name in node.outputs)
+    thorough = None if all(each.is_static for each in made) else functools.cache(lambda: infer_types(graph))
+    values = workspace.put(feed.values)
     return Bench(graph, workspace, backends, types, feed.symbols, values, progress, thorough_types=thorough)
 
 

@@ -55,6 +55,33 @@ def with_producer(model, node, factor="1.25"):
         scale(model, node, factor)
 
 
+def by_shape(model, node, kind):
+    """Go wrong only where the last axis of the node's input is known to be `static`, or only where it is not."""
+    import onnx_ir as ir
+    from onnx_shape_inference import infer_symbolic_shapes
+
+    graph = ir.to_proto(infer_symbolic_shapes(ir.from_proto(model))).graph
+    (fed,) = (value for value in (*graph.input, *graph.value_info) if value.name == node.input[0])
+    if any(dim.dim_value for dim in fed.type.tensor_type.shape.dim[-1:]) == (kind == "static"):
+        scale(model, node, "1.25")
+
+
+def spoiling(model, node):
+    """Go wrong, and leave the process in a state that the fault `if_spoilt` shows."""
+    os.environ["SPOILT"] = "1"
+    scale(model, node, "1.25")
+
+
+def if_spoilt(model, node):
+    if "SPOILT" in os.environ:
+        scale(model, node, "1.25")
+
+
+def refusing_tf32(model, node):
+    if os.environ.get("NVIDIA_TF32_OVERRIDE") != "0":
+        raise ValueError("no TF32 kernel")
+
+
 def noise(model, node):
     spoil(model, node, "luck = RandomUniformLike<low = 0.95, high = 1.05>(right) wrong = Mul(right, luck)")
 
@@ -114,6 +141,10 @@ FAULTS = {
         element,
         unless_exposed,
         with_producer,
+        by_shape,
+        spoiling,
+        if_spoilt,
+        refusing_tf32,
         noise,
         steps,
         attribute,

@@ -25,7 +25,7 @@ def another_attribute(scene: Scene) -> str | None:
     changes = ((node, *change) for node in reversed(scene.nodes) for change in _changes(scene, node))
     for node, name, stated, value in itertools.islice(changes, _MOST_TRIES):
         nodes = tuple(node.with_attribute(name, value) if each is node else each for each in cut.nodes)
-        changed = scene.bench.trial(replace(cut, nodes=nodes), trial.feeds, freeze=trial.frozen)
+        changed = scene.bench.variant(trial, cut=replace(cut, nodes=nodes))
         if scene.is_reproduced_by(scene.output(other(scene.side), changed)) and _holds_again(scene, changed):
             owner = "the node" if len(nodes) == 1 else node.label
             acts = f"ignores {name}" if value is None else f"behaves as {name}={_text(value)}"

@@ -35,6 +35,8 @@ class Runner(Protocol):
     @property
     def traits(self) -> Traits: ...
 
+    def start(self) -> None: ...
+
     def restart(self) -> None: ...
 
     def run(
@@ -57,6 +59,7 @@ class Trial:
     path: Path
     feeds: Values
     frozen: bool = False
+    quick: bool = False
     weights: Values | None = None
     """Those that stand in for the graph's own. Held here, so that their files outlive the trial's runs."""
 
@@ -78,6 +81,10 @@ class Bench:
     own_units: dict[Node, float] = field(default_factory=dict)
     """By how many units each innocent node was seen to round differently, alone."""
     nudged_weights: dict[tuple[Any, ...], Stored | None] = field(default_factory=dict)
+
+    @property
+    def takes_any_shape(self) -> bool:
+        return all(backend.traits.takes_any_shape for backend in self.backends.values())
 
     def between(self, baseline: Runner, candidate: Runner) -> "Bench":
         return replace(self, backends={"baseline": baseline, "candidate": candidate})
@@ -113,18 +120,24 @@ class Bench:
         overrides = feeds or {}
         known = self._fetch([name for name in cut.inputs if name not in overrides])
         fed = {name: known.get(name) or overrides[name] for name in cut.inputs}
-        traits = [backend.traits for backend in self.backends.values()]
-        quick = quick and all(each.takes_any_shape for each in traits)
+        quick = quick and self.takes_any_shape
         types = self.thorough_types() if self.thorough_types and not quick else self.types
         constants = {name: self._as_weight(name, stored) for name, stored in (weights or {}).items()}
         if freeze:
             constants |= {name: as_initializer(name, fed.pop(name).load()) for name in self._parameters(cut, fed)}
         inputs = [self._declare(name, stored, types, static=freeze) for name, stored in fed.items()]
-        with_shapes = any(each.needs_shapes for each in traits)
+        with_shapes = any(backend.traits.needs_shapes for backend in self.backends.values())
         model = build_model(self.graph, cut, inputs, types, weights=constants, with_shapes=with_shapes)
         path = self.workspace.new_path(".onnx")
         path.write_bytes(model.SerializeToString())
-        return Trial(cut, path, fed, freeze, weights)
+        return Trial(cut, path, fed, freeze, quick, weights)
+
+    def variant(
+        self, trial: Trial, feeds: Values | None = None, *, cut: Cut | None = None, weights: Values | None = None
+    ) -> Trial:
+        """Write a trial again, declared in the same way, with some other values or nodes."""
+        fed = trial.feeds | (feeds or {})
+        return self.trial(cut or trial.cut, fed, weights=weights, freeze=trial.frozen, quick=trial.quick)
 
     def run(self, trial: Trial, side: Side, **options: Any) -> Outcome:
         options.setdefault("known", self.values)

@@ -13,6 +13,8 @@ from .difference import gap_between
 
 # Two workers each hold a window's outputs and weights, and about as much again while they compute.
 _WINDOWS_IN_MEMORY = 4
+# Where a window is cheap to load, small ones are faster: each reuses the memory of the last, and new memory is dear.
+_REUSED_BYTES = 64 * 2**20
 _MOST_NODES = 2000  # Runtimes take more than linear time over a model with very many outputs.
 _PICTURE_SIDE = 64
 
@@ -24,6 +26,8 @@ def windows(bench: Bench, nodes: Sequence[Node]) -> Iterator[list[Node]]:
     if guessed > limit:  # Only now are the exact sizes worth the time that they take.
         shapes = {name: shape for name in graph.inputs if (shape := bench.shape(name)) is not None}
         sizes, _ = _estimate_bytes(bench, infer_types(graph, shapes))
+    if bench.takes_any_shape:
+        limit = min(limit, _REUSED_BYTES)
     window: list[Node] = []
     used = 0
     for node in nodes:

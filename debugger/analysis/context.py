@@ -4,15 +4,22 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
 import numpy as np
 
+from ..backends.outcome import Outcome
 from ..model.cut import Cut
 from ..model.graph import Graph, Node
-from ..runs.results import Difference, Side
+from ..runs.results import SIDES, Difference, Side
 from .bench import Bench
-from .judge import Judgement, judge
+from .judge import Judgement, Outcomes, judge
 from .minimise import shortest_span, without_spares
+from .trace import Trace
+from .untouched import Untouched
 
 Cutter = Callable[[Graph, Sequence[Node]], Cut]
+Failures = Collection[tuple[Side, str]]
+"""Sides, each with a kind of failure."""
 
+# A window that raises where the whole did not only shows what a runtime makes of being cut. A crash always counts.
+CRASHES: Failures = [(side, "crash") for side in SIDES]
 MOST_GROUPS = 24
 _VISIBLE_SHARE = 1e-2  # An output that is off by more, and is excused as noise, may hide a fault.
 _SURPRISE = 8
@@ -24,24 +31,18 @@ _MOST_LEADS = 8
 class ContextSearch:
     """Searches the innocent nodes, fed the baseline's values wherever a culprit was cut out."""
 
-    def __init__(
-        self,
-        bench: Bench,
-        nodes: Sequence[Node],
-        may_fail: Collection[tuple[Side, str]],
-        traced: Mapping[str, Difference],
-    ) -> None:
-        """`may_fail` has the sides and kinds of failure that count. Others come from the cutting itself."""
-        self._bench, self._nodes, self._may_fail, self._traced = bench, list(nodes), list(may_fail), traced
+    def __init__(self, bench: Bench, nodes: Sequence[Node], traced: Mapping[str, Difference]) -> None:
+        self._bench, self._nodes, self._traced = bench, list(nodes), traced
         self._innocent = set(nodes)
         self._tries = 0
         self.groups: list[Judgement] = []
 
-    def search(self, untouched: Judgement | None, leads: Sequence[Node]) -> None:
-        """`untouched` is the whole model's judgement, if no node has been cut out. `leads` went wrong in the trace."""
-        whole = untouched if untouched and not untouched.symptom else self._exhaust(self._nodes, Cut.of)
-        # A window that raises where the whole did not only shows what a runtime makes of being cut.
-        self._may_fail = [(side, kind) for side, kind in self._may_fail if kind == "crash"]
+    def search(self, passed: Judgement | None, may_fail: Failures, leads: Sequence[Node]) -> None:
+        """`passed` shows that all the nodes pass together, if that is known. `leads` went wrong in the trace.
+
+        `may_fail` has the failures that count for all the nodes together. Others come from the cutting itself.
+        """
+        whole = passed or self._exhaust(self._nodes, Cut.of, may_fail)
         for node in [node for node in leads if node in self._innocent][:_MOST_LEADS]:
             self._exhaust(self._bench.graph.ancestors(node.outputs, self._nodes)[-_WINDOW:], Cut.exposing_all)
         if whole and not whole.failures and all(each.kind == "identical" for each in whole.differences.values()):
@@ -53,14 +54,14 @@ class ContextSearch:
             self._bench.progress("Comparing short windows of the graph", done, len(windows))
             self._exhaust(window, Cut.of)
 
-    def _exhaust(self, nodes: Sequence[Node], cutter: Cutter) -> Judgement | None:
+    def _exhaust(self, nodes: Sequence[Node], cutter: Cutter, may_fail: Failures = CRASHES) -> Judgement | None:
         """Cut failing groups out of these nodes until the rest passes, and return the rest's judgement."""
         while len(self.groups) < MOST_GROUPS:
             if not (nodes := [node for node in nodes if node in self._innocent]):
                 break
             judgement = self._judge(cutter(self._bench.graph, nodes), attempts=2)
             symptom = judgement.symptom
-            if symptom is None or (symptom.failure and (symptom.sides[0], symptom.kind) not in self._may_fail):
+            if symptom is None or (symptom.failure and (symptom.sides[0], symptom.kind) not in may_fail):
                 return judgement
             group = self._smallest(nodes, cutter, judgement)
             self.groups.append(group)
@@ -94,6 +95,21 @@ class ContextSearch:
     def _judge(self, cut: Cut, attempts: int) -> Judgement:
         self._tries += 1
         return judge(self._bench, self._bench.trial(cut), attempts=attempts)
+
+
+def quick_look(nodes: Sequence[Node], untouched: Untouched, traces: Trace) -> Judgement | None:
+    """Hold one run of these nodes on the candidate against the baseline's trace, where that is enough.
+
+    It is if neither side varies from run to run, or has a fusion that a missing shape or the trace would switch off.
+    """
+    bench = untouched.bench  # Its worker already has the memory for a whole model.
+    cut, traced = Cut.of(bench.graph, nodes), traces["baseline"].own_values()
+    right = Outcome({name: traced[name] for name in cut.outputs if name in traced and not traced[name].is_dropped})
+    if not (bench.takes_any_shape and 0 < len(right.values) == len(cut.outputs) and untouched.is_reproduced_by(traces)):
+        return None
+    trial = bench.trial(cut, quick=True)
+    outcomes: Outcomes = {"baseline": right, "candidate": bench.run(trial, "candidate")}
+    return None if outcomes["candidate"].failure else judge(bench, trial, done=[outcomes], measure_noise=False)
 
 
 def _may_hide_a_fault(whole: Judgement, traced: Mapping[str, Difference]) -> bool:

@@ -28,6 +28,8 @@ class Replay:
     values: Values
     traits = Traits("the expected values", False, False, False, ())
 
+    def start(self) -> None: ...
+
     def restart(self) -> None: ...
 
     def run(self, model: Path, feeds: Values, outputs: Sequence[str], **options: Any) -> Outcome:

@@ -10,15 +10,15 @@ from ..runs.results import SIDES, Difference, Side
 from ..runs.tensors import Values
 from .bench import Bench, Runner
 from .budget import Keeper, windows
-from .context import MOST_GROUPS, ContextSearch
+from .context import CRASHES, MOST_GROUPS, ContextSearch, quick_look
 from .expected import Expectation
 from .explain import Fault, evidence, explain, observation, plain_finding
 from .isolate import Isolation, Own, not_run
 from .judge import Judgement, judge
-from .settings import Setting, blame_setting, judge_as_given
+from .settings import Setting, at_full_precision, blame_setting, judge_as_given, run_as_given, with_failures_checked
 from .sides import as_wrong_side
 from .trace import Trace, new_trace, trace
-from .untouched import Untouched, run_untouched
+from .untouched import Untouched
 
 _MOST_EXPLAINED = 12
 
@@ -38,36 +38,43 @@ class Investigation:
 def investigate(
     bench: Bench, arbiter: Runner, settings: Mapping[Side, Sequence[Setting]], expected: Values
 ) -> Investigation:
-    untouched = run_untouched(bench)
-    graph, notes = bench.graph, list(untouched.notes)
+    as_given = run_as_given(bench, settings)
+    untouched = with_failures_checked(bench, as_given)
+    graph, notes = bench.graph, list(dict.fromkeys((*as_given.notes, *untouched.notes)))
     nodes = [node for node in graph.operators if node not in untouched.pinned]
     traces, keeper = new_trace(bench), Keeper(bench, bench.budget.disk)
     keeper.pin(expected)
-    isolation = Isolation(bench, traces, untouched.failures)
+    isolation = Isolation(bench, traces, untouched)
     for window in windows(bench, nodes):
         trace(bench, window, traces)
         _refuse_unknown_operators(bench, traces, window)
         isolation.measure(window)
         _hand_over(keeper, traces, isolation.own, window)
+    isolation.finish()
     if keeper.pictures:
         notes.append(
             f"Past the disk budget of {bench.budget.disk / 2**20:,.0f} MiB, {len(keeper.pictures)} tensors were "
             "judged and then kept only as statistics and a pooled picture. Raise --disk to keep them whole."
         )
+    untouched = at_full_precision(bench, untouched, traces)
     own = isolation.own | {node: _pinned(bench, node, untouched) for node in untouched.pinned}
 
     innocent = [node for node in nodes if own[node].differences and not own[node].guilt]
     may_fail = _failures_that_count(bench, untouched, traces, notes)
     bench.progress("Judging the untouched model", 0, 0)
-    whole = untouched.judged(bench, measure_noise=not any(each.guilt for each in own.values()))
-    search = ContextSearch(bench, innocent, may_fail, isolation.accumulated)
-    search.search(whole if len(innocent) == len(nodes) else None, isolation.wrong_in_trace)
+    guilty = [each.guilt for each in own.values() if each.guilt]
+    whole = untouched.judged(measure_noise=not guilty)
+    if guilty:
+        arbiter.start()
+    together = whole if len(innocent) == len(nodes) else quick_look(innocent, untouched, traces)
+    search = ContextSearch(bench, innocent, isolation.accumulated)
+    search.search(together if together and not together.symptom else None, may_fail, isolation.wrong_in_trace)
     if len(search.groups) == MOST_GROUPS:
         notes.append(f"The search stopped after {MOST_GROUPS} faults that need context; there may be more.")
-    guilty = [each.guilt for each in own.values() if each.guilt] + search.groups
+    guilty += search.groups
     guilty.sort(key=lambda judgement: judgement.cut.nodes[0].index)
 
-    given = judge_as_given(bench, whole, settings)
+    given = whole if untouched is as_given else judge_as_given(as_given, whole)
     expectation = None
     if expected:
         fed = [node for node in nodes if all(name in bench.values for name in node.outputs)]
@@ -121,7 +128,7 @@ def _pinned(bench: Bench, node: Node, untouched: Untouched) -> Own:
 
 def _failures_that_count(bench: Bench, untouched: Untouched, traces: Trace, notes: list[str]) -> set[tuple[Side, str]]:
     """Return the sides and kinds of failure that a group of nodes may be blamed for."""
-    counted: set[tuple[Side, str]] = {(side, "crash") for side in SIDES}
+    counted = set(CRASHES)
     for side, failure in untouched.failures.items():
         if failure.kind == "hang" and traces[side].seconds > untouched.runs[-1][side].seconds / 2:
             notes.append(f"The {side} is slow, not hung: its parts took {traces[side].seconds:.3g} s. Raise --timeout.")

@@ -13,10 +13,11 @@ from ..runs.results import SIDES, Difference, Side
 from ..runs.tensors import Values
 from .bench import Bench, at_once
 from .difference import IDENTICAL, UNITS, Allowance
-from .judge import Judgement, beyond, compare_values, judge
+from .judge import Judgement, Outcomes, beyond, compare_values, is_repeated, judge, run_again
 from .noise import plain_allowances
 from .operators import is_exact
-from .trace import STAGE, Trace
+from .trace import STAGE, Trace, keep_one_copy
+from .untouched import Untouched
 
 _THREADS, _THREADED_FROM_BYTES = 2, 2**19
 _NARROW = (np.dtype(np.float16), np.dtype(ml_dtypes.bfloat16))
@@ -38,9 +39,10 @@ class Own:
 class Isolation:
     """Measures each node as cheaply as is sound: from the trace, else in a batch of unconnected nodes, else alone."""
 
-    def __init__(self, bench: Bench, trace: Trace, failed_untouched: Mapping[Side, Failure]) -> None:
-        self._bench, self._trace, self._failed_untouched = bench, trace, failed_untouched
+    def __init__(self, bench: Bench, trace: Trace, untouched: Untouched) -> None:
+        self._bench, self._trace, self._untouched = bench, trace, untouched
         self._confirmed_operators: set[str] = set()
+        self._unconfirmed: Node | None = None
         self._suspects: list[Node] = []
         self._plain: dict[Node, dict[str, Allowance]] = {}
         self.accumulated: dict[str, Difference] = {}
@@ -51,9 +53,7 @@ class Isolation:
     def measure(self, nodes: Sequence[Node]) -> None:
         """Measure the next nodes, which must have been traced."""
         ran = [node for node in nodes if all(self._trace[side].ran(node) for side in SIDES)]
-        traced = self._compare(
-            ran, lambda node: {side: self._trace[side].outcomes[node] for side in SIDES}, carrying=True
-        )
+        traced = self._compare(ran, self._traced_outcomes, carrying=True)
         self._suspects = []
         unsettled = [node for node in nodes if not self._settle_from_trace(node, traced.get(node, {}))]
         for batch in _batches(self._bench, unsettled):
@@ -61,6 +61,11 @@ class Isolation:
         for node in sorted(self._suspects, key=lambda node: node.index):
             self._bench.progress(STAGE, len(self.own), len(self._bench.graph.operators))
             self._run_alone(node)
+
+    def finish(self) -> None:
+        """The first fault needs no fresh workers if it has the bits of a trace that has those of a first run."""
+        if self._unconfirmed and not self._untouched.is_reproduced_by(self._trace):
+            self._run_alone(self._unconfirmed)
 
     def _settle_from_trace(self, node: Node, differences: dict[str, Difference]) -> bool:
         traces = self._trace
@@ -72,23 +77,23 @@ class Isolation:
         elif failures:
             self._suspects.append(node)
         else:
-            outcomes = {side: traces[side].outcomes[node] for side in SIDES}
+            outcomes = self._traced_outcomes(node)
             same_inputs = all(map(self._same_on_both_sides, node.inputs))
             if same_inputs and is_exact(node) and any(each.kind != "identical" for each in differences.values()):
                 differences = compare_values(
                     outcomes["baseline"].values, outcomes["candidate"].values, self._allowances(node)
                 )
             self.accumulated |= differences
-            for name in (name for name, each in differences.items() if each.kind == "identical"):
-                traces["candidate"].values[name] = outcomes["candidate"].values[name] = outcomes["baseline"].values[
-                    name
-                ]
+            keep_one_copy(traces, node, [name for name, each in differences.items() if each.kind == "identical"])
             if not same_inputs:
                 return False
             if beyond(differences):
                 self.wrong_in_trace.append(node)
             return self._settle(node, outcomes, differences)
         return True
+
+    def _traced_outcomes(self, node: Node) -> dict[Side, Outcome]:
+        return {side: self._trace[side].outcomes[node] for side in SIDES}
 
     def _same_on_both_sides(self, name: str) -> bool:
         if name in self.accumulated:
@@ -118,7 +123,11 @@ class Isolation:
 
     def _run_alone(self, node: Node) -> None:
         bench, cut = self._bench, Cut.exposing_all(self._bench.graph, [node])
-        judgement = judge(bench, bench.trial(cut), attempts=_ATTEMPTS)
+        # Missing shapes could cause a fault or hide one. They did neither if the trace shows it here too.
+        quick = bench.thorough_types is not None and self._goes_wrong_in_trace(node)
+        judgement = judge(bench, bench.trial(cut, quick=quick), attempts=_ATTEMPTS)
+        if judgement.trial.quick and (judgement.failures or not judgement.symptom):
+            judgement = judge(bench, bench.trial(cut), attempts=_ATTEMPTS)
         if self._fails_only_when_cut_out(node, judgement):  # Some runtimes need axes or shapes to be constant.
             judgement = judge(bench, bench.trial(cut, freeze=True), attempts=_ATTEMPTS)
         if judgement.symptom and judgement.symptom.kind not in ("crash", "hang"):
@@ -131,20 +140,30 @@ class Isolation:
             self.own[node] = replace(self.own[node], guilt=judgement)
             del bench.own_units[node]
 
+    def _goes_wrong_in_trace(self, node: Node) -> bool:
+        wrong = beyond({name: each for name in (*node.inputs, *node.outputs) if (each := self.accumulated.get(name))})
+        return bool(wrong) and set(wrong).isdisjoint(node.inputs)
+
     def _confirm(self, node: Node, judgement: Judgement) -> Judgement:
         """Judge again in fresh workers, once for each operator: an earlier fault may have spoilt these."""
         if node.op_type in self._confirmed_operators:
             return judgement
+        is_first = self.wrong_in_trace[:1] == [node] and not any(own.guilt for own in self.own.values())
+        if is_first and _stands(judgement, self._traced_outcomes(node)):
+            self._unconfirmed = node
+            return judgement
         for backend in self._bench.backends.values():
             backend.restart()
-        judgement = judge(self._bench, judgement.trial, attempts=_ATTEMPTS)
+        fresh = run_again(self._bench, judgement.trial, judgement.outcomes)
+        if not _stands(judgement, fresh):
+            judgement = judge(self._bench, judgement.trial, attempts=_ATTEMPTS, done=[fresh])
         if judgement.symptom:
             self._confirmed_operators.add(node.op_type)
         return judgement
 
     def _fails_only_when_cut_out(self, node: Node, judgement: Judgement) -> bool:
         return any(
-            failure.kind == "error" and (self._trace[side].ran(node) or side not in self._failed_untouched)
+            failure.kind == "error" and (self._trace[side].ran(node) or side not in self._untouched.failures)
             for side, failure in judgement.failures.items()
         )
 
@@ -208,6 +227,11 @@ class Isolation:
             if differences and not (each.exact or each.step)
         ]
         self._bench.own_units[node] = UNITS * max(scores, default=0)
+
+
+def _stands(judgement: Judgement, again: Outcomes) -> bool:
+    """One more run cannot show that a side fails or varies in the same way."""
+    return judgement.symptom is not None and not judgement.symptom.sides and is_repeated(judgement, again)
 
 
 def _batches(bench: Bench, nodes: Sequence[Node]) -> Iterator[list[Node]]:

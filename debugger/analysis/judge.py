@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from ..backends.outcome import Failure, Outcome
 from ..model.cut import Cut
 from ..runs.results import SIDES, Difference, Kind, Side
-from ..runs.tensors import Values
+from ..runs.tensors import Values, holds
 from .bench import Bench, Trial, at_once
 from .difference import IDENTICAL, Allowance, measure, severity
 from .noise import plain_allowances, widening_allowances
@@ -109,6 +109,11 @@ def judge(
 
 def run_again(bench: Bench, trial: Trial, last: Outcomes) -> Outcomes:
     return at_once(lambda side: bench.run(trial, side, known=last[side].values), SIDES)
+
+
+def is_repeated(judgement: Judgement, again: Outcomes) -> bool:
+    """Whether other runs gave the same bits, so that the judgement stands."""
+    return not judgement.failures and all(holds(again[side].values, judgement.outcomes[side].values) for side in SIDES)
 
 
 def _failed(judgement: Judgement) -> Judgement:

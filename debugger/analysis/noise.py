@@ -162,13 +162,7 @@ def _nudged_trial(bench: Bench, trial: Trial, nudge: Nudge) -> Trial | None:
     moved = {name: nudged(name, stored.load(), is_weight=False) for name, stored in trial.feeds.items()}
     feeds = bench.workspace.put({name: value for name, value in moved.items() if value is not None})
     if weights:
-        return bench.trial(
-            cut,
-            trial.feeds | feeds,
-            weights=weights,
-            freeze=trial.frozen,
-            quick=not set(cut.inputs) - bench.graph.inputs.keys(),
-        )
+        return bench.variant(trial, feeds, weights=weights)
     return replace(trial, feeds=trial.feeds | feeds) if feeds else None
 
 

@@ -76,12 +76,17 @@ def lower_precision(scene: Scene) -> str | None:
         if epsilon <= np.finfo(scene.right.dtype).eps or not _is_close(scene.right, scene.wrong, epsilon):
             continue
         with np.errstate(all="ignore"):
-            fits = [np.array_equal(narrow(value), value, equal_nan=True) for value in (scene.wrong, scene.right)]
-            if fits == [True, False] and len(np.unique(scene.wrong[scene.mistakes][:1024])) >= _ENOUGH_VALUES:
+            only_wrong_fits = _fits(scene.wrong, narrow) and not _fits(scene.right, narrow)
+            if only_wrong_fits and len(np.unique(scene.wrong[scene.mistakes][:1024])) >= _ENOUGH_VALUES:
                 return f"it computes in {name}, not in {scene.right.dtype.name}"
             if _rounding_inputs_reproduces(scene, narrow):
                 return f"it rounds its inputs to {name}"
     return None
+
+
+def _fits(value: np.ndarray, narrow: Callable[[np.ndarray], np.ndarray]) -> bool:
+    """Narrowing is slow, and the first few elements mostly settle it."""
+    return all(np.array_equal(narrow(part), part, equal_nan=True) for part in (value.flat[:1024], value))
 
 
 def _is_close(right: np.ndarray, wrong: np.ndarray, epsilon: float) -> bool:
@@ -101,10 +106,10 @@ def _rounding_inputs_reproduces(scene: Scene, narrow: Callable[[np.ndarray], np.
         floats = {name: value for name, value in values.items() if value is not None and value.dtype.kind == "f"}
         return bench.workspace.put({name: narrow(value) for name, value in floats.items()})
 
-    feeds = trial.feeds | rounded({**scene.data()})
+    feeds = rounded({**scene.data()})
     # A bias is added at full precision, so only matrices and kernels are rounded.
     weights = rounded(
         {name: bench.graph.weight(name) for name in trial.cut.weights if len(bench.shape(name) or ()) > 1}
     )
-    changed = bench.trial(trial.cut, feeds, weights=weights, freeze=trial.frozen)
+    changed = bench.variant(trial, feeds, weights=weights)
     return scene.is_reproduced_by(scene.output(other(scene.side), changed))

@@ -41,7 +41,7 @@ class Scene:
     def right(self) -> Any:
         return self.judgement.outcomes[other(self.side)].values[self.tensor].load()
 
-    @property
+    @cached_property
     def allowance(self) -> Allowance:
         """The tensor's allowance, with its noise as one number, so that it fits other values too."""
         allowance = self.judgement.allowances[self.tensor]
@@ -67,8 +67,7 @@ class Scene:
 
     def rerun(self, feeds: dict[str, np.ndarray]) -> tuple[Any, Any]:
         """Return the right side's and the wrong side's tensor for other inputs."""
-        trial = self.judgement.trial
-        changed = self.bench.trial(trial.cut, trial.feeds | self.bench.workspace.put(feeds), freeze=trial.frozen)
+        changed = self.bench.variant(self.judgement.trial, self.bench.workspace.put(feeds))
         return self.output(other(self.side), changed), self.output(self.side, changed)
 
     def data(self) -> dict[str, np.ndarray]:

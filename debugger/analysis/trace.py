@@ -53,6 +53,13 @@ def new_trace(bench: Bench) -> Trace:
     return {side: SideTrace(dict(bench.values)) for side in bench.backends}
 
 
+def keep_one_copy(traces: Trace, node: Node, identical: Sequence[str]) -> None:
+    """Let the candidate share the baseline's file for these outputs of the node."""
+    baseline, candidate = traces["baseline"], traces["candidate"]
+    for name in identical:
+        candidate.values[name] = candidate.outcomes[node].values[name] = baseline.outcomes[node].values[name]
+
+
 def _trace(bench: Bench, traces: Trace, nodes: Sequence[Node], sides: list[Side], timeout: float | None) -> None:
     nodes = _feedable(bench, nodes, traces[sides[0]].values)
     if not nodes:

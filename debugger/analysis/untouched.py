@@ -1,21 +1,26 @@
 """Run the model as it is, before anything is exposed: watching changes the result."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..backends.outcome import Failure
 from ..model.cut import Cut
 from ..model.graph import Node
-from ..runs.results import Side
+from ..runs.results import SIDES, Side
+from ..runs.tensors import holds
 from .bench import Bench, Trial
 from .judge import Judgement, Outcomes, judge, run_again
 from .operators import is_random
+from .trace import Trace
 
 _MAPPED_FROM_BYTES = 16 * 2**20
 
 
 @dataclass(frozen=True)
 class Untouched:
+    bench: Bench
+    """Where it ran last."""
     trial: Trial
     """The file itself; or, if it draws random numbers and runs, the same graph with those pinned."""
     runs: list[Outcomes]
@@ -26,9 +31,19 @@ class Untouched:
     def failures(self) -> dict[Side, Failure]:
         return {side: outcome.failure for side, outcome in self.runs[-1].items() if outcome.failure}
 
-    def judged(self, bench: Bench, *, measure_noise: bool) -> Judgement:
+    def is_reproduced_by(self, traces: Trace, sides: Sequence[Side] = SIDES) -> bool:
+        """Whether neither a second run nor exposing every tensor changed a bit of these sides' outputs."""
+        traced = {side: traces[side].own_values() for side in sides}
+        return not self.failures and all(holds(traced[side], run[side].values) for run in self.runs for side in sides)
+
+    def again(self, bench: Bench, sides: Sequence[Side]) -> "Untouched":
+        """Make these sides' runs anew, on this bench."""
+        runs = _twice(bench, self.trial, self.runs[0] | bench.run_on(self.trial, sides))
+        return replace(self, bench=bench, runs=runs)
+
+    def judged(self, *, measure_noise: bool) -> Judgement:
         """Judge the runs. This waits until the nodes are measured, as their own rounding counts towards the noise."""
-        return judge(bench, self.trial, done=self.runs, measure_noise=measure_noise)
+        return judge(self.bench, self.trial, done=self.runs, measure_noise=measure_noise)
 
 
 def run_untouched(bench: Bench) -> Untouched:
@@ -36,7 +51,7 @@ def run_untouched(bench: Bench) -> Untouched:
     graph, notes = bench.graph, []
     bench.progress("Running the untouched model", 0, 0)
     whole = Cut.of(graph, graph.operators, graph.outputs)
-    trial = Trial(whole, _file_to_run(bench), dict(bench.values))
+    trial = Trial(whole, _file_to_run(bench), {name: bench.values[name] for name in graph.inputs}, quick=True)
     random = [node for node in graph.operators if is_random(graph, node)]
     trial, outcomes = _run_pinned(bench, trial, random)
     if _declines(outcomes) and graph.oldest_ir_version < (stated := graph.proto.ir_version):
@@ -49,9 +64,12 @@ def run_untouched(bench: Bench) -> Untouched:
             notes.append(f"IR version {stated} is too new for a backend, so the model ran as {graph.proto.ir_version}.")
     if random:
         notes.append(f"Both sides were fed the same draw for each random node ({len(random)} in all).")
-    # Some faults show only from the second run on.
-    runs = [outcomes, run_again(bench, trial, outcomes)] if _all_ran(outcomes) else [outcomes]
-    return Untouched(trial, runs, random, notes)
+    return Untouched(bench, trial, _twice(bench, trial, outcomes), random, notes)
+
+
+def _twice(bench: Bench, trial: Trial, first: Outcomes) -> list[Outcomes]:
+    """Some faults show only from the second run on."""
+    return [first, run_again(bench, trial, first)] if _all_ran(first) else [first]
 
 
 def _file_to_run(bench: Bench) -> Path:

@@ -22,8 +22,8 @@ from .launch import Launch
 from .outcome import Failure, Outcome
 
 DEFAULT_TIMEOUT = 120.0
-_LOAD_SECONDS = 300.0
-_BUILD_SECONDS = 3600.0  # TensorRT may take many minutes over one engine, which is not a hang.
+LOAD_SECONDS = 300.0
+BUILD_SECONDS = 3600.0  # TensorRT may take many minutes over one engine, which is not a hang.
 _SCRIPT = Path(__file__).parent / "worker" / "launch.py"
 # Page faults on fresh tensors are a sixth of a comparison's time. Only glibc reads this.
 _HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
@@ -47,6 +47,7 @@ class _Process:
 
     def __init__(self, launch: Launch, log: Path) -> None:
         self._log = log
+        self.is_ready = False
         self._events: queue.Queue[dict[str, Any] | None] = queue.Queue()
         # NumPy starts a pool of spinning threads on import, which only a backend that computes with NumPy needs.
         idle_numpy = {"OPENBLAS_NUM_THREADS": "1"} if launch.spec.is_ort else {}
@@ -125,11 +126,18 @@ class Backend:
 
     @property
     def traits(self) -> Traits:
-        """Start the worker. Raises BackendUnavailableError, with the cause and the fix, if it does not start."""
         if self._traits is None:
-            self._started()
+            self.wait()
         assert self._traits is not None
         return self._traits
+
+    def start(self) -> None:
+        """Let the worker start while the caller does something else. A run would start it too."""
+        self._running()
+
+    def wait(self) -> None:
+        """Wait until it is ready. Raises BackendUnavailableError, with the cause and the fix, if it does not start."""
+        self._ready()
 
     def restart(self) -> None:
         """End the worker, so that the next run inherits nothing from earlier ones."""
@@ -148,9 +156,9 @@ class Backend:
         timeout: float | None = None,
     ) -> Outcome:
         """Run a model. An output that equals its `known` value is not stored again. `timeout` can only shorten."""
-        process = self._started()
+        process = self._ready()
         builds = self.traits.compiles_at_first_run
-        load_seconds = max(self._timeout, _BUILD_SECONDS if builds else _LOAD_SECONDS)
+        load_seconds = max(self._timeout, BUILD_SECONDS if builds else LOAD_SECONDS)
         known = {name: known[name] for name in outputs if known and name in known and not known[name].is_dropped}
         process.send(
             {
@@ -195,18 +203,22 @@ class Backend:
         message = re.sub(re.escape(str(self._workspace.folder)) + r"[/\\][\w.]+", "the model", message)
         return Failure(kind, message[:4000])
 
-    def _started(self) -> _Process:
+    def _running(self) -> _Process:
         if self._closed:
             raise DebuggerError("The run was cancelled.")
-        if self._process is not None:
-            return self._process
-        process = self._process = _Process(self.launch, self._workspace.new_path(".log"))
-        process.send(self.launch.setup(self._workspace.new_path(".onnx")))
-        event = process.receive(_LOAD_SECONDS)
+        if (process := self._process) is None:
+            process = self._process = _Process(self.launch, self._workspace.new_path(".log"))
+            process.send(self.launch.setup(self._workspace.new_path(".onnx")))
+        return process
+
+    def _ready(self) -> _Process:
+        if (process := self._running()).is_ready:
+            return process
+        event = process.receive(LOAD_SECONDS)
         if event["event"] == "failed":
             logged = process.last_words() if self.launch.spec.is_ort and event["kind"] == "unavailable" else ""
             self.restart()
             message = f"{self.launch.spec} is unavailable: {event['message']}"
             raise BackendUnavailableError(f"{message} The runtime logged: {logged}" if logged else message)
-        self._traits = Traits(**event["traits"])
+        self._traits, process.is_ready = Traits(**event["traits"]), True
         return process

@@ -1,9 +1,9 @@
 """Make a stored finding fail again, in the fewest nodes."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
-from ..analysis.bench import Bench, Runner
+from ..analysis.bench import Bench, Runner, Trial
 from ..analysis.context import Cutter
 from ..analysis.expected import Replay
 from ..analysis.judge import Judgement
@@ -15,11 +15,12 @@ from ..model.cut import Cut
 from ..model.graph import Graph, Node, load_graph
 from ..model.inputs import make_feed
 from ..model.options import InputOptions
+from ..model.weights import write_weights
 from ..request import Progress
 from ..runs.results import SIDES
 from ..runs.store import Run
 from ..setting_up import make_bench
-from .budget import Budget
+from .deadline import Deadline
 from .rig import Evidence, Rig
 from .specimen import Specimen
 
@@ -32,6 +33,8 @@ class Recall:
     run: Run
     index: int
     bench: Bench
+    written: set[str] = field(default_factory=set)
+    """The weights that the workspace holds. Most findings need few of a model's."""
 
     @classmethod
     def of(cls, run: Run, index: int, rig: Rig, progress: Progress) -> "Recall":
@@ -39,16 +42,14 @@ class Recall:
         feed = make_feed(graph, InputOptions({name: run.tensor(name, "baseline") for name in graph.inputs}))
         return cls(run, index, make_bench(graph, feed, rig.workspace, rig.backends, progress))
 
-    def fewest_nodes(self, rigs: Sequence[Rig], arbiter: Runner, budget: Budget) -> tuple[Rig, Evidence]:
+    def fewest_nodes(self, rigs: Sequence[Rig], arbiter: Runner, deadline: Deadline) -> tuple[Rig, Evidence]:
         """Return the first rig that the finding shows on, and a specimen. Raises DebuggerError if there is none."""
         for rig, nodes, cutter in self._attempts(rigs, arbiter):
             self._compute([name for node in nodes for name in (*node.inputs, *node.outputs)])
             for recall, freeze in self._ways_to_declare(rig):
-                if (first := recall._judge(rig, nodes, cutter, freeze)) and self._is_the_finding(first):
-                    for judgement in (recall._smallest(rig, first, cutter, budget), first):
-                        evidence = rig.examine(Specimen.of(self.bench, judgement.trial))
-                        if self._is_the_finding(evidence.judgement):
-                            return rig, evidence
+                for trial in recall._promising(rig, recall._trial(nodes, cutter, freeze), cutter, deadline):
+                    if evidence := self._examined(rig, trial):
+                        return rig, evidence
         result = self.run.result
         if (finding := result.findings[self.index]).needs_context and not finding.nodes:
             raise DebuggerError(
@@ -103,6 +104,9 @@ class Recall:
                 if len(stored) < len(needed):
                     missing.insert(0, node)
                     wanted.update(node.inputs)
+        weights = (wanted & graph.weights.keys()) - self.written
+        write_weights((graph.weights[name] for name in weights), bench.workspace.folder)
+        self.written.update(weights)
         # The candidate's values stand in where the baseline has none, as they did in the run.
         for side in SIDES:
             stored = {name: self.run.tensor(name, side) for name in wanted if name not in bench.values}
@@ -110,11 +114,27 @@ class Recall:
             missing = [node for node in missing if wanted.intersection(node.outputs) - bench.values.keys()]
             trace(replace(bench, backends={side: bench.backends[side]}), missing)
 
-    def _judge(self, rig: Rig, nodes: Sequence[Node], cutter: Cutter, freeze: bool) -> Judgement | None:
+    def _trial(self, nodes: Sequence[Node], cutter: Cutter, freeze: bool) -> Trial | None:
         cut = cutter(self.bench.graph, nodes)
         if not cut.nodes or not cut.outputs or any(name not in self.bench.values for name in cut.inputs):
             return None
-        return rig.judge(self.bench, self.bench.trial(cut, freeze=freeze))
+        return self.bench.trial(cut, freeze=freeze)
+
+    def _promising(self, rig: Rig, trial: Trial | None, cutter: Cutter, deadline: Deadline) -> list[Trial]:
+        """Return the trials that are worth making a specimen of, the smallest first."""
+        if trial is None:
+            return []
+        if len(trial.cut.nodes) == 1:
+            return [trial]
+        first = rig.judge(self.bench, trial)
+        return [self._smallest(rig, first, cutter, deadline).trial, trial] if self._is_the_finding(first) else []
+
+    def _examined(self, rig: Rig, trial: Trial) -> Evidence | None:
+        """Most faults survive tidying, so that goes first: each look at tensors of full size is dear."""
+        specimen, values = Specimen.of(self.bench, trial), self.bench.values
+        tidied = specimen.tidied({name: values[name].load() for name in trial.cut.outputs if name in values})
+        looks = map(rig.examine, (tidied, specimen) if tidied.model != specimen.model else (specimen,))
+        return next((evidence for evidence in looks if self._is_the_finding(evidence.judgement)), None)
 
     def _is_the_finding(self, judgement: Judgement) -> bool:
         finding, symptom = self.run.result.findings[self.index], judgement.symptom
@@ -123,7 +143,7 @@ class Recall:
         stored = replace(symptom, kind=finding.kind, failure=replace(symptom.failure, message=finding.message))
         return stored.resembles(symptom)
 
-    def _smallest(self, rig: Rig, first: Judgement, cutter: Cutter, budget: Budget) -> Judgement:
+    def _smallest(self, rig: Rig, first: Judgement, cutter: Cutter, deadline: Deadline) -> Judgement:
         # Cutting the front off feeds a replay's nodes wrong values, which proves nothing about them.
         if rig.is_replay or first.symptom is None:
             return first
@@ -131,9 +151,9 @@ class Recall:
 
         def fails(nodes: Sequence[Node]) -> bool:
             for make in dict.fromkeys((Cut.exposing_ends, cutter)):
-                if tuple(nodes) not in failing and budget.allows("Dropping nodes"):
-                    judgement = self._judge(rig, nodes, make, first.trial.frozen)
-                    if judgement and symptom.resembles(judgement.symptom):
+                if tuple(nodes) not in failing and deadline.allows("Dropping nodes"):
+                    trial = self._trial(nodes, make, first.trial.frozen)
+                    if trial and symptom.resembles((judgement := rig.judge(self.bench, trial)).symptom):
                         failing[tuple(nodes)] = judgement
             return tuple(nodes) in failing
 

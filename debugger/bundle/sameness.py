@@ -1,7 +1,6 @@
 """Whether a changed specimen still fails in the same way, and not through some other bug."""
 
 import re
-from collections.abc import Callable
 from dataclasses import replace
 
 from ..analysis.bench import Runner, other
@@ -25,10 +24,8 @@ class Sameness:
     def __init__(self, rig: Rig, arbiter: Runner, finding: Finding, first: Evidence) -> None:
         self._rig, self._arbiter, self._finding, self._first = rig, arbiter, finding, first
         self._reason = [] if rig.truth else _words(confirmed_reason(finding, first))
-        facts = (self._runs_where_it_is_meant_to, self._has_the_same_cure, self._has_the_same_reason)
-        self._facts: list[Callable[[Evidence], bool]] = [
-            fact for fact in (*facts, self._blames_the_same_side) if fact(first)
-        ]
+        facts = (self._runs_where_it_is_meant_to, self._has_the_same_cure, self._blames_the_same_side)
+        self._facts = [*(fact for fact in facts if fact(first)), self._has_the_same_reason]
 
     def confirm(self, specimen: Specimen) -> Evidence | None:
         """Run the specimen, and return the evidence if it has the same fault."""
@@ -62,7 +59,7 @@ class Sameness:
         return False
 
     def _has_the_same_reason(self, evidence: Evidence) -> bool:
-        return bool(self._reason) and _words(confirmed_reason(self._finding, evidence)) == self._reason
+        return not self._reason or _words(confirmed_reason(self._finding, evidence)) == self._reason
 
     def _blames_the_same_side(self, evidence: Evidence) -> bool:
         if self._finding.wrong_side == "unknown" or self._rig.truth:

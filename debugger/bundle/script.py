@@ -12,7 +12,7 @@ import numpy as np
 
 from ..analysis.bench import other
 from ..analysis.difference import allowed_gaps
-from ..backends.backend import Backend
+from ..backends.backend import BUILD_SECONDS, LOAD_SECONDS, Backend
 from ..backends.launch import Launch
 from ..backends.spec import Spec
 from ..backends.worker.ort import CUDA, LEVELS, TENSORRT
@@ -25,7 +25,6 @@ from .text import render
 
 SCRIPT = "repro.py"
 _REPEATS = 16  # For a fault that shows only now and then.
-_START_SECONDS, _BUILD_SECONDS = 300, 3600
 _TF32 = "NVIDIA_TF32_OVERRIDE"
 
 
@@ -54,7 +53,7 @@ def write_script(rig: Rig, evidence: Evidence, blamed: WrongSide, title: str, ti
     packages = dict.fromkeys(name for side in sides for name in requirements(rig.backends[side], interpreter))
     install = " ".join(["pip install", *(shlex.quote(name).replace("'", '"') for name in packages)])
     builds = any(rig.backends[side].traits.compiles_at_first_run for side in sides)
-    loading = max(timeout, _BUILD_SECONDS if builds else _START_SECONDS)
+    loading = max(timeout, BUILD_SECONDS if builds else LOAD_SECONDS)
     tolerance, spare = _tolerance(evidence, "candidate" if stored == "candidate" else "baseline")
     environment = {"ORT_DISABLE_TELEMETRY": "1"}
     if os.environ.get(_TF32) == "0" or any(_TF32 in rig.backends[side].launch.environment for side in sides):
@@ -72,7 +71,7 @@ def write_script(rig: Rig, evidence: Evidence, blamed: WrongSide, title: str, ti
         sides=[_side(side, rig.backends[side], evidence) for side in sides],
         imports_a_module=any(rig.backends[side].launch.spec.name in ("python", "cupy") for side in sides),
         levels=LEVELS,
-        limits=[_START_SECONDS, loading, loading if builds else timeout],
+        limits=[LOAD_SECONDS, loading, loading if builds else timeout],
         repeats=_REPEATS if symptom.kind == "nondeterministic" else 1,
         stored=stored and outputs_file(stored),
         tensor=judgement.worst,

@@ -8,7 +8,7 @@ from ..analysis.minimise import shortest_span
 from ..analysis.operators import parameters_of
 from ..model.dtypes import is_float
 from ..packs import same_bits
-from .budget import Budget
+from .deadline import Deadline
 from .rig import Evidence
 from .roles import structural_tensors
 from .sameness import Sameness
@@ -19,8 +19,8 @@ from .specimen import Specimen
 class Shrinker:
     """`best` always has the same fault as the first specimen, so the search may stop at any point."""
 
-    def __init__(self, sameness: Sameness, first: Evidence, budget: Budget) -> None:
-        self._sameness, self._budget = sameness, budget
+    def __init__(self, sameness: Sameness, first: Evidence, deadline: Deadline) -> None:
+        self._sameness, self._deadline = sameness, deadline
         self.best = first
 
     def adopt(self, specimen: Specimen) -> bool:
@@ -30,7 +30,7 @@ class Shrinker:
         return evidence is not None
 
     def tidy(self) -> None:
-        """Drop what is no part of the fault: Constant nodes, unused opsets and the declared shapes of results."""
+        """Take those steps of `Specimen.tidied` that the fault survives."""
         outputs = {name: stored.load() for name, stored in self.best.bench.values.items()}
         steps = (
             Specimen.without_constant_nodes,
@@ -43,7 +43,7 @@ class Shrinker:
 
     def shrink_dimensions(self) -> None:
         tried: set[Dimension] = set()
-        while not self._budget.ran_out:
+        while not self._deadline.ran_out:
             dimension = next((each for each in dimensions(self.best.specimen) if each not in tried), None)
             if dimension is None:
                 return
@@ -77,7 +77,7 @@ class Shrinker:
         return len(few or shortest_span(positions, fails))
 
     def _attempt(self, stage: str, specimen: Specimen) -> bool:
-        return self._budget.allows(stage) and self.adopt(specimen)
+        return self._deadline.allows(stage) and self.adopt(specimen)
 
 
 def _simpler_values(value: np.ndarray) -> Iterator[np.ndarray]:

@@ -93,6 +93,10 @@ class Specimen:
                     dim.dim_value = size
         return Specimen(model, {name: changed.get(name, value) for name, value in self.feeds.items()})
 
+    def tidied(self, outputs: Mapping[str, Any]) -> "Specimen":
+        """Drop what is seldom part of a fault: Constant nodes, unused opsets and the declared shapes of results."""
+        return self.without_constant_nodes().without_unused_opsets().without_computed_shapes(outputs)
+
     def without_constant_nodes(self) -> "Specimen":
         model = self.copy_of_model()
         constants = [node for node in self.graph.nodes if node.is_constant and node.outputs[0] in self.tensors]

@@ -170,6 +170,8 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+    # NumPy's threads would spin for a tenth of a second after its import, here and in each worker.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
     gc.set_threshold(50_000)  # A large graph is many small objects that all live to the end.
     atexit.register(gc.freeze)  # And one last walk over them would only delay the exit.
     logging.getLogger("onnx_debugger").addHandler(Notices())

@@ -2,7 +2,7 @@
 
 import io
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -53,9 +53,11 @@ def detach_weights(model: onnx.ModelProto, folder: Path) -> dict[str, Weight]:
     return weights
 
 
-def write_weights(weights: dict[str, Weight], folder: Path) -> None:
-    with (folder / WEIGHTS_FILE).open("wb") as file:
-        for weight in weights.values():
+def write_weights(weights: Iterable[Weight], folder: Path) -> None:
+    """Copy these weights to their places in the shared file, which may hold others already."""
+    (folder / WEIGHTS_FILE).touch()
+    with (folder / WEIGHTS_FILE).open("r+b") as file:
+        for weight in weights:
             file.seek(weight.offset)
             with io.BytesIO(weight.source) if isinstance(weight.source, bytes) else weight.source.open("rb") as source:
                 source.seek(weight.start)

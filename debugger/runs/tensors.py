@@ -58,6 +58,14 @@ class Stored:
 Values = dict[str, Stored]
 
 
+def holds(values: Values, others: Values) -> bool:
+    """Whether each of the others is among the values, with the same bits."""
+    return all(
+        name in values and (values[name].is_known_to_equal(other) or packs.same_bits(values[name].load(), other.load()))
+        for name, other in others.items()
+    )
+
+
 class Workspace:
     """The folder that the debugger and its workers exchange models and tensors in."""
 

@@ -41,13 +41,27 @@ def test_the_first_finding_shrinks_to_one_small_node_with_simple_values(two_faul
     assert [bundle.repro(**each).returncode for each in ({}, FIXED, {"PYTHONPATH": ""})] == [1, 0, 2]
 
 
-def test_with_no_time_and_no_stored_tensors_a_chosen_finding_is_still_bundled(two_faults, tmp_path, monkeypatch):
-    planted.plant(monkeypatch, FAULTS)
-    run = shutil.copytree(two_faults, tmp_path / "run")
+def with_inputs_only(run, folder):
+    run = shutil.copytree(run, folder / "bare")
     references = json.loads((run / "tensors.json").read_text())
     inputs_only = {view: {name: at for name, at in each.items() if name == "x"} for view, each in references.items()}
     (run / "tensors.json").write_text(json.dumps(inputs_only))
-    bundle = Unpacked(run, tmp_path, finding=1, seconds=0)
+    return run
+
+
+def test_the_weights_of_a_culprit_and_of_the_nodes_before_it_are_at_hand(tmp_path, monkeypatch):
+    graph = "g (float[2,40] x) => (float[2,40] y) { h = MatMul(x, v) [mix] y = MatMul(h, w) }"
+    run = stored_run(
+        tmp_path, build(graph, v=(40, 40), w=(40, 40)), candidate=planted.plant(monkeypatch, {"mix": "scale:2"})
+    )
+    bundle = Unpacked(with_inputs_only(run, tmp_path), tmp_path, seconds=0)
+    for name, values in (("h", bundle.inputs), ("y", np.load(bundle.folder / "baseline_outputs.npz"))):
+        np.testing.assert_array_equal(values[name], open_run(run).tensor(name, "baseline"))
+
+
+def test_with_no_time_and_no_stored_tensors_a_chosen_finding_is_still_bundled(two_faults, tmp_path, monkeypatch):
+    planted.plant(monkeypatch, FAULTS)
+    bundle = Unpacked(with_inputs_only(two_faults, tmp_path), tmp_path, finding=1, seconds=0)
     assert bundle.operators == ["Softmax"]
     np.testing.assert_allclose(bundle.inputs["d"], open_run(two_faults).tensor("d", "baseline"), rtol=1e-5)
     assert "stopped at its limit" in bundle.text("report.md")

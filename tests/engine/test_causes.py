@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import build, named
+from support import build, chain, named
 
 from onnx_debugger import open_run
 
@@ -62,6 +62,24 @@ def test_tf32_does_not_bury_a_real_fault(with_faults):
     result = with_faults({"*Conv": "tf32", "*MatMul": "tf32", "conv2": "scale"}, tf32=True)
     assert [(each.kind, each.nodes) for each in result.findings] == [("values", ("conv2",)), ("precision", ())]
     assert [node.name for node in result.nodes if node.status == "culprit"] == ["conv2"]
+
+
+def test_a_failure_that_needs_the_setting_is_blamed_on_it(with_faults):
+    result = with_faults({"conv1": "refusing_tf32", "softmax": "scale"}, tf32=True)
+    assert [(each.kind, each.nodes) for each in result.findings] == [("values", ("softmax",)), ("error", ())]
+    assert "NVIDIA_TF32_OVERRIDE=0" in result.findings[1].cause
+
+
+def test_tf32_is_found_in_a_model_that_draws_random_numbers(with_faults):
+    graph = "g (float[8,16] x) => (float[8,16] y) { r = RandomNormalLike(x) [mix] m = MatMul(r, w) y = Add(m, x) }"
+    result = with_faults({"mix": "tf32"}, build(graph, w=(16, 16)), tf32=True)
+    assert ([each.kind for each in result.findings], result.first_divergence) == (["precision"], "mix")
+
+
+@pytest.mark.parametrize(("fault", "kind"), [("raise", "error"), ("abort", "crash"), ("hang", "hang")])
+def test_a_failure_at_any_precision_is_not_blamed_on_the_setting(with_faults, fault, kind):
+    result = with_faults({"n0": fault}, chain(1), tf32=True, timeout=1.5)
+    assert [(each.kind, each.nodes) for each in result.findings] == [(kind, ("n0",))]
 
 
 def test_a_backend_that_computes_in_float16_is_one_precision_finding(with_faults):

@@ -86,6 +86,43 @@ def test_a_fault_that_needs_its_producer_keeps_it(with_faults):
     assert named(with_faults({"tanh": "with_producer"})) == [("skip", "tanh")]
 
 
+@pytest.mark.parametrize("tf32", [False, True])
+def test_a_fault_that_needs_its_producer_is_found_behind_an_ordinary_one(with_faults, tf32):
+    assert named(with_faults({"conv1": "scale", "tanh": "with_producer"}, tf32=tf32)) == [("conv1",), ("skip", "tanh")]
+
+
+@pytest.mark.parametrize("tf32", [False, True])
+def test_a_hidden_fault_is_found_although_a_later_culprit_wipes_out_its_effect(with_faults, tf32):
+    faults = {"skip": "unless_exposed", "project": "steps:wrong = Sub(right, right)"}
+    assert named(with_faults(faults, tf32=tf32)) == [("skip", "tanh"), ("project",)]
+
+
+@pytest.mark.parametrize(("kind", "culprits"), [("static", [("n0",), ("last",)]), ("dynamic", [("n0",)])])
+def test_a_suspect_is_judged_with_the_shapes_that_it_has_in_the_model(with_faults, kind, culprits):
+    # Plain inference loses the shape of `r`. The symbolic pass finds that its last axis is 4.
+    model = """m (float[n,4] x) => (float[n,4] y) {
+        [n0] t = Sin(x) s = Shape(t) r = Reshape(t, s) [last] y = Neg(r) }"""
+    result = with_faults({"n0": "scale", "last": f"by_shape:{kind}"}, build(model, opset=11))
+    assert named(result) == culprits
+
+
+def test_a_node_is_not_blamed_for_what_an_earlier_fault_did_to_the_worker(with_faults):
+    assert named(with_faults({"n0": "spoiling", "n1": "if_spoilt"}, chain(3))) == [("n0",)]
+
+
+def test_a_fault_needs_a_fresh_worker_if_the_trace_differs_from_the_first_run(with_faults, monkeypatch, tmp_path):
+    monkeypatch.setenv("PLANTED_LOG", str(log := tmp_path / "log"))
+    assert named(with_faults({"n0": "scale", "n1": "unless_exposed"}, chain(3))) == [("n0",), ("n1", "n2")]
+    assert len(set(np.loadtxt(log)[:, 0])) == 2
+
+
+def test_one_fault_costs_three_loads_of_the_whole_model_and_no_restart(with_faults, monkeypatch, tmp_path):
+    monkeypatch.setenv("PLANTED_LOG", str(log := tmp_path / "log"))
+    assert named(with_faults({"n20": "scale"}, chain(40), tf32=True)) == [("n20",)]
+    workers, sizes = np.loadtxt(log).T
+    assert (len(set(workers)), np.count_nonzero(sizes >= 39)) == (2, 3)
+
+
 def test_the_search_grows_with_the_logarithm_of_the_model(with_faults, monkeypatch, tmp_path):
     loads = []
     for length in (30, 960):

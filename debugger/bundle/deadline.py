@@ -5,7 +5,7 @@ import time
 from ..request import Progress
 
 
-class Budget:
+class Deadline:
     def __init__(self, seconds: float, progress: Progress) -> None:
         self._end, self._progress = time.monotonic() + seconds, progress
         self._attempts = 0
