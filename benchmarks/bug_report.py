@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,8 @@ from onnx_debugger.bundle.archive import read_bundle
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 import planted
+
+Tool = Callable[[Path, Path, dict[str, str]], np.ndarray]
 
 FAULT = "scale:1.01"
 TARGETS = {"minilm": "Softmax", "resnet50": "Conv"}
@@ -87,10 +90,16 @@ def with_polygraphy(model: Path, folder: Path, environment: dict[str, str]) -> n
     return running + reduction
 
 
+def in_scratch(tool: Tool, model: Path, environment: dict[str, str]) -> np.ndarray:
+    with tempfile.TemporaryDirectory() as folder:
+        return tool(model, Path(folder), environment)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", type=Path)
     parser.add_argument("--no-polygraphy", action="store_true", help="Only shrink the faults.")
+    parser.add_argument("--repeats", type=int, default=5)
     arguments = parser.parse_args()
     models = {name: (arguments.models / f"{name}.onnx").resolve() for name in TARGETS}
     if missing := [str(path) for path in models.values() if not path.is_file()]:
@@ -102,11 +111,15 @@ def main() -> None:
         culprit = nodes[len(nodes) // 2]
         environment = planted.environment({culprit: FAULT}) | {"ORT_DISABLE_TELEMETRY": "1"}
         print(f"{name}: a simulated fault ({FAULT}) in {culprit}", flush=True)
-        with tempfile.TemporaryDirectory() as ours, tempfile.TemporaryDirectory() as theirs:
-            seconds = with_debugger(models[name], Path(ours), environment)
-            if op_type == "Softmax" and not arguments.no_polygraphy:
-                wall, cpu = seconds / with_polygraphy(models[name], Path(theirs), environment)
-                print(f"  compare and bundle over run and debug reduce: {wall:.3f} of the time, {cpu:.3f} of the CPU")
+        tools = [with_debugger] + [with_polygraphy] * (op_type == "Softmax" and not arguments.no_polygraphy)
+        rounds = [[in_scratch(tool, models[name], environment) for tool in tools] for _ in range(arguments.repeats)]
+        ours, *theirs = np.median(rounds, axis=0)
+        print(f"  Median of compare and bundle: {ours[0]:.1f} s")
+        for reducer in theirs:
+            wall, cpu = ours / reducer
+            print(f"  Median of run and debug reduce: {reducer[0]:.1f} s")
+            print(f"  The first over the second: {wall:.3f} of the time, {cpu:.3f} of the CPU")
+            print("  In each round:", *(f"{first[0] / second[0]:.3f}" for first, second in rounds))
 
 
 if __name__ == "__main__":
