@@ -48,6 +48,6 @@ class Unpacked:
         return repro(self.folder, **environment)
 
 
-def repro(folder, **environment):
-    line = [sys.executable, "repro.py"]
+def repro(folder, python=sys.executable, **environment):
+    line = [python, "repro.py"]
     return subprocess.run(line, cwd=folder, env=os.environ | environment, capture_output=True, text=True, timeout=300)

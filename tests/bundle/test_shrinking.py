@@ -1,16 +1,21 @@
 """Every kind of finding shrinks to a script that tells whether the bug is there. Planted faults are simulated."""
 
 import json
+import os
+import re
+import shlex
 import shutil
+import subprocess
 
 import ml_dtypes
 import numpy as np
 import onnx
 import planted
 import pytest
-from bundle.bundles import NEG, Unpacked, stored_run
+from bundle.bundles import NEG, Unpacked, repro, stored_run
 from onnx.reference import ReferenceEvaluator
 from support import CASES, build, case, network, require
+from uv import find_uv_bin
 
 from onnx_debugger import DebuggerError, compare, open_run, write_bundle
 from onnx_debugger.bundle.edges import with_plain_edges
@@ -165,9 +170,21 @@ def test_a_gpu_provider_that_does_not_run_is_no_proof_of_a_fix(tmp_path):
     assert refused.returncode == 2, refused.stdout
 
 
+def bare_python(bundle, folder):
+    """Return a Python like the bundle's own, with nothing but what its script says to install."""
+    version = json.loads(bundle.text("environment.json"))["Python"].rpartition(".")[0]
+    uv, python = [find_uv_bin(), "--quiet"], folder / "bare" / ("Scripts" if os.name == "nt" else "bin") / "python"
+    subprocess.run([*uv, "venv", "--python", version, folder / "bare"], check=True)
+    subprocess.run([*uv, *shlex.split(bundle.manifest.install), "--python", python], check=True)
+    return python
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("name", sorted(path.parent.name for path in CASES.glob("*/case.json")))
-def test_every_case_gives_a_small_bundle(name, tmp_path):
+def test_every_case_gives_a_small_bundle_that_needs_only_its_runtime(name, tmp_path):
     bundle = bundle_of_case(name, tmp_path)
     assert len(bundle.operators) <= len(case(name)["culprit_nodes"]) + 2
-    assert "The bug shows" in bundle.manifest.transcript
+    shown = repro(bundle.folder, bare_python(bundle, tmp_path))
+    assert shown.returncode == 1, shown.stdout + shown.stderr
+    if re.search(r"onnxruntime==1\.(2|16|20)\.", bundle.manifest.install):  # Today's release has none of their bugs.
+        assert bundle.repro().returncode == 0

@@ -45,10 +45,16 @@ def test_each_planted_cause_is_stated(with_faults, masks):
     rng = np.random.default_rng(0)
     inputs = {"whole": rng.integers(0, 3, (4, 6, 5)).astype(np.float32), "ints": rng.integers(10**5, 10**6, (4, 4))}
     faults = {name: fault.replace("steps:", "steps:" + masks.get(name, "")) for name, (_, fault, _) in PLANTED.items()}
-    causes = {finding.nodes[0]: finding.cause for finding in with_faults(faults, model, inputs=inputs).findings}
+    findings = with_faults(faults, model, inputs=inputs).findings
+    causes = {finding.nodes[0]: finding.cause for finding in findings}
 
     assert causes.keys() == PLANTED.keys()
     assert {name: cause for name, cause in causes.items() if PLANTED[name][2] not in cause} == {}
+    # Stored runs hold these labels, and `bundle` finds an experiment by them.
+    assert ", ".join(dict.fromkeys(finding.pattern for finding in findings if finding.pattern)) == (
+        "constant output, another attribute, permuted axes, scaled output, one region, broken tie, wrapped integer, "
+        "frozen dimension"
+    )
 
 
 def test_tf32_is_one_finding_that_names_its_setting(with_faults):
