@@ -1,6 +1,7 @@
 """Shrink a specimen whose nodes are settled: smaller dimensions and weights first, then simpler values."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,6 +15,9 @@ from .roles import structural_tensors
 from .sameness import Sameness
 from .sizes import Dimension, dimensions
 from .specimen import Specimen
+
+Fails = Callable[[Sequence[int]], bool]
+Search = Callable[[Sequence[int], Fails], Sequence[int]]
 
 
 class Shrinker:
@@ -42,13 +46,13 @@ class Shrinker:
                 self.adopt(tidier)
 
     def shrink_dimensions(self) -> None:
-        tried: set[Dimension] = set()
-        while not self._deadline.ran_out:
-            dimension = next((each for each in dimensions(self.best.specimen) if each not in tried), None)
-            if dimension is None:
-                return
-            length = self._shorten(dimension)
-            tried |= {dimension, Dimension(length, dimension.axes, dimension.everywhere)}
+        # Most faults do not care about a size. Cropping those first makes each step of a search on the others cheap.
+        for search in (_first_few, shortest_span):
+            tried: set[Dimension] = set()
+            while dimension := next((each for each in dimensions(self.best.specimen) if each not in tried), None):
+                if self._deadline.ran_out:
+                    return
+                tried |= {dimension, replace(dimension, size=self._shorten(dimension, search))}
 
     def simplify_values(self) -> None:
         graph = self.best.specimen.graph
@@ -61,7 +65,7 @@ class Shrinker:
                     if self._attempt("Simplifying values", self.best.specimen.with_tensors({name: simpler})):
                         break
 
-    def _shorten(self, dimension: Dimension) -> int:
+    def _shorten(self, dimension: Dimension, search: Search) -> int:
         specimen, results = self.best.specimen, {range(dimension.size): True}
 
         def fails(kept: Sequence[int]) -> bool:
@@ -71,13 +75,14 @@ class Shrinker:
                 results[kept] = self._attempt("Shrinking dimensions", dimension.keeping(specimen, kept))
             return results[kept]
 
-        positions = range(dimension.size)
-        # Most faults do not care about a size, and then need no search.
-        few = next((positions[:count] for count in (1, 2) if fails(positions[:count])), None)
-        return len(few or shortest_span(positions, fails))
+        return len(search(range(dimension.size), fails))
 
     def _attempt(self, stage: str, specimen: Specimen) -> bool:
         return self._deadline.allows(stage) and self.adopt(specimen)
+
+
+def _first_few(positions: Sequence[int], fails: Fails) -> Sequence[int]:
+    return next(filter(fails, (positions[:1], positions[:2])), positions)
 
 
 def _simpler_values(value: np.ndarray) -> Iterator[np.ndarray]:

@@ -29,6 +29,15 @@ def test_sizes_in_attributes_indices_and_shapes_follow(tmp_path, monkeypatch):
         assert max(each.size for each in (*bundle.inputs.values(), *bundle.weights.values())) <= 18, bundle.operators
 
 
+def test_a_wrong_guess_costs_no_search_on_tensors_of_full_size(tmp_path, monkeypatch):
+    model = build("g (int64[1,4] ids) => (float[1,4,16] y) { y = Gather(table, ids) }", table=(30000, 16))
+    options = {"candidate": planted.plant(monkeypatch, {"*Gather": "scale:2"}), "inputs": {"ids": [[29999, 7, 3, 5]]}}
+    stages = []
+    bundle = Unpacked(stored_run(tmp_path, model, **options), tmp_path, progress=lambda stage, *_: stages.append(stage))
+    assert bundle.weights["table"].size <= 2
+    assert stages.count("Shrinking dimensions") < 15  # One bisection of 30,000 rows takes that many.
+
+
 @settings(derandomize=True, max_examples=40, deadline=None)
 @given(st.lists(st.integers(1, 12), min_size=3, max_size=3), st.data())
 def test_each_guess_is_smaller_and_declares_what_it_holds(sizes, data):
