@@ -101,7 +101,7 @@ def scaled_output(scene: Scene) -> str | None:
         for right, wrong in pairs:
             if right is None or not factor or not np.isfinite(factor):
                 return None
-            mistakes = scene.mistakes_in((right * factor).astype(right.dtype), wrong)
+            mistakes = scene.mistakes_in((right * factor).astype(right.dtype), wrong, rounded=True)
             if mistakes is None or mistakes.any():
                 return None
     return f"its output is the other side's times {factor:.6g}"

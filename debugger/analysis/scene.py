@@ -52,10 +52,11 @@ class Scene:
         """Which elements are wrong; None if the shape or the dtype is."""
         return self.mistakes_in(self.right, self.wrong)
 
-    def mistakes_in(self, right: Any, wrong: Any) -> np.ndarray | None:
+    def mistakes_in(self, right: Any, wrong: Any, *, rounded: bool = False) -> np.ndarray | None:
+        """`rounded` values were computed here, so even an exact operator's may be a little off."""
         if right is None or wrong is None or (right.shape, right.dtype) != (wrong.shape, wrong.dtype) or not right.size:
             return None
-        return beyond_rounding(right, wrong, self.allowance)
+        return beyond_rounding(right, wrong, replace(self.allowance, exact=False) if rounded else self.allowance)
 
     def is_reproduced_by(self, value: Any) -> bool:
         return value is not None and not measure(value, self.wrong, self.allowance).beyond_rounding

@@ -12,6 +12,7 @@ PLANTED = {
     "word": ('DepthToSpace<blocksize = 2, mode = "CRD">(x)', "attribute:mode=DCR", "behaves as mode=DCR"),
     "permuted": ("Sin(x)", "steps:wrong = Transpose<perm = [0, 1, 3, 2]>(right)", "axes permuted as [0, 1, 3, 2]"),
     "scaled": ("Sin(x)", "scale:1.5", "times 1.5"),
+    "scaled_copy": ("Transpose(x)", "scale:1.1", "times 1.1"),
     "border": ("Sin(x)", "steps:wrong = Mul(right, border)", "only a border 1 element wide"),
     "channel": ("Sin(x)", "steps:wrong = Mul(right, channel)", "only channel 5"),
     "tail": ("Sin(x)", "steps:wrong = Mul(right, tail)", "only the tail is wrong: the last 7"),
