@@ -73,4 +73,5 @@ def model_text(model: onnx.ModelProto) -> str:
 
 
 def _printed(value: np.ndarray) -> str:
-    return f"{describe(value)}\n{np.array2string(value, threshold=_MOST_PRINTED, edgeitems=2, separator=', ')[:2000]}"
+    text = np.array2string(value, threshold=_MOST_PRINTED, edgeitems=2, separator=", ")[:2000]
+    return "\n".join([describe(value), *filter(None, text.split("\n"))])
