@@ -2,6 +2,7 @@
 
 It runs ONNX Runtime's CPU provider. The environment variable PLANTED holds a JSON object that maps a node's name to a
 fault in FAULTS, written `fault` or `fault:argument`. The name `*Conv` means every Conv. Use `plant(...)` to set it.
+After `tf32?` or `no_tf32?`, a fault shows only with TF32 switched on, or off.
 PLANTED_LOG may name a file that gets one line for each model that is prepared.
 """
 
@@ -77,11 +78,6 @@ def if_spoilt(model, node):
         scale(model, node, "1.25")
 
 
-def refusing_tf32(model, node):
-    if os.environ.get("NVIDIA_TF32_OVERRIDE") != "0":
-        raise ValueError("no TF32 kernel")
-
-
 def noise(model, node):
     spoil(model, node, "luck = RandomUniformLike<low = 0.95, high = 1.05>(right) wrong = Mul(right, luck)")
 
@@ -144,7 +140,6 @@ FAULTS = {
         by_shape,
         spoiling,
         if_spoilt,
-        refusing_tf32,
         noise,
         steps,
         attribute,
@@ -187,6 +182,9 @@ def prepare(model, base_dir=None):
     faults, at_run, dtypes = json.loads(os.environ.get("PLANTED", "{}")), [], {}
     for node in list(model.graph.node):
         for fault in filter(None, (faults.get(f"*{node.op_type}"), faults.get(node.name))):
+            condition, _, fault = fault.partition("?") if "tf32?" in fault else ("", "", fault)
+            if condition and (condition == "no_tf32") != (os.environ.get("NVIDIA_TF32_OVERRIDE") == "0"):
+                continue
             name, *argument = fault.split(":", 1)
             if name in AT_RUN:
                 at_run.append(AT_RUN[name])

@@ -5,16 +5,19 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from ..model.graph import Node
+from ..model.graph import Graph, Node
 from ..model.shapes import TensorType, infer_types
 from ..runs.tensors import Stored, Values
 from .bench import Bench
 from .difference import gap_between
+from .trace import Trace
 
 # Two workers each hold a window's outputs and weights, and about as much again while they compute.
 _WINDOWS_IN_MEMORY = 4
 # Where a window is cheap to load, small ones are faster: each reuses the memory of the last, and new memory is dear.
 _REUSED_BYTES = 64 * 2**20
+_FEW_NODES = 32
+_LEAD_INS_IN_MEMORY = 16
 _MOST_NODES = 2000  # Runtimes take more than linear time over a model with very many outputs.
 _PICTURE_SIDE = 64
 
@@ -26,20 +29,32 @@ def windows(bench: Bench, nodes: Sequence[Node]) -> Iterator[list[Node]]:
     if guessed > limit:  # Only now are the exact sizes worth the time that they take.
         shapes = {name: shape for name in graph.inputs if (shape := bench.shape(name)) is not None}
         sizes, _ = _estimate_bytes(bench, infer_types(graph, shapes))
-    if bench.takes_any_shape:
-        limit = min(limit, _REUSED_BYTES)
+    enough = min(limit, _REUSED_BYTES) if bench.takes_any_shape else limit
     window: list[Node] = []
     used = 0
     for node in nodes:
-        need = sum(sizes[name] for name in node.outputs)
-        need += sum(graph.weights[name].length for name in node.inputs if name in graph.weights)
-        if window and (used + need > limit or len(window) == _MOST_NODES):
+        need = _weight_bytes(graph, node) + sum(sizes[name] for name in node.outputs)
+        if window and (used + need > (limit if len(window) < _FEW_NODES else enough) or len(window) == _MOST_NODES):
             yield window
             window, used = [], 0
         window.append(node)
         used += need
     if window:
         yield window
+
+
+def lead_in(bench: Bench, traces: Trace, window: Sequence[Node]) -> list[Node]:
+    """Return the traced nodes that feed the window, as far as running them again takes little memory."""
+    graph, room, chosen = bench.graph, bench.budget.memory // _LEAD_INS_IN_MEMORY, []
+    producers = {graph.producer[name] for node in window for name in node.inputs if name in graph.producer}
+    for node in sorted(producers, key=lambda node: -node.index):
+        if all(each.ran(node) for each in traces.values()):
+            names = [name for name in (*node.inputs, *node.outputs) if not graph.is_weight(name)]
+            need = _weight_bytes(graph, node) + sum(bench.values[name].size_in_bytes for name in names)
+            if need <= room and not any(each.values[name].is_dropped for each in traces.values() for name in names):
+                chosen.append(node)
+                room -= need
+    return chosen
 
 
 class Keeper:
@@ -74,6 +89,10 @@ class Keeper:
                     self.pictures |= self._bench.workspace.put({name: _picture(copies[0].load(), copies[1].load())})
                 for stored in large:
                     stored.drop()
+
+
+def _weight_bytes(graph: Graph, node: Node) -> int:
+    return sum(graph.weights[name].length for name in node.inputs if name in graph.weights)
 
 
 def _picture(baseline: np.ndarray, candidate: np.ndarray) -> np.ndarray:

@@ -4,12 +4,11 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from ..backends.outcome import Outcome
 from ..model.cut import Cut
 from ..model.graph import Graph, Node
 from ..runs.results import SIDES, Difference, Side
 from .bench import Bench
-from .judge import Judgement, Outcomes, judge
+from .judge import Judgement, judge
 from .minimise import shortest_span, without_spares
 from .trace import Trace
 from .untouched import Untouched
@@ -98,18 +97,12 @@ class ContextSearch:
 
 
 def quick_look(nodes: Sequence[Node], untouched: Untouched, traces: Trace) -> Judgement | None:
-    """Hold one run of these nodes on the candidate against the baseline's trace, where that is enough.
-
-    It is if neither side varies from run to run, or has a fusion that a missing shape or the trace would switch off.
-    """
-    bench = untouched.bench  # Its worker already has the memory for a whole model.
-    cut, traced = Cut.of(bench.graph, nodes), traces["baseline"].own_values()
-    right = Outcome({name: traced[name] for name in cut.outputs if name in traced and not traced[name].is_dropped})
-    if not (bench.takes_any_shape and 0 < len(right.values) == len(cut.outputs) and untouched.is_reproduced_by(traces)):
+    """Judge the nodes together in one run with few shapes, if neither side was seen to vary or to fuse."""
+    bench = untouched.bench  # Its workers already have the memory for a whole model.
+    if not (nodes and bench.takes_any_shape and untouched.is_reproduced_by(traces)):
         return None
-    trial = bench.trial(cut, quick=True)
-    outcomes: Outcomes = {"baseline": right, "candidate": bench.run(trial, "candidate")}
-    return None if outcomes["candidate"].failure else judge(bench, trial, done=[outcomes], measure_noise=False)
+    judgement = judge(bench, bench.trial(Cut.of(bench.graph, nodes), quick=True), measure_noise=False)
+    return None if judgement.failures else judgement
 
 
 def _may_hide_a_fault(whole: Judgement, traced: Mapping[str, Difference]) -> bool:

@@ -9,7 +9,7 @@ from ..model.graph import Node
 from ..runs.results import SIDES, Difference, Side
 from ..runs.tensors import Values
 from .bench import Bench, Runner
-from .budget import Keeper, windows
+from .budget import Keeper, lead_in, windows
 from .context import CRASHES, MOST_GROUPS, ContextSearch, quick_look
 from .expected import Expectation
 from .explain import Fault, evidence, explain, observation, plain_finding
@@ -44,13 +44,15 @@ def investigate(
     nodes = [node for node in graph.operators if node not in untouched.pinned]
     traces, keeper = new_trace(bench), Keeper(bench, bench.budget.disk)
     keeper.pin(expected)
-    isolation = Isolation(bench, traces, untouched)
+    isolation = Isolation(bench, traces)
     for window in windows(bench, nodes):
-        trace(bench, window, traces)
+        trace(bench, window, traces, lead_in(bench, traces, window))
         _refuse_unknown_operators(bench, traces, window)
-        isolation.measure(window)
+        if any(each.has_failed for each in traces.values()):  # Whether that counts depends on the untouched model.
+            untouched = at_full_precision(bench, untouched, traces)
+        isolation.measure(window, untouched.failures)
         _hand_over(keeper, traces, isolation.own, window)
-    isolation.finish()
+    isolation.finish(untouched)
     if keeper.pictures:
         notes.append(
             f"Past the disk budget of {bench.budget.disk / 2**20:,.0f} MiB, {len(keeper.pictures)} tensors were "

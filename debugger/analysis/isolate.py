@@ -1,6 +1,6 @@
 """Give each node the same inputs on both sides, to measure its own difference."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import ml_dtypes
@@ -39,10 +39,11 @@ class Own:
 class Isolation:
     """Measures each node as cheaply as is sound: from the trace, else in a batch of unconnected nodes, else alone."""
 
-    def __init__(self, bench: Bench, trace: Trace, untouched: Untouched) -> None:
-        self._bench, self._trace, self._untouched = bench, trace, untouched
+    def __init__(self, bench: Bench, trace: Trace) -> None:
+        self._bench, self._trace = bench, trace
+        self._failed_untouched: Collection[Side] = ()
         self._confirmed_operators: set[str] = set()
-        self._unconfirmed: Node | None = None
+        self._convicted_quickly: set[Node] = set()
         self._suspects: list[Node] = []
         self._plain: dict[Node, dict[str, Allowance]] = {}
         self.accumulated: dict[str, Difference] = {}
@@ -50,8 +51,9 @@ class Isolation:
         self.wrong_in_trace: list[Node] = []
         """Nodes whose traced outputs differ although their traced inputs do not."""
 
-    def measure(self, nodes: Sequence[Node]) -> None:
+    def measure(self, nodes: Sequence[Node], failed_untouched: Collection[Side]) -> None:
         """Measure the next nodes, which must have been traced."""
+        self._failed_untouched = failed_untouched
         ran = [node for node in nodes if all(self._trace[side].ran(node) for side in SIDES)]
         traced = self._compare(ran, self._traced_outcomes, carrying=True)
         self._suspects = []
@@ -60,12 +62,13 @@ class Isolation:
             self._run_batch(batch)
         for node in sorted(self._suspects, key=lambda node: node.index):
             self._bench.progress(STAGE, len(self.own), len(self._bench.graph.operators))
-            self._run_alone(node)
+            self._run_alone(node, trusting_trace=self._goes_wrong_in_trace(node))
 
-    def finish(self) -> None:
-        """The first fault needs no fresh workers if it has the bits of a trace that has those of a first run."""
-        if self._unconfirmed and not self._untouched.is_reproduced_by(self._trace):
-            self._run_alone(self._unconfirmed)
+    def finish(self, untouched: Untouched) -> None:
+        """Judge again what rests on the trace, unless that has the bits of a first run with the model's own shapes."""
+        if self._convicted_quickly and not (untouched.sides_differ and untouched.is_reproduced_by(self._trace)):
+            for node in sorted(self._convicted_quickly, key=lambda node: node.index):
+                self._run_alone(node, trusting_trace=False)
 
     def _settle_from_trace(self, node: Node, differences: dict[str, Difference]) -> bool:
         traces = self._trace
@@ -121,17 +124,20 @@ class Isolation:
         measured = self._compare(nodes, outcomes)
         self._suspects += [node for node in nodes if not self._settle(node, outcomes(node), measured[node])]
 
-    def _run_alone(self, node: Node) -> None:
+    def _run_alone(self, node: Node, *, trusting_trace: bool) -> None:
+        """A fault that the trace shows too is hardly due to missing shapes or a spoilt worker; `finish` checks that."""
         bench, cut = self._bench, Cut.exposing_all(self._bench.graph, [node])
-        # Missing shapes could cause a fault or hide one. They did neither if the trace shows it here too.
-        quick = bench.thorough_types is not None and self._goes_wrong_in_trace(node)
+        quick = trusting_trace and bench.thorough_types is not None
         judgement = judge(bench, bench.trial(cut, quick=quick), attempts=_ATTEMPTS)
         if judgement.trial.quick and (judgement.failures or not judgement.symptom):
             judgement = judge(bench, bench.trial(cut), attempts=_ATTEMPTS)
         if self._fails_only_when_cut_out(node, judgement):  # Some runtimes need axes or shapes to be constant.
             judgement = judge(bench, bench.trial(cut, freeze=True), attempts=_ATTEMPTS)
-        if judgement.symptom and judgement.symptom.kind not in ("crash", "hang"):
+        unconfirmed = trusting_trace and self._is_first_fault_of_trace(node, judgement)
+        if judgement.symptom and judgement.symptom.kind not in ("crash", "hang") and not unconfirmed:
             judgement = self._confirm(node, judgement)
+        if judgement.symptom and (unconfirmed or judgement.trial.quick):
+            self._convicted_quickly.add(node)
         if self._fails_only_when_cut_out(node, judgement) or (judgement.failures and not judgement.symptom):
             self.own[node] = not_run(judgement.failures)
             return
@@ -144,13 +150,13 @@ class Isolation:
         wrong = beyond({name: each for name in (*node.inputs, *node.outputs) if (each := self.accumulated.get(name))})
         return bool(wrong) and set(wrong).isdisjoint(node.inputs)
 
+    def _is_first_fault_of_trace(self, node: Node, judgement: Judgement) -> bool:
+        is_first = self.wrong_in_trace[:1] == [node] and not any(own.guilt for own in self.own.values())
+        return is_first and _stands(judgement, self._traced_outcomes(node))
+
     def _confirm(self, node: Node, judgement: Judgement) -> Judgement:
         """Judge again in fresh workers, once for each operator: an earlier fault may have spoilt these."""
         if node.op_type in self._confirmed_operators:
-            return judgement
-        is_first = self.wrong_in_trace[:1] == [node] and not any(own.guilt for own in self.own.values())
-        if is_first and _stands(judgement, self._traced_outcomes(node)):
-            self._unconfirmed = node
             return judgement
         for backend in self._bench.backends.values():
             backend.restart()
@@ -163,7 +169,7 @@ class Isolation:
 
     def _fails_only_when_cut_out(self, node: Node, judgement: Judgement) -> bool:
         return any(
-            failure.kind == "error" and (self._trace[side].ran(node) or side not in self._untouched.failures)
+            failure.kind == "error" and (self._trace[side].ran(node) or side not in self._failed_untouched)
             for side, failure in judgement.failures.items()
         )
 

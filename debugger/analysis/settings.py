@@ -43,9 +43,8 @@ def run_as_given(bench: Bench, settings: Mapping[Side, Sequence[Setting]]) -> Un
 
 
 def with_failures_checked(bench: Bench, given: Untouched) -> Untouched:
-    """Run again at full precision if a setting may be why a side failed. A hang is not waited for twice."""
-    failures = [given.failures[side] for side in _lossy_sides(bench, given) if side in given.failures]
-    return run_untouched(bench) if any(failure.kind != "hang" for failure in failures) else given
+    """Run again at full precision if a setting may be why a side failed."""
+    return run_untouched(bench) if given.failures.keys() & _lossy_sides(bench, given) else given
 
 
 def at_full_precision(bench: Bench, untouched: Untouched, traces: Trace) -> Untouched:

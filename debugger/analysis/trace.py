@@ -24,6 +24,10 @@ class SideTrace:
     seconds: float = 0.0
     """The time that its successful runs took."""
 
+    @property
+    def has_failed(self) -> bool:
+        return any(outcome.failure for outcome in self.outcomes.values())
+
     def failure(self, node: Node) -> Failure | None:
         return self.outcomes[node].failure if node in self.outcomes else None
 
@@ -39,10 +43,13 @@ class SideTrace:
 Trace = dict[Side, SideTrace]
 
 
-def trace(bench: Bench, nodes: Sequence[Node], traces: Trace | None = None) -> Trace:
-    """Trace the nodes on each of the bench's backends, going on from `traces`, and add to the bench's values."""
+def trace(bench: Bench, nodes: Sequence[Node], traces: Trace | None = None, lead_in: Sequence[Node] = ()) -> Trace:
+    """Trace the nodes on each of the bench's backends, going on from `traces`, and add to the bench's values.
+
+    `lead_in` has traced nodes that run again with them, for a fault that needs its producer.
+    """
     traces = traces or new_trace(bench)
-    _trace(bench, traces, nodes, list(traces), None)
+    _trace(bench, traces, nodes, list(traces), None, lead_in)
     made = [name for node in nodes for name in node.outputs]
     for side_trace in reversed(traces.values()):
         bench.values.update({name: side_trace.values[name] for name in made if name in side_trace.values})
@@ -60,22 +67,31 @@ def keep_one_copy(traces: Trace, node: Node, identical: Sequence[str]) -> None:
         candidate.values[name] = candidate.outcomes[node].values[name] = baseline.outcomes[node].values[name]
 
 
-def _trace(bench: Bench, traces: Trace, nodes: Sequence[Node], sides: list[Side], timeout: float | None) -> None:
+def _trace(
+    bench: Bench,
+    traces: Trace,
+    nodes: Sequence[Node],
+    sides: list[Side],
+    timeout: float | None,
+    lead_in: Sequence[Node] = (),
+) -> None:
     nodes = _feedable(bench, nodes, traces[sides[0]].values)
     if not nodes:
         return
     bench.progress(STAGE, min(len(traces[side].outcomes) for side in sides), len(bench.graph.operators))
-    cut = Cut.exposing_all(bench.graph, nodes)
+    cut, made = Cut.exposing_all(bench.graph, [*lead_in, *nodes]), [name for node in nodes for name in node.outputs]
     outcomes = at_once(
         lambda side: bench.run(bench.trial(cut, traces[side].values, quick=True), side, timeout=timeout), sides
     )
     failed = [side for side in sides if outcomes[side].failure]
     for side, outcome in outcomes.items():
-        if side not in failed or len(nodes) == 1:
+        for name in (name for node in lead_in for name in node.outputs):
+            outcome.values.pop(name, None)
+        if side not in failed or len(cut.nodes) == 1:
             traces[side].values.update(outcome.values)
             traces[side].outcomes.update(dict.fromkeys(nodes, outcome))
             traces[side].seconds += 0 if outcome.failure else outcome.seconds
-    if failed and len(nodes) > 1:
+    if failed and len(cut.nodes) > 1:
         if any(outcome.failure and outcome.failure.kind == "hang" for outcome in outcomes.values()):
             timeout = _SECONDS_AFTER_A_HANG
         _trace(bench, traces, nodes[: len(nodes) // 2], failed, timeout)
@@ -83,7 +99,7 @@ def _trace(bench: Bench, traces: Trace, nodes: Sequence[Node], sides: list[Side]
         return
     for side in failed:
         lender = traces[other(side)].values if other(side) in traces else {}
-        traces[side].values.update({name: lender[name] for name in cut.outputs if name in lender})
+        traces[side].values.update({name: lender[name] for name in made if name in lender})
 
 
 def _feedable(bench: Bench, nodes: Sequence[Node], values: Values) -> list[Node]:

@@ -31,10 +31,15 @@ class Untouched:
     def failures(self) -> dict[Side, Failure]:
         return {side: outcome.failure for side, outcome in self.runs[-1].items() if outcome.failure}
 
+    @property
+    def sides_differ(self) -> bool:
+        return not holds(*(self.runs[-1][side].values for side in SIDES))
+
     def is_reproduced_by(self, traces: Trace, sides: Sequence[Side] = SIDES) -> bool:
         """Whether neither a second run nor exposing every tensor changed a bit of these sides' outputs."""
-        traced = {side: traces[side].own_values() for side in sides}
-        return not self.failures and all(holds(traced[side], run[side].values) for run in self.runs for side in sides)
+        if self.failures or any(traces[side].has_failed for side in sides):
+            return False
+        return all(holds(traces[side].values, run[side].values) for run in self.runs for side in sides)
 
     def again(self, bench: Bench, sides: Sequence[Side]) -> "Untouched":
         """Make these sides' runs anew, on this bench."""

@@ -40,6 +40,13 @@ def test_past_the_disk_budget_the_findings_tensors_and_pictures_are_kept(with_fa
     assert sum(path.stat().st_size for path in (tmp_path / "run").rglob("*")) < 16 * MIB
 
 
+def test_a_fault_that_needs_its_producer_shows_across_the_edge_of_a_window(with_faults):
+    # A window holds 8 of these tensors, and the output does not show the fault.
+    nodes = " ".join(f"[n{i}] t{i + 1} = Neg(t{i})" for i in range(12))
+    model = f"m (float[256,1024] t0) => (int64[1,1024] y) {{ {nodes} y = ArgMax(t12) }}"
+    assert named(with_faults({"n8": "with_producer:2"}, model, memory=32 * MIB)) == [("n7", "n8")]
+
+
 def test_two_runs_at_once_do_not_collide(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     path = save(tmp_path, chain(3))

@@ -71,10 +71,15 @@ def test_tf32_does_not_bury_a_real_fault(with_faults):
     assert [node.name for node in result.nodes if node.status == "culprit"] == ["conv2"]
 
 
-def test_a_failure_that_needs_the_setting_is_blamed_on_it(with_faults):
-    result = with_faults({"conv1": "refusing_tf32", "softmax": "scale"}, tf32=True)
-    assert [(each.kind, each.nodes) for each in result.findings] == [("values", ("softmax",)), ("error", ())]
+@pytest.mark.parametrize(("fault", "kind"), [("raise", "error"), ("hang", "hang")])
+def test_a_failure_that_needs_the_setting_is_blamed_on_it(with_faults, fault, kind):
+    result = with_faults({"n1": f"tf32?{fault}", "n3": "scale"}, chain(4), tf32=True, timeout=1.5)
+    assert [(each.kind, each.nodes) for each in result.findings] == [("values", ("n3",)), (kind, ())]
     assert "NVIDIA_TF32_OVERRIDE=0" in result.findings[1].cause
+
+
+def test_a_node_that_fails_only_at_full_precision_is_named(with_faults):
+    assert named(with_faults({"n1": "no_tf32?raise"}, chain(4), tf32=True)) == [("n1",)]
 
 
 def test_tf32_is_found_in_a_model_that_draws_random_numbers(with_faults):

@@ -7,6 +7,9 @@ from support import build, chain, named, network, statuses
 
 from onnx_debugger import DebuggerError, open_run
 
+# At opset 11, plain inference loses the shape of `r`. The symbolic pass finds that its last axis is 4.
+RESHAPED = "m (float[n,4] x) => (float[n,4] y) { [n0] t = Sin(x) s = Shape(t) r = Reshape(t, s) [last] y = Neg(r) }"
+
 
 def test_two_small_faults_give_two_findings_and_later_nodes_only_inherit(with_faults):
     result = with_faults({"conv1": "scale", "softmax": "element"})
@@ -91,19 +94,23 @@ def test_a_fault_that_needs_its_producer_is_found_behind_an_ordinary_one(with_fa
     assert named(with_faults({"conv1": "scale", "tanh": "with_producer"}, tf32=tf32)) == [("conv1",), ("skip", "tanh")]
 
 
-@pytest.mark.parametrize("tf32", [False, True])
-def test_a_hidden_fault_is_found_although_a_later_culprit_wipes_out_its_effect(with_faults, tf32):
-    faults = {"skip": "unless_exposed", "project": "steps:wrong = Sub(right, right)"}
-    assert named(with_faults(faults, tf32=tf32)) == [("skip", "tanh"), ("project",)]
+@pytest.mark.parametrize("side", ["baseline", "candidate"])
+def test_a_hidden_fault_is_found_although_a_later_culprit_wipes_out_its_effect(compare, monkeypatch, side):
+    faulty = planted.plant(monkeypatch, {"skip": "unless_exposed", "project": "steps:wrong = Sub(right, right)"})
+    result = compare(network(), **{"candidate": "ort-cpu", side: faulty})
+    assert named(result) == [("skip", "tanh"), ("project",)]
 
 
 @pytest.mark.parametrize(("kind", "culprits"), [("static", [("n0",), ("last",)]), ("dynamic", [("n0",)])])
 def test_a_suspect_is_judged_with_the_shapes_that_it_has_in_the_model(with_faults, kind, culprits):
-    # Plain inference loses the shape of `r`. The symbolic pass finds that its last axis is 4.
-    model = """m (float[n,4] x) => (float[n,4] y) {
-        [n0] t = Sin(x) s = Shape(t) r = Reshape(t, s) [last] y = Neg(r) }"""
-    result = with_faults({"n0": "scale", "last": f"by_shape:{kind}"}, build(model, opset=11))
+    result = with_faults({"n0": "scale", "last": f"by_shape:{kind}"}, build(RESHAPED, opset=11))
     assert named(result) == culprits
+
+
+def test_a_fault_that_only_a_split_trace_has_is_no_finding(with_faults):
+    model, faults = build(RESHAPED, opset=11), {"last": "by_shape:dynamic"}
+    assert with_faults(faults, model, memory=1).verdict == "agree"
+    assert with_faults(faults | {"n0": "unsupported"}, model).verdict == "inconclusive"
 
 
 def test_a_node_is_not_blamed_for_what_an_earlier_fault_did_to_the_worker(with_faults):
