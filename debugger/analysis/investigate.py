@@ -8,6 +8,7 @@ from ..model.cut import Cut
 from ..model.graph import Node
 from ..runs.results import SIDES, Difference, Side
 from ..runs.tensors import Values
+from .as_given import UntouchedRuns
 from .bench import Bench, Runner
 from .budget import Keeper, lead_in, windows
 from .context import CRASHES, MOST_GROUPS, ContextSearch, quick_look
@@ -15,7 +16,8 @@ from .expected import Expectation
 from .explain import Fault, evidence, explain, observation, plain_finding
 from .isolate import Isolation, Own, not_run
 from .judge import Judgement, judge
-from .settings import Setting, at_full_precision, blame_setting, judge_as_given, run_as_given, with_failures_checked
+from .operators import is_random
+from .settings import Setting, blame_setting
 from .sides import as_wrong_side
 from .trace import Trace, new_trace, trace
 from .untouched import Untouched
@@ -38,27 +40,24 @@ class Investigation:
 def investigate(
     bench: Bench, arbiter: Runner, settings: Mapping[Side, Sequence[Setting]], expected: Values
 ) -> Investigation:
-    as_given = run_as_given(bench, settings)
-    untouched = with_failures_checked(bench, as_given)
-    graph, notes = bench.graph, list(dict.fromkeys((*as_given.notes, *untouched.notes)))
-    nodes = [node for node in graph.operators if node not in untouched.pinned]
+    graph, runs = bench.graph, UntouchedRuns(bench, settings)
+    notes, nodes = runs.notes, [node for node in graph.operators if not is_random(graph, node)]
     traces, keeper = new_trace(bench), Keeper(bench, bench.budget.disk)
     keeper.pin(expected)
     isolation = Isolation(bench, traces)
     for window in windows(bench, nodes):
         trace(bench, window, traces, lead_in(bench, traces, window))
         _refuse_unknown_operators(bench, traces, window)
-        if any(each.has_failed for each in traces.values()):  # Whether that counts depends on the untouched model.
-            untouched = at_full_precision(bench, untouched, traces)
-        isolation.measure(window, untouched.failures)
+        has_failed = any(each.has_failed for each in traces.values())  # Only then does the untouched model matter.
+        isolation.measure(window, runs.at_full_precision(traces).failures if has_failed else ())
         _hand_over(keeper, traces, isolation.own, window)
+    untouched = runs.at_full_precision(traces)
     isolation.finish(untouched)
     if keeper.pictures:
         notes.append(
             f"Past the disk budget of {bench.budget.disk / 2**20:,.0f} MiB, {len(keeper.pictures)} tensors were "
             "judged and then kept only as statistics and a pooled picture. Raise --disk to keep them whole."
         )
-    untouched = at_full_precision(bench, untouched, traces)
     own = isolation.own | {node: _pinned(bench, node, untouched) for node in untouched.pinned}
 
     innocent = [node for node in nodes if own[node].differences and not own[node].guilt]
@@ -76,7 +75,7 @@ def investigate(
     guilty += search.groups
     guilty.sort(key=lambda judgement: judgement.cut.nodes[0].index)
 
-    given = whole if untouched is as_given else judge_as_given(as_given, whole)
+    given = runs.judged_as_given(whole)
     expectation = None
     if expected:
         fed = [node for node in nodes if all(name in bench.values for name in node.outputs)]

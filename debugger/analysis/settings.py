@@ -3,7 +3,7 @@
 Nodes are judged with such settings off, since TF32's error would bury a real fault.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,11 +15,10 @@ from ..runs.results import SIDES, Side
 from .bench import Bench, Runner
 from .budget import Keeper, windows
 from .explain import Fault, evidence, plain_finding
-from .judge import Judgement, beyond, compare_values, is_repeated, judge
+from .judge import Judgement, beyond, compare_values, judge
 from .noise import plain_allowances
 from .operators import is_random
-from .trace import Trace, new_trace, trace
-from .untouched import Untouched, run_untouched
+from .trace import new_trace, trace
 
 
 @dataclass(frozen=True)
@@ -28,38 +27,6 @@ class Setting:
 
     backend: Runner
     cure: str
-
-
-def run_as_given(bench: Bench, settings: Mapping[Side, Sequence[Setting]]) -> Untouched:
-    """Run the untouched model on the backends just as the user named them."""
-    lossy = {side: settings[side][0].backend for side in SIDES if settings[side]}
-    for side in lossy:
-        bench.backends[side].start()
-    given = run_untouched(replace(bench, backends={**bench.backends, **lossy}))
-    for backend in lossy.values():
-        if backend.traits.is_gpu:  # It may have no room for a second copy of the model.
-            backend.restart()
-    return given
-
-
-def with_failures_checked(bench: Bench, given: Untouched) -> Untouched:
-    """Run again at full precision if a setting may be why a side failed."""
-    return run_untouched(bench) if given.failures.keys() & _lossy_sides(bench, given) else given
-
-
-def at_full_precision(bench: Bench, untouched: Untouched, traces: Trace) -> Untouched:
-    """Run a side again, unless its trace, which is at full precision, shows that its settings change no bit."""
-    changed = [side for side in _lossy_sides(bench, untouched) if not untouched.is_reproduced_by(traces, [side])]
-    if untouched.failures or not changed:
-        return untouched
-    bench.progress("Running the untouched model at full precision", 0, 0)
-    return untouched.again(bench, changed)
-
-
-def judge_as_given(given: Untouched, precise: Judgement) -> Judgement:
-    if precise.failures or all(is_repeated(precise, run) for run in given.runs):
-        return precise
-    return given.judged(measure_noise=True)
 
 
 def blame_setting(bench: Bench, given: Judgement, side: Side, settings: Sequence[Setting]) -> Fault | None:
@@ -85,10 +52,6 @@ def blame_setting(bench: Bench, given: Judgement, side: Side, settings: Sequence
     nodes = (overflow,) if overflow else ()
     finding = replace(finding, kind="precision", nodes=tuple(node.name for node in nodes), cause=cause)
     return Fault(finding, nodes, overflow or first, evidence(given))
-
-
-def _lossy_sides(bench: Bench, untouched: Untouched) -> list[Side]:
-    return [side for side in SIDES if untouched.bench.backends[side] is not bench.backends[side]]
 
 
 def _first_affected(bench: Bench) -> tuple[Node | None, Node | None]:

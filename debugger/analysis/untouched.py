@@ -1,12 +1,13 @@
 """Run the model as it is, before anything is exposed: watching changes the result."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..backends.outcome import Failure
+from ..backends.outcome import Failure, Outcome
 from ..model.cut import Cut
-from ..model.graph import Node
+from ..model.graph import Graph, Node
 from ..runs.results import SIDES, Side
 from ..runs.tensors import holds
 from .bench import Bench, Trial
@@ -54,9 +55,7 @@ class Untouched:
 def run_untouched(bench: Bench) -> Untouched:
     """Run the whole model, and add the values of its random nodes to the bench."""
     graph, notes = bench.graph, []
-    bench.progress("Running the untouched model", 0, 0)
-    whole = Cut.of(graph, graph.operators, graph.outputs)
-    trial = Trial(whole, _file_to_run(bench), {name: bench.values[name] for name in graph.inputs}, quick=True)
+    trial = _whole(bench)
     random = [node for node in graph.operators if is_random(graph, node)]
     trial, outcomes = _run_pinned(bench, trial, random)
     if _declines(outcomes) and graph.oldest_ir_version < (stated := graph.proto.ir_version):
@@ -70,6 +69,37 @@ def run_untouched(bench: Bench) -> Untouched:
     if random:
         notes.append(f"Both sides were fed the same draw for each random node ({len(random)} in all).")
     return Untouched(bench, trial, _twice(bench, trial, outcomes), random, notes)
+
+
+def is_plain(graph: Graph) -> bool:
+    """Whether `run_untouched` is sure to leave the graph and the bench's values as they are."""
+    is_old_enough = graph.oldest_ir_version == graph.proto.ir_version
+    return is_old_enough and not any(is_random(graph, node) for node in graph.operators)
+
+
+def begin_untouched(bench: Bench, late: Collection[Side]) -> Callable[[], Untouched]:
+    """Run a plain model, with the `late` sides in the background. Return a function that waits for them."""
+    trial, pool = _whole(bench), ThreadPoolExecutor()
+
+    def twice(side: Side) -> list[Outcome]:
+        first = bench.run(trial, side)
+        return [first] if first.failure else [first, bench.run(trial, side, known=first.values)]
+
+    def finish() -> Untouched:
+        pairs = zip(*(runs[side].result() for side in SIDES), strict=False)
+        return Untouched(bench, trial, [dict(zip(SIDES, pair, strict=True)) for pair in pairs], [], [])
+
+    runs = {side: pool.submit(twice, side) for side in SIDES}
+    pool.shutdown(wait=False)
+    for side in runs.keys() - late:
+        runs[side].result()
+    return finish
+
+
+def _whole(bench: Bench) -> Trial:
+    graph = bench.graph
+    feeds = {name: bench.values[name] for name in graph.inputs}
+    return Trial(Cut.of(graph, graph.operators, graph.outputs), _file_to_run(bench), feeds, quick=True)
 
 
 def _twice(bench: Bench, trial: Trial, first: Outcomes) -> list[Outcomes]:
