@@ -16,7 +16,7 @@ from .trace import Trace
 _WINDOWS_IN_MEMORY = 4
 # Where a window is cheap to load, small ones are faster: each reuses the memory of the last, and new memory is dear.
 _REUSED_BYTES = 64 * 2**20
-_FEW_NODES = 32
+_FEW_NODES = 32  # Only the budget makes a window shorter, since its edges part a node from its neighbours.
 _LEAD_INS_IN_MEMORY = 16
 _MOST_NODES = 2000  # Runtimes take more than linear time over a model with very many outputs.
 _PICTURE_SIDE = 64
