@@ -8,7 +8,7 @@ from .bench import Bench
 from .judge import Judgement, is_repeated
 from .settings import Setting
 from .trace import Trace
-from .untouched import Untouched, begin_untouched, is_plain, run_untouched
+from .untouched import Untouched, begin_untouched, run_untouched, runs_as_it_is
 
 
 class UntouchedRuns:
@@ -23,7 +23,7 @@ class UntouchedRuns:
             bench.backends[side].start()
         given = replace(bench, backends={**bench.backends, **self._lossy})
         on_gpu = [backend for backend in self._lossy.values() if backend.traits.is_gpu]
-        if self._lossy and not on_gpu and is_plain(bench.graph):
+        if self._lossy and not on_gpu and runs_as_it_is(bench.graph):
             self._wait = begin_untouched(given, late=self._lossy)
             return
         untouched = run_untouched(given)

@@ -79,7 +79,7 @@ def _trace(
     if not nodes:
         return
     bench.progress(STAGE, min(len(traces[side].outcomes) for side in sides), len(bench.graph.operators))
-    cut, made = Cut.exposing_all(bench.graph, [*lead_in, *nodes]), [name for node in nodes for name in node.outputs]
+    cut = Cut.exposing_all(bench.graph, [*lead_in, *nodes])
     outcomes = at_once(
         lambda side: bench.run(bench.trial(cut, traces[side].values, quick=True), side, timeout=timeout), sides
     )
@@ -99,7 +99,7 @@ def _trace(
         return
     for side in failed:
         lender = traces[other(side)].values if other(side) in traces else {}
-        traces[side].values.update({name: lender[name] for name in made if name in lender})
+        traces[side].values.update({name: lender[name] for name in cut.outputs if name in lender})
 
 
 def _feedable(bench: Bench, nodes: Sequence[Node], values: Values) -> list[Node]:

@@ -71,14 +71,14 @@ def run_untouched(bench: Bench) -> Untouched:
     return Untouched(bench, trial, _twice(bench, trial, outcomes), random, notes)
 
 
-def is_plain(graph: Graph) -> bool:
+def runs_as_it_is(graph: Graph) -> bool:
     """Whether `run_untouched` is sure to leave the graph and the bench's values as they are."""
     is_old_enough = graph.oldest_ir_version == graph.proto.ir_version
     return is_old_enough and not any(is_random(graph, node) for node in graph.operators)
 
 
 def begin_untouched(bench: Bench, late: Collection[Side]) -> Callable[[], Untouched]:
-    """Run a plain model, with the `late` sides in the background. Return a function that waits for them."""
+    """Run a model that `runs_as_it_is`, with the `late` sides in the background. The result waits for them."""
     trial, pool = _whole(bench), ThreadPoolExecutor()
 
     def twice(side: Side) -> list[Outcome]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..analysis.minimise import shortest_span
+from ..analysis.minimise import Test, shortest_span
 from ..analysis.operators import parameters_of
 from ..model.dtypes import is_float
 from ..packs import same_bits
@@ -14,10 +14,9 @@ from .rig import Evidence
 from .roles import structural_tensors
 from .sameness import Sameness
 from .sizes import Dimension, dimensions
-from .specimen import Specimen
+from .specimen import Specimen, tidying_steps
 
-Fails = Callable[[Sequence[int]], bool]
-Search = Callable[[Sequence[int], Fails], Sequence[int]]
+Search = Callable[[Sequence[int], Test[int]], Sequence[int]]
 
 
 class Shrinker:
@@ -34,14 +33,9 @@ class Shrinker:
         return evidence is not None
 
     def tidy(self) -> None:
-        """Take those steps of `Specimen.tidied` that the fault survives."""
+        """Take the tidying steps that the fault survives."""
         outputs = {name: stored.load() for name, stored in self.best.bench.values.items()}
-        steps = (
-            Specimen.without_constant_nodes,
-            Specimen.without_unused_opsets,
-            lambda specimen: specimen.without_computed_shapes(outputs),
-        )
-        for step in steps:
+        for step in tidying_steps(outputs):
             if (tidier := step(self.best.specimen)).model != self.best.specimen.model:
                 self.adopt(tidier)
 
@@ -81,7 +75,7 @@ class Shrinker:
         return self._deadline.allows(stage) and self.adopt(specimen)
 
 
-def _first_few(positions: Sequence[int], fails: Fails) -> Sequence[int]:
+def _first_few(positions: Sequence[int], fails: Test[int]) -> Sequence[int]:
     return next(filter(fails, (positions[:1], positions[:2])), positions)
 
 

@@ -1,8 +1,8 @@
 """A self-contained model with its inputs: what is shrunk, anonymized and shipped."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from pathlib import Path
 from typing import Any
 
@@ -94,8 +94,7 @@ class Specimen:
         return Specimen(model, {name: changed.get(name, value) for name, value in self.feeds.items()})
 
     def tidied(self, outputs: Mapping[str, Any]) -> "Specimen":
-        """Drop what is seldom part of a fault: Constant nodes, unused opsets and the declared shapes of results."""
-        return self.without_constant_nodes().without_unused_opsets().without_computed_shapes(outputs)
+        return reduce(lambda specimen, step: step(specimen), tidying_steps(outputs), self)
 
     def without_constant_nodes(self) -> "Specimen":
         model = self.copy_of_model()
@@ -131,6 +130,15 @@ class Specimen:
     def _symbol_sizes(self) -> list[tuple[str, int]]:
         pairs = (pair for value in self.model.graph.input for pair in self._dims(value))
         return [(dim.dim_param, size) for dim, size in pairs if dim.dim_param]
+
+
+def tidying_steps(outputs: Mapping[str, Any]) -> tuple[Callable[[Specimen], Specimen], ...]:
+    """Each drops what is seldom part of a fault: Constant nodes, unused opsets, the declared shapes of results."""
+    return (
+        Specimen.without_constant_nodes,
+        Specimen.without_unused_opsets,
+        lambda specimen: specimen.without_computed_shapes(outputs),
+    )
 
 
 def graphs_of(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
