@@ -11,6 +11,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+import msgspec
 import numpy as np
 
 from ..errors import DebuggerError
@@ -106,8 +107,6 @@ def is_bundle(source: Path | bytes) -> bool:
 
 def read_bundle(path: Path) -> Bundle:
     """Raises DebuggerError if the file is no bundle, or is damaged, oversized or from a later release."""
-    from pydantic import TypeAdapter
-
     if not path.is_file():
         raise DebuggerError(f"There is no bundle '{path}'. Check the path.")
     try:
@@ -120,8 +119,8 @@ def read_bundle(path: Path) -> Bundle:
             document = json.loads(archive.read(MANIFEST))
             if (version := document[_VERSION_KEY]) > FORMAT_VERSION:
                 raise DebuggerError(f"'{path.name}' has format {version}, from a later release. Upgrade onnx-debugger.")
-            manifest = TypeAdapter(Manifest).validate_python(document)
-            environment = TypeAdapter(dict[str, str]).validate_json(archive.read(ENVIRONMENT))
+            manifest = msgspec.convert(document, Manifest)
+            environment = msgspec.convert(json.loads(archive.read(ENVIRONMENT)), dict[str, str])
             sizes = {member.filename: member.file_size for member in archive.infolist()}
             sources = [source for source in (*SIDES, "expected") if outputs_file(source) in sizes]
             arrays = {source: _read_array(archive, source, manifest.finding.tensor, path) for source in sources}

@@ -1,21 +1,24 @@
 """The `bundle` command."""
 
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
+from .options import PATH
 from .terminal import progress_bar, say
 
 
-def bundle(
-    run: Annotated[Path, typer.Argument(metavar="RUN", help="A folder that `compare` wrote.", readable=False)],
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE.zip", help="Where to write the bundle.")],
-    finding: Annotated[int, typer.Option(min=1, metavar="N", help="Which finding, counted from 1.")] = 1,
-    anonymize: Annotated[bool, typer.Option("--anonymize", help="Replace the names, weights and inputs.")] = False,
-    seconds: Annotated[float, typer.Option(min=0, help="How long shrinking may take.")] = 60,
-) -> None:
-    """Shrink a finding into a bug report, with a script that shows it."""
+@click.command()
+@click.argument("run", type=PATH)
+@click.option("--output", "-o", type=PATH, required=True, metavar="FILE.zip", help="Where to write the bundle.")
+@click.option("--finding", type=click.IntRange(1), default=1, metavar="N", help="Which finding, counted from 1.")
+@click.option("--anonymize", is_flag=True, help="Replace the names, weights and inputs.")
+@click.option("--seconds", default=60.0, metavar="SECONDS", help="How long shrinking may take. By default, 60.")
+def bundle(run: Path, output: Path, finding: int, anonymize: bool, seconds: float) -> None:
+    """Shrink a finding into a bug report, with a script that shows it.
+
+    RUN is a folder that `compare` wrote.
+    """
     from ..bundle.archive import read_bundle
     from ..bundle.export import write_bundle
     from ..runs.store import open_run
@@ -25,7 +28,7 @@ def bundle(
         write_bundle(run, output, finding=finding - 1, anonymize=anonymize, seconds=seconds, progress=progress)
     written = read_bundle(output)
     manifest, size = written.manifest, written.sizes["model.onnx"] + written.sizes["inputs.npz"]
-    say(f"{output}: {manifest.title}", "bold")
+    say(f"{output}: {manifest.title}", bold=True)
     say(f"  {manifest.finding.cause}")
     say(f"  {manifest.nodes} node{'s' * (manifest.nodes > 1)}; the model and its inputs take {size:,} bytes.")
     say(f"  repro.py shows the bug here. {' '.join(manifest.notes)}")

@@ -1,63 +1,35 @@
-"""The commands, and their exit statuses. Each imports the engine late, so that `--help` is quick."""
+"""The commands. Each imports the engine late, so that `--help` is quick."""
 
-import atexit
-import gc
-import io
-import logging
-import os
-import signal
 import sys
-import traceback
 from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-import typer
+import click
 
 from ..errors import DebuggerError, suggest
+from . import options
 from .bundle import bundle
-from .options import (
-    EXIT_STATUS,
-    Baseline,
-    Candidate,
-    Dims,
-    Disk,
-    Inputs,
-    Json,
-    Memory,
-    Model,
-    Seed,
-    Shapes,
-    Timeout,
-    Tolerance,
-    input_options,
-    size_in_bytes,
-)
+from .options import EXIT_STATUS, PATH, size_in_bytes
 from .sweep import sweep
-from .terminal import Notices, plain, print_json, progress_bar, say, stderr
+from .terminal import announce, print_json, progress_bar, say
 
-BAD_USAGE, OWN_FAULT, INTERRUPTED, BROKEN_PIPE = 2, 70, 130, 141
-
-cli = typer.Typer(
-    add_completion=False, pretty_exceptions_enable=False, context_settings={"help_option_names": ["-h", "--help"]}
-)
+_SETTINGS = {"help_option_names": ["-h", "--help"], "max_content_width": 120}
 
 
-@cli.callback(invoke_without_command=True)
-def root(context: typer.Context) -> None:
+@click.group(commands=[bundle, sweep], invoke_without_command=True, context_settings=_SETTINGS)
+@click.pass_context
+def cli(context: click.Context) -> None:
     """Name the node where two ONNX backends part. With no command, open the app."""
     if context.invoked_subcommand is None:
-        app()
+        context.invoke(app)
 
 
 @cli.command()
-def app(
-    target: Annotated[
-        Path | None, typer.Argument(metavar="[MODEL | RUN | BUNDLE | SWEEP]", help="What to open.")
-    ] = None,
-    port: Annotated[int | None, typer.Option(min=1, max=65535, help="The port. By default, a free one.")] = None,
-    host: Annotated[str, typer.Option(help="The address to listen on. The app has no login.")] = "127.0.0.1",
-    no_browser: Annotated[bool, typer.Option("--no-browser", help="Do not open a browser.")] = False,
-) -> None:
+@click.argument("target", type=PATH, required=False, metavar="[MODEL | RUN | BUNDLE | SWEEP]")
+@click.option("--port", type=click.IntRange(1, 65535), metavar="N", help="The port. By default, a free one.")
+@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on. The app has no login.")
+@click.option("--no-browser", is_flag=True, help="Do not open a browser.")
+def app(target: Path | None, port: int | None, host: str, no_browser: bool) -> None:
     """Open the app."""
     from ..ui.launch import serve
 
@@ -65,11 +37,10 @@ def app(
 
 
 @cli.command()
-def backends(
-    self_test: Annotated[bool, typer.Option("--self-test", help="Run a healthy and a faulty model on each.")] = False,
-    json: Json = False,
-) -> None:
-    """Say which backends really start here, and how to mend the others."""
+@click.option("--self-test", is_flag=True, help="Run a healthy and a faulty model on each.")
+@options.json
+def backends(self_test: bool, json: bool) -> None:
+    """Say which backends start here, and how to mend the others."""
     from ..api import list_backends
     from .render import show_backends
 
@@ -77,75 +48,60 @@ def backends(
         progress("Testing each backend" if self_test else "Starting each backend", 0, 0)
         infos = list_backends(self_test=self_test)
     print_json({"schema": 1, "backends": infos}) if json else show_backends(infos)
-    raise typer.Exit(int(any(info.self_test == "failed" for info in infos)))
+    sys.exit(int(any(info.self_test == "failed" for info in infos)))
 
 
 @cli.command()
-def inspect(
-    model: Model, inputs: Inputs = None, shape: Shapes = None, dim: Dims = None, seed: Seed = 0, json: Json = False
-) -> None:
-    """Show the dtype and shape of every tensor, and the defects of the model itself."""
+@click.argument("model", type=PATH)
+@options.inputs
+@options.json
+def inspect(model: Path, json: bool, **settings: Any) -> None:
+    """Show every tensor's type and shape, and the model's defects."""
     from .. import inspecting
     from .render import show_inspection
 
     with progress_bar() as progress:
         progress("Inspecting the model", 0, 0)
-        result = inspecting.inspect(model, **input_options(inputs, shape, dim, seed))
+        result = inspecting.inspect(model, **settings)
     print_json(result) if json else show_inspection(result)
 
 
 @cli.command()
-def compare(
-    model: Model,
-    baseline: Baseline = "ort-cpu",
-    candidate: Candidate = None,
-    inputs: Inputs = None,
-    shape: Shapes = None,
-    dim: Dims = None,
-    seed: Seed = 0,
-    expected: Annotated[Path | None, typer.Option(help="Trusted values of any named tensors.")] = None,
-    tolerance: Tolerance = None,
-    out: Annotated[
-        Path | None, typer.Option(metavar="RUN", help="Where to store the run. By default, in runs/.")
-    ] = None,
-    timeout: Timeout = None,
-    memory: Memory = None,
-    disk: Disk = None,
-    json: Json = False,
-) -> None:
-    """Name the nodes where two backends part. Exits 0 if they agree, 1 if they diverge, 3 if inconclusive."""
+@click.argument("model", type=PATH)
+@options.baseline
+@options.candidate
+@options.inputs
+@click.option("--expected", type=PATH, help="Trusted values of any named tensors.")
+@options.tolerance
+@click.option("--out", type=PATH, metavar="RUN", help="Where to store the run. By default, in runs/.")
+@options.timeout
+@click.option("--memory", type=size_in_bytes, metavar="SIZE", help="The memory for tensors. By default, 1GiB.")
+@click.option("--disk", type=size_in_bytes, metavar="SIZE", help="The disk space for whole tensors. By default, 4GiB.")
+@options.json
+def compare(model: Path, json: bool, **settings: Any) -> None:
+    """Name the nodes where two backends part.
+
+    Exits 0 if they agree, 1 if they diverge, 3 if inconclusive.
+    """
     from .. import comparing
 
     with progress_bar() as progress:
-        result = comparing.compare(
-            model,
-            baseline=baseline,
-            candidate=candidate,
-            expected=expected,
-            tolerance=tolerance,
-            out=out,
-            timeout=timeout,
-            memory=size_in_bytes(memory),
-            disk=size_in_bytes(disk),
-            progress=progress,
-            **input_options(inputs, shape, dim, seed),
-        )
+        result = comparing.compare(model, progress=progress, **settings)
     from .render import show_comparison
 
     print_json(result) if json else show_comparison(result)
-    raise typer.Exit(EXIT_STATUS[result.verdict])
-
-
-cli.command()(bundle)
-cli.command()(sweep)
+    sys.exit(EXIT_STATUS[result.verdict])
 
 
 @cli.command()
-def sample(
-    name: Annotated[str | None, typer.Argument(help="The sample to run. Leave it out to list them.")] = None,
-    json: Json = False,
-) -> None:
-    """Run a built-in sample. Its model and inputs are written to runs/samples/."""
+@click.argument("name", required=False)
+@options.json
+@click.pass_context
+def sample(context: click.Context, name: str | None, json: bool) -> None:
+    """Run a built-in sample, or list them.
+
+    The sample's model and inputs are written to runs/samples/.
+    """
     from onnx_debugger.sample_models import SAMPLES
 
     from ..runs.store import RUNS_FOLDER
@@ -157,38 +113,10 @@ def sample(
     if name not in SAMPLES:
         raise DebuggerError(f"There is no sample '{name}'. {suggest(name, SAMPLES)}")
     chosen = SAMPLES[name]
-    stderr.print(plain(f"{chosen.title}. {chosen.description}"))
+    announce(f"{chosen.title}. {chosen.description}")
     model, inputs = chosen.write(RUNS_FOLDER / "samples" / name)
+    fed = {"model": model, "inputs": inputs, "shapes": {}, "dims": {}, "json": json}
     if chosen.candidate is None:
-        inspect(model, inputs=inputs, json=json)
+        context.invoke(inspect, **fed)
     else:
-        compare(model, baseline=chosen.baseline, candidate=chosen.candidate, inputs=inputs, json=json)
-
-
-def main() -> None:
-    """Run the command line. A fault of the debugger itself never exits 0 or 1, which are verdicts."""
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
-    # NumPy's threads would spin for a tenth of a second after its import, here and in each worker.
-    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
-    gc.set_threshold(50_000)  # A large graph is many small objects that all live to the end.
-    atexit.register(gc.freeze)  # And one last walk over them would only delay the exit.
-    logging.getLogger("onnx_debugger").addHandler(Notices())
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # End the workers and drop the draft, as on Ctrl-C.
-    try:
-        cli(prog_name="onnx-debugger")
-    except DebuggerError as error:
-        stderr.print(plain("Error: ", "bold red") + plain(str(error)))
-        sys.exit(BAD_USAGE)
-    except KeyboardInterrupt:
-        sys.exit(INTERRUPTED)
-    except SystemExit as ending:
-        # Typer and Rich both exit 1 when the reader of a pipe has gone.
-        if isinstance(ending.__context__, BrokenPipeError):
-            os._exit(BROKEN_PIPE)
-        raise
-    except Exception:
-        traceback.print_exc()
-        stderr.print("This is a fault of onnx-debugger itself, and says nothing about the model. Please report it.")
-        sys.exit(OWN_FAULT)
+        context.invoke(compare, baseline=chosen.baseline, candidate=chosen.candidate, **fed)

@@ -1,76 +1,66 @@
 """The options that several commands share."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
 from ..errors import DebuggerError
 
 EXIT_STATUS = {"agree": 0, "diverges": 1, "inconclusive": 3}
+PATH = click.Path(path_type=Path, readable=False)  # The engine says what is wrong with a file, and the fix.
 
-Baseline = Annotated[str, typer.Option(metavar="SPEC", help="The backend to compare with.")]
-Candidate = Annotated[
-    str | None, typer.Option(metavar="SPEC", help="The backend in doubt. By default, the best GPU backend here.")
-]
-Tolerance = Annotated[
-    float | None, typer.Option(metavar="SHARE", help="Accept this share of a tensor's scale. Never needed.")
-]
-Timeout = Annotated[
-    float | None, typer.Option(metavar="SECONDS", help="The limit for one run of a model. By default, 120.")
-]
-_INPUTS = "Inputs"
-Model = Annotated[Path, typer.Argument(metavar="MODEL", help="An ONNX model.", readable=False)]
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON document, and nothing else.")]
-Inputs = Annotated[
-    Path | None,
-    typer.Option(help="An .npz, .npy, JSON, PNG or JPEG file, or a folder of .pb test data.", rich_help_panel=_INPUTS),
-]
-Shapes = Annotated[
-    list[str] | None,
-    typer.Option("--shape", metavar="NAME=1x3x224x224", help="An input's shape.", rich_help_panel=_INPUTS),
-]
-Dims = Annotated[
-    list[str] | None,
-    typer.Option("--dim", metavar="NAME=2", help="A dynamic dimension's size.", rich_help_panel=_INPUTS),
-]
-_BUDGETS = "Budgets"
-Memory = Annotated[
-    str | None, typer.Option(metavar="SIZE", help="The memory for tensors. By default, 1GiB.", rich_help_panel=_BUDGETS)
-]
-Disk = Annotated[
-    str | None,
-    typer.Option(metavar="SIZE", help="The disk space for whole tensors. By default, 4GiB.", rich_help_panel=_BUDGETS),
-]
-Seed = Annotated[int, typer.Option(help="The seed of generated inputs.", rich_help_panel=_INPUTS)]
+baseline = click.option(
+    "--baseline", metavar="SPEC", default="ort-cpu", help="The backend to compare with. By default, ort-cpu."
+)
+candidate = click.option(
+    "--candidate", metavar="SPEC", help="The backend in doubt. By default, the best GPU backend here."
+)
+tolerance = click.option(
+    "--tolerance", type=float, metavar="SHARE", help="Accept this share of a tensor's scale. Never needed."
+)
+timeout = click.option(
+    "--timeout", type=float, metavar="SECONDS", help="The limit for one run of a model. By default, 120."
+)
+json = click.option("--json", is_flag=True, help="Print one JSON document, and nothing else.")
 
 
-def input_options(inputs: Path | None, shapes: list[str] | None, dims: list[str] | None, seed: int) -> dict[str, Any]:
-    """Return the input options as the API takes them."""
-    sizes = _pairs(shapes, r"(\d+([x,]\d+)*)?", "--shape", "images=1x3x224x224")
-    return {
-        "inputs": inputs,
-        "shapes": {name: tuple(map(int, re.findall(r"\d+", text))) for name, text in sizes.items()},
-        "dims": {name: int(text) for name, text in _pairs(dims, r"\d+", "--dim", "batch=2").items()},
-        "seed": seed,
-    }
+def inputs(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the input options, which the command gets as the API takes them."""
+    files = "An .npz, .npy, JSON, PNG or JPEG file, or a folder of .pb test data."
+    shape, size = "An input's shape, such as images=1x3x224x224.", "A dynamic dimension's size."
+    for option in (
+        click.option("--seed", metavar="N", default=0, help="The seed of generated inputs. By default, 0."),
+        click.option("--dim", "dims", multiple=True, metavar="NAME=2", callback=_dims, help=size),
+        click.option("--shape", "shapes", multiple=True, metavar="NAME=SHAPE", callback=_shapes, help=shape),
+        click.option("--inputs", type=PATH, help=files),
+    ):
+        command = option(command)
+    return command
 
 
-def size_in_bytes(text: str | None) -> int | None:
-    if text is None:
-        return None
-    from pydantic import ByteSize, TypeAdapter
-
-    try:
-        return int(TypeAdapter(ByteSize).validate_python(text))
-    except ValueError as error:
-        raise DebuggerError(f"Cannot read the size '{text}'. Write it as 500MB or 2GiB.") from error
+def size_in_bytes(text: str) -> int:
+    size = re.fullmatch(r"\s*(\d{0,20}\.?\d{1,20})\s*(?:([kmgtpe])(i?)b|b?)\s*", text.lower())
+    if size is None:
+        raise DebuggerError(f"Cannot read the size '{text}'. Write it as 500MB or 2GiB.")
+    number, prefix, binary = size.groups()
+    return int(float(number) * (1024 if binary else 1000) ** " kmgtpe".index(prefix or " "))
 
 
-def _pairs(arguments: list[str] | None, pattern: str, option: str, example: str) -> dict[str, str]:
+def _shapes(context: Any, option: Any, arguments: tuple[str, ...]) -> dict[str, tuple[int, ...]]:
+    sizes = _pairs(arguments, r"(\d+([x,]\d+)*)?", "--shape", "images=1x3x224x224")
+    return {name: tuple(map(int, re.findall(r"\d+", text))) for name, text in sizes.items()}
+
+
+def _dims(context: Any, option: Any, arguments: tuple[str, ...]) -> dict[str, int]:
+    return {name: int(text) for name, text in _pairs(arguments, r"\d+", "--dim", "batch=2").items()}
+
+
+def _pairs(arguments: tuple[str, ...], pattern: str, option: str, example: str) -> dict[str, str]:
     pairs = {}
-    for argument in arguments or []:
+    for argument in arguments:
         name, _, value = argument.rpartition("=")
         value = value.replace(" ", "").strip("[]()").lower()
         if not name or not re.fullmatch(pattern, value):

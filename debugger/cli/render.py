@@ -3,15 +3,13 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from rich.text import Text
-
 from ..model.shapes import format_shape
 from ..runs.inspection import Inspection, TensorInfo
-from ..runs.results import BackendInfo, Comparison, Finding, InputInfo
+from ..runs.results import BackendInfo, Comparison, Finding, InputInfo, Verdict
 from ..wording import counted, quoted
-from .terminal import plain, say, stdout
+from .terminal import plain, say
 
-VERDICT_STYLES = {"agree": "bold green", "diverges": "bold red", "inconclusive": "bold yellow"}
+_VERDICT_COLOURS = {"agree": "green", "diverges": "red", "inconclusive": "yellow"}
 _MOST_FINDINGS = 5
 _MOST_REASONS = 4
 
@@ -20,8 +18,7 @@ def show_comparison(result: Comparison) -> None:
     counts = f"{counted(result.checked, 'node')} checked" + (
         f", {result.unchecked} unchecked" if result.unchecked else ""
     )
-    headline = plain(f"  {result.candidate.spec} against {result.baseline.spec}, {counts}")
-    stdout.print(Text.assemble((result.verdict.upper(), VERDICT_STYLES[result.verdict]), headline))
+    show_verdict(result.verdict, f"{result.candidate.spec} against {result.baseline.spec}, {counts}")
     if result.verdict == "inconclusive":
         say(f"  {result.summary}")
     if result.tolerance:
@@ -36,8 +33,8 @@ def show_comparison(result: Comparison) -> None:
     if inherited := sum(node.status == "inherited" for node in result.nodes):
         say(f"  {inherited} later {'node only inherits' if inherited == 1 else 'nodes only inherit'} the error.")
     _show_unchecked(result)
-    say(f"  Baseline:   {result.baseline.description}", "dim")
-    say(f"  Candidate:  {result.candidate.description}", "dim")
+    say(f"  Baseline:   {result.baseline.description}", dim=True)
+    say(f"  Candidate:  {result.candidate.description}", dim=True)
     _show_inputs(result.inputs)
     show_notes(result.notes)
     say(f"  See it:     onnx-debugger app {quoted(result.run)}")
@@ -47,7 +44,7 @@ def show_comparison(result: Comparison) -> None:
 
 def show_inspection(result: Inspection) -> None:
     opsets = ", ".join(f"{domain} {version}" for domain, version in result.opsets.items())
-    say(f"{result.model}: {len(result.nodes):,} nodes, {result.parameters:,} parameters", "bold")
+    say(f"{result.model}: {len(result.nodes):,} nodes, {result.parameters:,} parameters", bold=True)
     say(f"  IR version {result.ir_version}; opsets {opsets}" + (f"; from {result.producer}" if result.producer else ""))
     for label, tensors in (("Input: ", result.inputs), ("Output:", result.outputs)):
         for tensor in tensors:
@@ -57,42 +54,42 @@ def show_inspection(result: Inspection) -> None:
     rows = [(node.name, node.op_type, out.name, _type(out)) for node in result.nodes for out in node.outputs]
     show_table(("Node", "Operator", "Output", "Type"), rows)
     if any(out.observed for node in result.nodes for out in node.outputs):
-        say("  (observed): seen in a real run, where inference left it open.", "dim")
+        say("  (observed): seen in a real run, where inference left it open.", dim=True)
     elif any(out.shape is None or None in out.shape for node in result.nodes for out in node.outputs):
-        say("  Give --inputs, --shape or --dim to fill in the unknown shapes from a real run.", "dim")
+        say("  Give --inputs, --shape or --dim to fill in the unknown shapes from a real run.", dim=True)
     show_notes(result.notes)
     # The table may be long, so what matters most comes last, where the eye lands.
     for defect in result.defects:
         say()
-        stdout.print(Text.assemble(("DEFECT", "bold red"), plain(f"  {defect.node}")))
+        say(f"  {defect.node}", lead=plain("DEFECT", bold=True, fg="red"))
         say(f"  {defect.cause}")
 
 
 def show_backends(infos: Sequence[BackendInfo]) -> None:
     width = max(len(info.spec) for info in infos)
     for info in infos:
-        state, style = ("available", "green") if info.available else ("unavailable", "yellow")
+        state, colour = ("available", "green") if info.available else ("unavailable", "yellow")
         if info.self_test:
-            state, style = f"self-test {info.self_test}", "green" if info.self_test == "passed" else "red"
-        detail = plain(" ".join(filter(None, (info.description, info.reason))))
-        stdout.print(Text.assemble((f"{info.spec:{width}}  ", "bold"), (f"{state:16}  ", style), detail))
+            state, colour = f"self-test {info.self_test}", "green" if info.self_test == "passed" else "red"
+        lead = plain(f"{info.spec:{width}}  ", bold=True) + plain(f"{state:16}  ", fg=colour)
+        say(" ".join(filter(None, (info.description, info.reason))), lead=lead)
     say()
-    say("Also: ort:provider=NAME, ort-cpu:version=1.16.3, and python:module=NAME for a backend of your own.", "dim")
+    say("Also: ort:provider=NAME, ort-cpu:version=1.16.3, and python:module=NAME for a backend of your own.", dim=True)
 
 
 def _show_finding(result: Comparison, finding: Finding) -> None:
     places = {node.name: (number, node) for number, node in enumerate(result.nodes, start=1)}
     if not finding.nodes:
-        say("  The untouched model", "bold")
+        say("  The untouched model", bold=True)
     elif finding.needs_context:
         operators = ", ".join(places[name][1].op_type for name in finding.nodes[:12])
         first, last = places[finding.nodes[0]][0], places[finding.nodes[-1]][0]
-        say(f"  {len(finding.nodes)} nodes together: {operators} (nodes {first} to {last} of {len(places)})", "bold")
+        say(f"  {len(finding.nodes)} nodes together: {operators} (nodes {first} to {last} of {len(places)})", bold=True)
     else:
         number, node = places[finding.nodes[0]]
         shapes = f"{finding.input_shapes[0]} -> " if finding.input_shapes else ""
         shapes += format_shape(node.outputs[0].shape)
-        say(f'  {node.op_type} "{node.name}" (node {number} of {len(places)})    {shapes}', "bold")
+        say(f'  {node.op_type} "{node.name}" (node {number} of {len(places)})    {shapes}', bold=True)
     say(f"  {finding.cause}")
     if finding.difference and finding.difference.worst_index is not None:
         say(f"  Worst element {list(finding.difference.worst_index)}: {finding.difference.detail}.")
@@ -101,7 +98,7 @@ def _show_finding(result: Comparison, finding: Finding) -> None:
     if finding.kind in ("crash", "hang"):
         say(f"  {finding.message}")
     for line in finding.workaround.splitlines():
-        say(f"      {line}", "cyan")
+        say(f"      {line}", fg="cyan")
 
 
 def _show_unchecked(result: Comparison) -> None:
@@ -113,9 +110,13 @@ def _show_unchecked(result: Comparison) -> None:
 
 def _show_inputs(inputs: Sequence[InputInfo], label: str = "Input:") -> None:
     for each in inputs[:8]:
-        say(f"  {label}      {each.name}  {each.dtype} {format_shape(each.shape)}, {each.origin}", "dim")
+        say(f"  {label}      {each.name}  {each.dtype} {format_shape(each.shape)}, {each.origin}", dim=True)
     if len(inputs) > 8:
-        say(f"  {label}      and {len(inputs) - 8} more", "dim")
+        say(f"  {label}      and {len(inputs) - 8} more", dim=True)
+
+
+def show_verdict(verdict: Verdict, headline: str) -> None:
+    say(f"  {headline}", lead=plain(verdict.upper(), bold=True, fg=_VERDICT_COLOURS[verdict]))
 
 
 def show_notes(notes: Sequence[str]) -> None:
@@ -127,8 +128,9 @@ def show_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     """Pad by hand: Rich's tables cut long names short, and take seconds over thousands of rows."""
     widths = [min(max(map(len, column)), 48) for column in zip(header, *rows, strict=True)]
     lines = ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in (header, *rows)]
-    say(lines[0], "bold")
-    stdout.out("\n".join(plain(line).plain for line in lines[1:]))
+    say(lines[0], bold=True)
+    for line in lines[1:]:
+        say(line)
 
 
 def _type(tensor: TensorInfo) -> str:

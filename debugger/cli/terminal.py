@@ -3,61 +3,69 @@
 import contextlib
 import json
 import logging
+import os
 import re
-from collections.abc import Callable, Iterator
+import sys
+from collections.abc import Iterator
 from typing import Any
 
-from rich.console import Console
-from rich.progress import BarColumn, Progress, SpinnerColumn, TaskProgressColumn, TextColumn, TimeElapsedColumn
-from rich.text import Text
+import click
+
+from ..request import Progress
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 
-stdout = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
-stderr = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr=True)
 
-
-def plain(text: str, style: str = "") -> Text:
+def plain(text: str, **style: Any) -> str:
     """Return text that stays text: a name from a model may hold escape codes or line breaks."""
-    return Text(_CONTROL.sub(lambda match: repr(match.group())[1:-1], text), style)
+    text = _CONTROL.sub(lambda match: repr(match.group())[1:-1], text)
+    has_style = style and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    return click.style(text, **style) if has_style else text
 
 
-def say(text: str = "", style: str = "") -> None:
-    stdout.print(plain(text, style))
+def say(text: str = "", *, lead: str = "", **style: Any) -> None:
+    """Print a line. `lead` goes before it, and must come from `plain`."""
+    click.echo(lead + plain(text, **style), sys.stdout)
+
+
+def announce(text: str, *, lead: str = "") -> None:
+    """Print a line on standard error, above the progress bar."""
+    click.echo(lead + plain(text), sys.stderr)
 
 
 def print_json(document: Any) -> None:
-    print(json.dumps(document, default=vars, allow_nan=False))
+    print(json.dumps(document, default=vars, allow_nan=False), flush=True)
 
 
 class Notices(logging.Handler):
-    """Prints what the engine announces, above the progress bar."""
-
     def emit(self, record: logging.LogRecord) -> None:
-        stderr.print(plain(record.getMessage()))
+        announce(record.getMessage())
 
 
 @contextlib.contextmanager
-def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
+def progress_bar() -> Iterator[Progress]:
     """Show progress on standard error: a bar in a terminal, and a line for each stage in a log."""
-    if not stderr.is_terminal:
+    if not (sys.stderr and sys.stderr.isatty()):
         seen = set()
 
         def log(stage: str, done: int, total: int) -> None:
             if stage not in seen:
                 seen.add(stage)
-                stderr.print(f"{stage}...")
+                announce(f"{stage}...")
 
         yield log
         return
+    from rich import console, progress
+
     columns = (
-        SpinnerColumn(),
-        TextColumn("{task.description}"),
-        BarColumn(),
-        TaskProgressColumn(),
-        TimeElapsedColumn(),
+        progress.SpinnerColumn(),
+        progress.TextColumn("{task.description}"),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TimeElapsedColumn(),
     )
-    with Progress(*columns, console=stderr, transient=True, redirect_stdout=False) as bar:
+    screen = console.Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr=True)
+    with progress.Progress(*columns, console=screen, transient=True, redirect_stdout=False) as bar:
         task = bar.add_task("Starting", total=None)
 
         def show(stage: str, done: int, total: int) -> None:

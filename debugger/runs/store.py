@@ -1,16 +1,17 @@
 """A run on disk: `run.json` with the result, `tensors.json` with the place of each tensor, and `data/`."""
 
 import contextlib
-import functools
 import json
 import os
 import re
 import secrets
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal
+
+import msgspec
 
 from .. import packs
 from ..errors import DebuggerError
@@ -72,7 +73,7 @@ def open_run(folder: str | os.PathLike[str]) -> Run:
         document = json.loads((folder / "run.json").read_bytes())
         if (version := document["onnx_debugger_run"]) > FORMAT_VERSION:
             raise DebuggerError(f"'{folder}' has format {version}, from a later release. Upgrade onnx-debugger.")
-        result = _validator()({**document["result"], "run": str(folder)})
+        result = msgspec.convert({**document["result"], "run": str(folder)}, Comparison)
         return Run(folder, result, json.loads((folder / "tensors.json").read_bytes()))
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise _damaged(folder, error) from error
@@ -116,13 +117,6 @@ def publish_run(workspace: Workspace, result: Comparison, tensors: Mapping[tuple
     if out.exists():
         out.rename(draft.with_name("replaced"))
     draft.rename(out)
-
-
-@functools.cache
-def _validator() -> Callable[[object], Comparison]:
-    from pydantic import TypeAdapter
-
-    return TypeAdapter(Comparison).validate_python
 
 
 def _check_replaceable(out: Path) -> None:

@@ -10,7 +10,7 @@ from collections.abc import Collection
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from pydantic import TypeAdapter
+import msgspec
 
 from ..errors import DebuggerError
 from ..runs.store import is_run
@@ -20,7 +20,6 @@ from .results import ModelResult, Sweep
 FORMAT_VERSION = 1
 SWEEP_FILE, JUNIT_FILE, LOCK_FILE, RUNS = "sweep.json", "junit.xml", ".lock", "runs"
 _MARK = "onnx_debugger_sweep"
-_MODEL_RESULT = TypeAdapter(ModelResult)
 
 
 def is_sweep(folder: Path) -> bool:
@@ -50,7 +49,7 @@ def open_sweep(out: Path) -> Sweep:
     try:
         document = json.loads((out / SWEEP_FILE).read_bytes())
         _check_version(out, document)
-        sweep = TypeAdapter(Sweep).validate_python(document["result"])
+        sweep = msgspec.convert(document["result"], Sweep)
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise DebuggerError(f"The sweep '{out}' is damaged ({str(error)[:200]}). Run it again.") from error
     models = tuple(located(model, Path(sweep.folder), out) for model in sweep.models)
@@ -80,7 +79,7 @@ def recall(out: Path, name: str, keys: Collection[str]) -> ModelResult | None:
     """Return the stored result, if it has one of these keys and its run is still there."""
     with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
         record = json.loads(_record(out, name).read_bytes())
-        model = _MODEL_RESULT.validate_python(record["result"])
+        model = msgspec.convert(record["result"], ModelResult)
         if record["key"] in keys and (model.run is None or is_run(run_folder(out, name))):
             return dataclasses.replace(model, reused=True)
     return None

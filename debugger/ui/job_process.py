@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 import psutil
-from pydantic import TypeAdapter
 
 from .. import api
 from ..errors import DebuggerError
@@ -32,7 +31,7 @@ def main(out: Path) -> None:
     def report(**event: Any) -> None:
         print(json.dumps(event), file=reports)
 
-    order = TypeAdapter(Order).validate_json(sys.stdin.buffer.read())
+    order = Order.from_json(sys.stdin.read())
     try:
         api.compare(
             order.model,

@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Literal
 
 import psutil
-from pydantic import TypeAdapter
 
 from ..runs.store import is_run
 from .order import Order
@@ -61,7 +60,7 @@ class Job:
         with self._process as process:
             assert process.stdin and process.stdout
             with contextlib.suppress(OSError), process.stdin:  # a process that died at once is reported below
-                process.stdin.write(TypeAdapter(Order).dump_json(self.order))
+                process.stdin.write(self.order.to_json().encode())
             for line in process.stdout:
                 if line.endswith(b"\n"):
                     self._take(**json.loads(line))

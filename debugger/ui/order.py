@@ -1,7 +1,10 @@
 """What the user asked to compare."""
 
-from dataclasses import dataclass, field
+import json
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
+
+import msgspec
 
 from ..wording import quoted
 
@@ -22,6 +25,13 @@ class Order:
     baseline: str
     candidate: str
     feed: Feed
+
+    @classmethod
+    def from_json(cls, text: str) -> "Order":
+        return msgspec.convert(json.loads(text), cls, dec_hook=lambda _, path: Path(path))
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self), default=str)
 
     def command_line(self) -> str:
         """Return the command that does the same, in the folder where the app was started."""

@@ -1,3 +1,4 @@
+import contextlib
 import json
 import os
 import signal
@@ -53,6 +54,9 @@ def test_inconclusive_exits_3(tmp_path):
         (["--candidate", "cupy"], "device=emulated"),
         (["--shape", "t0=big"], "--shape images=1x3x224x224"),
         (["--out", "."], "is left alone"),
+        (["--disk", "much"], "500MB or 2GiB"),
+        (["--seed", "many"], "not a valid integer"),
+        (["--candidat", "reference"], "--candidate"),
     ],
 )
 def test_bad_usage_exits_2_with_the_cause_and_the_fix(tmp_path, arguments, message):
@@ -60,6 +64,39 @@ def test_bad_usage_exits_2_with_the_cause_and_the_fix(tmp_path, arguments, messa
     assert (done.returncode, done.stdout) == (2, "")
     assert message in done.stderr
     assert "Traceback" not in done.stderr
+
+
+@pytest.mark.parametrize(("size", "shown"), [("3MiB", "3 MiB"), ("2.1 mb", "2 MiB"), ("1048576", "1 MiB")])
+def test_a_budget_is_read_in_the_usual_units(tmp_path, size, shown):
+    path = save(tmp_path, build("m (float[2000000] x) => (float[2000000] y) { t = Sin(x) y = Cos(t) }"))
+    done = command("compare", path, "--candidate", "ort-cpu", "--disk", size, cwd=tmp_path)
+    assert f"Past the disk budget of {shown}" in done.stdout
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs POSIX pipes")
+@pytest.mark.parametrize(("stream", "options"), [("stdout", []), ("stdout", ["--json"]), ("stderr", [])])
+def test_a_closed_pipe_gives_no_verdict(tmp_path, stream, options):
+    reader, writer = os.pipe()
+    os.close(reader)
+    line = [sys.executable, "-m", "onnx_debugger", "compare", save(tmp_path, chain(1)), "--candidate", "ort-cpu"]
+    done = subprocess.run([*line, *options], cwd=tmp_path, **{stream: writer})
+    os.close(writer)
+    assert done.returncode == 141
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs a POSIX terminal")
+@pytest.mark.parametrize("no_colour", ["", "1"])
+def test_a_terminal_gets_a_progress_bar_and_colour_unless_that_is_switched_off(tmp_path, no_colour):
+    screen, terminal = os.openpty()
+    line = [sys.executable, "-m", "onnx_debugger", "compare", save(tmp_path, chain(1)), "--candidate", "ort-cpu"]
+    env, shown = os.environ | {"TERM": "xterm", "NO_COLOR": no_colour}, b""
+    with subprocess.Popen(line, cwd=tmp_path, env=env, stdout=terminal, stderr=terminal), contextlib.suppress(OSError):
+        os.close(terminal)
+        while part := os.read(screen, 4096):  # Linux raises once the command has ended.
+            shown += part
+    os.close(screen)
+    assert b"0:00:0" in shown
+    assert (b"AGREE  ort-cpu" if no_colour else b"\x1b[32m\x1b[1mAGREE\x1b[0m") in shown
 
 
 @pytest.mark.skipif(os.name == "nt", reason="the stand-in for nvidia-smi is a shell script")
