@@ -1,6 +1,7 @@
 """The files of a bundle, for one piece of evidence."""
 
-from dataclasses import dataclass
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
 
 from ..backends.backend import DEFAULT_TIMEOUT, Backend
 from ..errors import DebuggerError
@@ -10,10 +11,10 @@ from .archive import Bundle, Manifest
 from .edges import is_plain
 from .environment import describe_machine
 from .privacy import public_spec, scrub
-from .report import model_text, report_files
+from .report import Reports, model_text
 from .restate import restate, title_of
 from .rig import Evidence, Rig
-from .script import SCRIPT, write_script
+from .script import SCRIPT, Script, write_script
 
 
 class NotShownError(DebuggerError):
@@ -39,17 +40,6 @@ class Packer:
         files = {"model.onnx": trial.path.read_bytes(), "inputs.npz": archive.npz(inputs), **script.files}
         files |= {archive.outputs_file(source): archive.npz(arrays) for source, arrays in outputs.items()}
 
-        folder = rig.workspace.new_path(".unpacked")
-        folder.mkdir()
-        for name, content in files.items():
-            (folder / name).write_bytes(content)
-        status, transcript = script.run(folder)
-        if status != 1:
-            raise NotShownError(
-                f"The fault shows here, but repro.py exits {status} in a fresh process, so no bundle was written. "
-                f"Share the run instead. The script printed: {transcript}"
-            )
-
         infos = {side: _public_info(rig.backends[side]) for side in SIDES}
         tolerance = [f"Differences up to {rig.tolerance:g} of a tensor's scale are accepted."] if rig.tolerance else []
         manifest = Manifest(
@@ -58,7 +48,7 @@ class Packer:
             baseline=infos["baseline"],
             candidate=infos["candidate"],
             install=script.install,
-            transcript=transcript,
+            transcript="",
             model_text=model_text(evidence.specimen.model),
             nodes=len(evidence.specimen.graph.nodes),
             anonymized=self.anonymized,
@@ -70,8 +60,24 @@ class Packer:
             source: arrays[name] for source, arrays in outputs.items() for name in arrays if name == finding.tensor
         }
         shown = {source: each.astype(str) if each.dtype == object else each for source, each in shown.items()}
-        reports = report_files(Bundle(manifest, environment, shown, {}), inputs, files[SCRIPT].decode())
-        return reports | files | archive.manifest_files(manifest, environment)
+        with ThreadPoolExecutor() as pool:
+            reports = pool.submit(Reports, Bundle(manifest, environment, shown, {}), inputs, files[SCRIPT].decode())
+            manifest = replace(manifest, transcript=self._transcript(script, files))
+        return reports.result().files(manifest) | files | archive.manifest_files(manifest, environment)
+
+    def _transcript(self, script: Script, files: dict[str, bytes]) -> str:
+        """Run the script on the files, and return what it prints. Raises NotShownError unless it shows the bug."""
+        folder = self.rig.workspace.new_path(".unpacked")
+        folder.mkdir()
+        for name, content in files.items():
+            (folder / name).write_bytes(content)
+        status, transcript = script.run(folder)
+        if status != 1:
+            raise NotShownError(
+                f"The fault shows here, but repro.py exits {status} in a fresh process, so no bundle was written. "
+                f"Share the run instead. The script printed: {transcript}"
+            )
+        return transcript
 
     def _outputs(self, evidence: Evidence) -> dict[str, archive.Arrays]:
         outputs: dict[str, archive.Arrays] = {side: evidence.outputs(side) for side in SIDES}

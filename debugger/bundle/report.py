@@ -7,29 +7,35 @@ import onnx
 import onnx.printer
 
 from ..analysis.difference import describe, gap_between
-from .archive import Bundle
-from .heatmaps import heatmaps
+from .archive import Bundle, Manifest
 from .specimen import messages_in
-from .text import render, visible
+from .text import template, visible
 
 _MOST_ROWS = 8
 _MOST_PRINTED = 64
 _MOST_CHARACTERS = 20_000  # An issue on GitHub takes 65,536 in all.
 
 
-def report_files(bundle: Bundle, inputs: dict[str, np.ndarray], script: str) -> dict[str, bytes]:
-    tensors = labelled_outputs(bundle)
-    values = {
-        "bundle": bundle.manifest,
-        "finding": bundle.manifest.finding,
-        "environment": bundle.environment,
-        "inputs": "\n".join(f"{visible(name)}: {_printed(value)}" for name, value in list(inputs.items())[:16]),
-        "outputs": "\n".join(f"{label}: {_printed(value)}" for label, value in tensors.items()),
-        "table": worst_elements(tensors),
-        "heatmaps": heatmaps(tensors),
-        "script": script,
-    }
-    return {name: render(name, **values).encode() for name in ("report.md", "report.html")}
+class Reports:
+    """Made in two steps, so that the slow one can go on while `repro.py` runs."""
+
+    def __init__(self, bundle: Bundle, inputs: dict[str, np.ndarray], script: str) -> None:
+        from .heatmaps import heatmaps
+
+        tensors = labelled_outputs(bundle)
+        self._templates = {name: template(name) for name in ("report.md", "report.html")}
+        self._values = {
+            "finding": bundle.manifest.finding,
+            "environment": bundle.environment,
+            "inputs": "\n".join(f"{visible(name)}: {_printed(value)}" for name, value in list(inputs.items())[:16]),
+            "outputs": "\n".join(f"{label}: {_printed(value)}" for label, value in tensors.items()),
+            "table": worst_elements(tensors),
+            "heatmaps": heatmaps(tensors),
+            "script": script,
+        }
+
+    def files(self, manifest: Manifest) -> dict[str, bytes]:
+        return {name: each.render(self._values, bundle=manifest).encode() for name, each in self._templates.items()}
 
 
 def labelled_outputs(bundle: Bundle) -> dict[str, np.ndarray]:

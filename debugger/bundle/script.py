@@ -21,7 +21,7 @@ from .archive import outputs_file
 from .environment import Interpreter, requirements
 from .privacy import public_spec, scrub
 from .rig import Evidence, Rig
-from .text import render
+from .text import template
 
 SCRIPT = "repro.py"
 _REPEATS = 16  # For a fault that shows only now and then.
@@ -58,8 +58,7 @@ def write_script(rig: Rig, evidence: Evidence, blamed: WrongSide, title: str, ti
     environment = {"ORT_DISABLE_TELEMETRY": "1"}
     if os.environ.get(_TF32) == "0" or any(_TF32 in rig.backends[side].launch.environment for side in sides):
         environment[_TF32] = "0"
-    text = render(
-        SCRIPT,
+    text = template(SCRIPT).render(
         title=title,
         kind=symptom.kind,
         message=scrub(symptom.failure.message) if symptom.failure else "",

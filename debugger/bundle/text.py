@@ -27,8 +27,8 @@ def fenced(text: str, language: str = "text") -> str:
     return f"{fence}{language}\n{visible_lines(text)}\n{fence}"
 
 
-def render(template: str, **values: object) -> str:
-    return _TEMPLATES.get_template(f"{template}.jinja").render(values)
+def template(name: str) -> jinja2.Template:
+    return _TEMPLATES.get_template(f"{name}.jinja")
 
 
 _TEMPLATES = jinja2.Environment(
