@@ -34,6 +34,8 @@ def conclude(
     notes: Sequence[str],
 ) -> tuple[Comparison, dict[tuple[View, Source], Values]]:
     """Return the result, and the tensors to store with it."""
+    for ladder in ladders.values():
+        ladder.precise.start()
     progress("Loading the model", 0, 0)
     graph = load_graph(request.model)
     feed = make_feed(graph, request.inputs)

@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 import onnx.parser
 
-from .analysis.bench import at_once
+from .analysis.parallel import at_once
 from .backends.catalog import BUILT_IN, probe
 from .comparing import compare
 from .errors import DebuggerError

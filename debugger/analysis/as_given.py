@@ -19,8 +19,6 @@ class UntouchedRuns:
         self._lossy = {side: settings[side][0].backend for side in SIDES if settings[side]}
         self._runs: list[Untouched] = []
         """As given, then perhaps at full precision."""
-        for side in self._lossy:
-            bench.backends[side].start()
         given = replace(bench, backends={**bench.backends, **self._lossy})
         on_gpu = [backend for backend in self._lossy.values() if backend.traits.is_gpu]
         if self._lossy and not on_gpu and runs_as_it_is(bench.graph):

@@ -1,11 +1,10 @@
 """The bench: a graph, its known values, and backends to run cuts of it on."""
 
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import numpy as np
 import onnx
@@ -21,9 +20,7 @@ from ..model.weights import external_tensor
 from ..request import Budget, Progress
 from ..runs.results import SIDES, Side
 from ..runs.tensors import Stored, Values, Workspace
-
-T = TypeVar("T")
-R = TypeVar("R")
+from .parallel import at_once
 
 _SMALL_ELEMENTS = 64
 _heavy_run = threading.Lock()
@@ -192,16 +189,6 @@ class Bench:
             if len(stored.shape) <= 1 and np.prod(stored.shape) <= _SMALL_ELEMENTS
             if name not in data or is_integer(stored.dtype)
         ]
-
-
-def at_once(job: Callable[[T], R], items: Iterable[T], most: int | None = None) -> dict[T, R]:
-    """Do the job for each item, all at the same time."""
-    pool = ThreadPoolExecutor(most)
-    try:
-        futures = {item: pool.submit(job, item) for item in items}
-        return {item: future.result() for item, future in futures.items()}
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)  # After Ctrl-C, the threads end when their workers do.
 
 
 def other(side: Side) -> Side:

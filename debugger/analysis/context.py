@@ -10,6 +10,7 @@ from ..runs.results import SIDES, Difference, Side
 from .bench import Bench
 from .judge import Judgement, judge
 from .minimise import shortest_span, without_spares
+from .parallel import begin
 from .trace import Trace
 from .untouched import Untouched
 
@@ -96,13 +97,25 @@ class ContextSearch:
         return judge(self._bench, self._bench.trial(cut), attempts=attempts)
 
 
-def quick_look(nodes: Sequence[Node], untouched: Untouched, traces: Trace) -> Judgement | None:
-    """Judge the nodes together in one run with few shapes, if neither side was seen to vary or to fuse."""
-    bench = untouched.bench  # Its workers already have the memory for a whole model.
-    if not (nodes and bench.takes_any_shape and untouched.is_reproduced_by(traces)):
-        return None
-    judgement = judge(bench, bench.trial(Cut.of(bench.graph, nodes), quick=True), measure_noise=False)
-    return None if judgement.failures else judgement
+def begin_quick_look(
+    bench: Bench, nodes: Sequence[Node], untouched: Untouched, traces: Trace
+) -> Callable[[], Judgement | None]:
+    """Judge the nodes together in one run with few shapes, if neither side was seen to vary or to fuse.
+
+    The bench's workers are free again when this returns. The result waits for any others.
+    """
+    last = untouched.bench  # Its workers already have the memory for a whole model.
+    if not (nodes and last.takes_any_shape and untouched.is_reproduced_by(traces)):
+        return lambda: None
+    trial = last.trial(Cut.of(last.graph, nodes), quick=True)
+    late = [side for side in SIDES if last.backends[side] is not bench.backends[side]]
+    outcomes = begin(lambda side: last.run(trial, side), SIDES, late)
+
+    def finish() -> Judgement | None:
+        judgement = judge(last, trial, done=[outcomes()], measure_noise=False)
+        return None if judgement.failures else judgement
+
+    return finish
 
 
 def _may_hide_a_fault(whole: Judgement, traced: Mapping[str, Difference]) -> bool:

@@ -11,7 +11,7 @@ from ..runs.tensors import Values
 from .as_given import UntouchedRuns
 from .bench import Bench, Runner
 from .budget import Keeper, lead_in, windows
-from .context import CRASHES, MOST_GROUPS, ContextSearch, quick_look
+from .context import CRASHES, MOST_GROUPS, ContextSearch, begin_quick_look
 from .expected import Expectation
 from .explain import Fault, evidence, explain, observation, plain_finding
 from .isolate import Isolation, Own, not_run
@@ -51,6 +51,8 @@ def investigate(
         has_failed = any(each.has_failed for each in traces.values())  # Only then does the untouched model matter.
         isolation.measure(window, runs.at_full_precision(traces).failures if has_failed else ())
         _hand_over(keeper, traces, isolation.own, window)
+        if any(isolation.own[node].guilt for node in window):
+            arbiter.start()
     untouched = runs.at_full_precision(traces)
     isolation.finish(untouched)
     if keeper.pictures:
@@ -65,9 +67,13 @@ def investigate(
     bench.progress("Judging the untouched model", 0, 0)
     guilty = [each.guilt for each in own.values() if each.guilt]
     whole = untouched.judged(measure_noise=not guilty)
-    if guilty:
-        arbiter.start()
-    together = whole if len(innocent) == len(nodes) else quick_look(innocent, untouched, traces)
+    explained: dict[Cut, Fault] = {}
+    together: Judgement | None = whole
+    if len(innocent) < len(nodes):
+        quick_look = begin_quick_look(bench, innocent, untouched, traces)
+        if guilty and not expected:  # Only what expected values show depends on the findings still to come.
+            explained[guilty[0].cut] = explain(bench, arbiter, guilty[0], "unknown", experiment=True)
+        together = quick_look()
     search = ContextSearch(bench, innocent, isolation.accumulated)
     search.search(together if together and not together.symptom else None, may_fail, isolation.wrong_in_trace)
     if len(search.groups) == MOST_GROUPS:
@@ -81,7 +87,7 @@ def investigate(
         fed = [node for node in nodes if all(name in bench.values for name in node.outputs)]
         expectation = Expectation(bench, expected, None if untouched.failures else untouched.trial, fed)
         notes.append(f"{len(expectation.compared)} of {len(expected)} expected tensors were compared on both sides.")
-    faults = _explain_all(bench, arbiter, guilty, expectation)
+    faults = _explain_all(bench, arbiter, guilty, expectation, explained)
     if expectation:
         faults += expectation.common_faults(arbiter, [node for judgement in guilty for node in judgement.cut.nodes])
     faults.sort(key=lambda fault: (fault.nodes or (fault.shows_at,))[0].index)  # type: ignore[union-attr]
@@ -139,14 +145,19 @@ def _failures_that_count(bench: Bench, untouched: Untouched, traces: Trace, note
 
 
 def _explain_all(
-    bench: Bench, arbiter: Runner, guilty: list[Judgement], expectation: Expectation | None
+    bench: Bench,
+    arbiter: Runner,
+    guilty: list[Judgement],
+    expectation: Expectation | None,
+    explained: Mapping[Cut, Fault],
 ) -> list[Fault]:
     faults: list[Fault] = []
     for done, judgement in enumerate(guilty):
         bench.progress("Explaining the findings", done, len(guilty))
         others = [node for each in guilty if each is not judgement for node in each.cut.nodes]
         known = expectation.wrong_side(judgement.cut.nodes, others) if expectation else "unknown"
-        faults.append(explain(bench, arbiter, judgement, known, experiment=done < _MOST_EXPLAINED))
+        fault = explained.get(judgement.cut)
+        faults.append(fault or explain(bench, arbiter, judgement, known, experiment=done < _MOST_EXPLAINED))
     # A backend that computes in a narrower float does so in node after node, but that is one fault.
     lossy = [fault for fault in faults if fault.finding.kind == "precision" and fault.clause]
     if len(lossy) < 2:

@@ -11,11 +11,12 @@ from ..model.cut import Cut
 from ..model.graph import Node
 from ..runs.results import SIDES, Difference, Side
 from ..runs.tensors import Values
-from .bench import Bench, at_once
+from .bench import Bench
 from .difference import IDENTICAL, UNITS, Allowance
 from .judge import Judgement, Outcomes, beyond, compare_values, is_repeated, judge, run_again
 from .noise import plain_allowances
 from .operators import is_exact
+from .parallel import at_once
 from .trace import STAGE, Trace, keep_one_copy
 from .untouched import Untouched
 

@@ -9,9 +9,10 @@ from ..backends.outcome import Failure, Outcome
 from ..model.cut import Cut
 from ..runs.results import SIDES, Difference, Kind, Side
 from ..runs.tensors import Values, holds
-from .bench import Bench, Trial, at_once
+from .bench import Bench, Trial
 from .difference import IDENTICAL, Allowance, measure, severity
 from .noise import plain_allowances, widening_allowances
+from .parallel import at_once
 
 Outcomes = dict[Side, Outcome]
 

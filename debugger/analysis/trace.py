@@ -8,7 +8,8 @@ from ..model.cut import Cut
 from ..model.graph import Node
 from ..runs.results import Side
 from ..runs.tensors import Values
-from .bench import Bench, at_once, other
+from .bench import Bench, other
+from .parallel import at_once
 
 STAGE = "Comparing node by node"
 # Once a run has hung, its halves get less time. The node that is left is then given the whole timeout again.

@@ -1,7 +1,6 @@
 """Run the model as it is, before anything is exposed: watching changes the result."""
 
-from collections.abc import Callable, Collection, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from ..runs.tensors import holds
 from .bench import Bench, Trial
 from .judge import Judgement, Outcomes, judge, run_again
 from .operators import is_random
+from .parallel import at_once, begin
 from .trace import Trace
 
 _MAPPED_FROM_BYTES = 16 * 2**20
@@ -25,6 +25,7 @@ class Untouched:
     trial: Trial
     """The file itself; or, if it draws random numbers and runs, the same graph with those pinned."""
     runs: list[Outcomes]
+    """Two, unless the first failed: some faults show only from the second run on."""
     pinned: list[Node]
     notes: list[str]
 
@@ -44,8 +45,9 @@ class Untouched:
 
     def again(self, bench: Bench, sides: Sequence[Side]) -> "Untouched":
         """Make these sides' runs anew, on this bench."""
-        runs = _twice(bench, self.trial, self.runs[0] | bench.run_on(self.trial, sides))
-        return replace(self, bench=bench, runs=runs)
+        kept = {side: [run[side] for run in self.runs] for side in SIDES}
+        anew = at_once(lambda side: _twice(bench, self.trial, side), sides)
+        return replace(self, bench=bench, runs=_paired(kept | anew))
 
     def judged(self, *, measure_noise: bool) -> Judgement:
         """Judge the runs. This waits until the nodes are measured, as their own rounding counts towards the noise."""
@@ -68,7 +70,8 @@ def run_untouched(bench: Bench) -> Untouched:
             notes.append(f"IR version {stated} is too new for a backend, so the model ran as {graph.proto.ir_version}.")
     if random:
         notes.append(f"Both sides were fed the same draw for each random node ({len(random)} in all).")
-    return Untouched(bench, trial, _twice(bench, trial, outcomes), random, notes)
+    runs = [outcomes, run_again(bench, trial, outcomes)] if _all_ran(outcomes) else [outcomes]
+    return Untouched(bench, trial, runs, random, notes)
 
 
 def runs_as_it_is(graph: Graph) -> bool:
@@ -79,21 +82,9 @@ def runs_as_it_is(graph: Graph) -> bool:
 
 def begin_untouched(bench: Bench, late: Collection[Side]) -> Callable[[], Untouched]:
     """Run a model that `runs_as_it_is`, with the `late` sides in the background. The result waits for them."""
-    trial, pool = _whole(bench), ThreadPoolExecutor()
-
-    def twice(side: Side) -> list[Outcome]:
-        first = bench.run(trial, side)
-        return [first] if first.failure else [first, bench.run(trial, side, known=first.values)]
-
-    def finish() -> Untouched:
-        pairs = zip(*(runs[side].result() for side in SIDES), strict=False)
-        return Untouched(bench, trial, [dict(zip(SIDES, pair, strict=True)) for pair in pairs], [], [])
-
-    runs = {side: pool.submit(twice, side) for side in SIDES}
-    pool.shutdown(wait=False)
-    for side in runs.keys() - late:
-        runs[side].result()
-    return finish
+    trial = _whole(bench)
+    runs = begin(lambda side: _twice(bench, trial, side), SIDES, late)
+    return lambda: Untouched(bench, trial, _paired(runs()), [], [])
 
 
 def _whole(bench: Bench) -> Trial:
@@ -102,9 +93,14 @@ def _whole(bench: Bench) -> Trial:
     return Trial(Cut.of(graph, graph.operators, graph.outputs), _file_to_run(bench), feeds, quick=True)
 
 
-def _twice(bench: Bench, trial: Trial, first: Outcomes) -> list[Outcomes]:
-    """Some faults show only from the second run on."""
-    return [first, run_again(bench, trial, first)] if _all_ran(first) else [first]
+def _twice(bench: Bench, trial: Trial, side: Side) -> list[Outcome]:
+    first = bench.run(trial, side)
+    return [first] if first.failure else [first, bench.run(trial, side, known=first.values)]
+
+
+def _paired(runs: Mapping[Side, list[Outcome]]) -> list[Outcomes]:
+    pairs = zip(*(runs[side] for side in SIDES), strict=False)
+    return [dict(zip(SIDES, pair, strict=True)) for pair in pairs]
 
 
 def _file_to_run(bench: Bench) -> Path:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import faulthandler
+import gc
 import importlib
 import json
 import os
@@ -107,6 +108,8 @@ def main() -> None:
         send(events, event="failed", kind="unavailable", message=_message_of(error))
         return
     traits = ("description", "is_gpu", "needs_shapes", "takes_any_shape", "compiles_at_first_run", "optimizers")
+    gc.freeze()
+    gc.enable()
     send(events, event="ready", traits={name: getattr(adapter, name) for name in traits})
     server = Server(adapter, events)
     while True:
