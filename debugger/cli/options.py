@@ -42,7 +42,7 @@ def inputs(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def size_in_bytes(text: str) -> int:
-    size = re.fullmatch(r"\s*(\d{0,20}\.?\d{1,20})\s*(?:([kmgtpe])(i?)b|b?)\s*", text.lower())
+    size = re.fullmatch(r"\s*(\d{0,20}\.?\d{1,20})\s*(?:([kmgtpe])(i?))?b?\s*", text.lower())
     if size is None:
         raise DebuggerError(f"Cannot read the size '{text}'. Write it as 500MB or 2GiB.")
     number, prefix, binary = size.groups()

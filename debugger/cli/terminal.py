@@ -30,7 +30,8 @@ def say(text: str = "", *, lead: str = "", **style: Any) -> None:
 
 def announce(text: str, *, lead: str = "") -> None:
     """Print a line on standard error, above the progress bar."""
-    click.echo(lead + plain(text), sys.stderr)
+    if sys.stderr:  # If it is closed, Click would print on standard output.
+        click.echo(lead + plain(text), sys.stderr)
 
 
 def print_json(document: Any) -> None:

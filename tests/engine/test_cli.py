@@ -66,7 +66,9 @@ def test_bad_usage_exits_2_with_the_cause_and_the_fix(tmp_path, arguments, messa
     assert "Traceback" not in done.stderr
 
 
-@pytest.mark.parametrize(("size", "shown"), [("3MiB", "3 MiB"), ("2.1 mb", "2 MiB"), ("1048576", "1 MiB")])
+@pytest.mark.parametrize(
+    ("size", "shown"), [("3MiB", "3 MiB"), ("2.1 mb", "2 MiB"), ("4.2M", "4 MiB"), ("1048576", "1 MiB")]
+)
 def test_a_budget_is_read_in_the_usual_units(tmp_path, size, shown):
     path = save(tmp_path, build("m (float[2000000] x) => (float[2000000] y) { t = Sin(x) y = Cos(t) }"))
     done = command("compare", path, "--candidate", "ort-cpu", "--disk", size, cwd=tmp_path)
@@ -82,6 +84,13 @@ def test_a_closed_pipe_gives_no_verdict(tmp_path, stream, options):
     done = subprocess.run([*line, *options], cwd=tmp_path, **{stream: writer})
     os.close(writer)
     assert done.returncode == 141
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs a POSIX shell")
+def test_progress_stays_out_of_the_json_when_standard_error_is_closed(tmp_path):
+    line = [sys.executable, "-m", "onnx_debugger", "compare", save(tmp_path, chain(1)), "--candidate", "ort-cpu"]
+    done = subprocess.run(["sh", "-c", '"$@" --json 2>&-', "sh", *line], cwd=tmp_path, capture_output=True)
+    assert json.loads(done.stdout)["verdict"] == "agree"
 
 
 @pytest.mark.skipif(os.name == "nt", reason="needs a POSIX terminal")
