@@ -130,6 +130,13 @@ def _raise():
     raise ValueError("the planted exception")
 
 
+def _stall_once():
+    """Be too slow in one run only, as on a busy machine."""
+    if not (marker := Path(os.environ["PLANTED_LOG"]).with_suffix(".stalled")).exists():
+        marker.touch()
+        time.sleep(3600)
+
+
 FAULTS = {
     each.__name__: each
     for each in (
@@ -153,6 +160,7 @@ AT_RUN = {
     "raise": _raise,
     "abort": os.abort,
     "hang": lambda: time.sleep(3600),
+    "stall_once": _stall_once,
     "oom": lambda: bytes(2**60),
     "killed": lambda: os.kill(os.getpid(), 9),
 }

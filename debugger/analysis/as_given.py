@@ -37,6 +37,7 @@ class UntouchedRuns:
         """Run a side again, unless its trace, which is at full precision, shows that its settings change no bit."""
         if not self._runs:
             self._take(self._wait())
+            self._retry_a_crowded_run()
         given = self._runs[0]
         if len(self._runs) == 1 and not given.failures:
             changed = [side for side in self._lossy if not given.is_reproduced_by(traces, [side])]
@@ -55,3 +56,9 @@ class UntouchedRuns:
         self._runs.append(given)
         if given.failures.keys() & self._lossy:  # A setting may be why.
             self._runs.append(run_untouched(self._bench))
+
+    def _retry_a_crowded_run(self) -> None:
+        """A run that shared the CPU with the trace may have timed out for that alone."""
+        given, precise = self._runs[0], self._runs[-1]
+        if any(failure.kind == "hang" for failure in given.failures.values()) and not precise.failures:
+            self._runs[0] = run_untouched(given.bench)

@@ -86,6 +86,10 @@ class Bench:
     def between(self, baseline: Runner, candidate: Runner) -> "Bench":
         return replace(self, backends={"baseline": baseline, "candidate": candidate})
 
+    def restart(self) -> None:
+        for backend in self.backends.values():
+            backend.restart()
+
     def can_feed(self, node: Node) -> bool:
         return all(name in self.values or self.graph.is_weight(name) for name in node.inputs)
 

@@ -31,8 +31,10 @@ _MOST_LEADS = 8
 class ContextSearch:
     """Searches the innocent nodes, fed the baseline's values wherever a culprit was cut out."""
 
-    def __init__(self, bench: Bench, nodes: Sequence[Node], traced: Mapping[str, Difference]) -> None:
+    def __init__(self, bench: Bench, nodes: Sequence[Node], traced: Mapping[str, Difference], *, spoilt: bool) -> None:
+        """The workers may be `spoilt` once they have run a culprit. The search then starts fresh ones."""
         self._bench, self._nodes, self._traced = bench, list(nodes), traced
+        self._spoilt = spoilt
         self._innocent = set(nodes)
         self._tries = 0
         self.groups: list[Judgement] = []
@@ -59,6 +61,9 @@ class ContextSearch:
         while len(self.groups) < MOST_GROUPS:
             if not (nodes := [node for node in nodes if node in self._innocent]):
                 break
+            if self._spoilt:
+                self._bench.restart()
+                self._spoilt = False
             judgement = self._judge(cutter(self._bench.graph, nodes), attempts=2)
             symptom = judgement.symptom
             if symptom is None or (symptom.failure and (symptom.sides[0], symptom.kind) not in may_fail):
@@ -66,6 +71,7 @@ class ContextSearch:
             group = self._smallest(nodes, cutter, judgement)
             self.groups.append(group)
             self._innocent -= set(group.cut.nodes)
+            self._spoilt = True
         return None
 
     def _smallest(self, nodes: Sequence[Node], cutter: Cutter, smallest: Judgement) -> Judgement:

@@ -71,10 +71,10 @@ def investigate(
     together: Judgement | None = whole
     if len(innocent) < len(nodes):
         quick_look = begin_quick_look(bench, innocent, untouched, traces)
-        if guilty and not expected:  # Only what expected values show depends on the findings still to come.
+        if guilty and not expected:  # What expected values show depends on the findings still to come.
             explained[guilty[0].cut] = explain(bench, arbiter, guilty[0], "unknown", experiment=True)
         together = quick_look()
-    search = ContextSearch(bench, innocent, isolation.accumulated)
+    search = ContextSearch(bench, innocent, isolation.accumulated, spoilt=bool(guilty))
     search.search(together if together and not together.symptom else None, may_fail, isolation.wrong_in_trace)
     if len(search.groups) == MOST_GROUPS:
         notes.append(f"The search stopped after {MOST_GROUPS} faults that need context; there may be more.")

@@ -159,8 +159,7 @@ class Isolation:
         """Judge again in fresh workers, once for each operator: an earlier fault may have spoilt these."""
         if node.op_type in self._confirmed_operators:
             return judgement
-        for backend in self._bench.backends.values():
-            backend.restart()
+        self._bench.restart()
         fresh = run_again(self._bench, judgement.trial, judgement.outcomes)
         if not _stands(judgement, fresh):
             judgement = judge(self._bench, judgement.trial, attempts=_ATTEMPTS, done=[fresh])

@@ -55,6 +55,12 @@ def test_a_hang_is_located(with_faults):
     assert [(each.nodes, each.kind) for each in result.findings] == [(("n1",), "hang")]
 
 
+@pytest.mark.parametrize(("fault", "verdict"), [("stall_once", "agree"), ("hang", "diverges")])
+def test_a_timeout_beside_the_trace_counts_only_if_it_recurs(with_faults, monkeypatch, tmp_path, fault, verdict):
+    monkeypatch.setenv("PLANTED_LOG", str(tmp_path / "log"))
+    assert with_faults({"n1": f"tf32?{fault}"}, chain(2), tf32=True, timeout=1.5).verdict == verdict
+
+
 def test_the_baseline_may_be_the_side_that_fails(compare, monkeypatch):
     result = compare(chain(4), "ort-cpu", baseline=planted.plant(monkeypatch, {"n1": "raise", "n3": "scale"}))
     assert [(each.nodes, each.wrong_side) for each in result.findings] == [(("n1",), "baseline"), (("n3",), "baseline")]
@@ -113,14 +119,23 @@ def test_a_fault_that_only_a_split_trace_has_is_no_finding(with_faults):
     assert with_faults(faults | {"n0": "unsupported"}, model).verdict == "inconclusive"
 
 
-def test_a_node_is_not_blamed_for_what_an_earlier_fault_did_to_the_worker(with_faults):
-    assert named(with_faults({"n0": "spoiling", "n1": "if_spoilt"}, chain(3))) == [("n0",)]
+@pytest.mark.parametrize("tf32", [False, True])
+@pytest.mark.parametrize(
+    ("faults", "culprits"),
+    [
+        ({"n0": "spoiling", "n1": "if_spoilt"}, [("n0",)]),
+        ({"n0": "if_spoilt", "n2": "spoiling"}, [("n2",)]),
+        ({"n0": "spoiling", "n2": "if_spoilt", "n3": "with_producer"}, [("n0",), ("n2", "n3")]),
+    ],
+)
+def test_a_node_is_not_blamed_for_what_another_fault_did_to_the_worker(with_faults, faults, culprits, tf32):
+    assert named(with_faults(faults, chain(6), tf32=tf32)) == culprits
 
 
 def test_a_fault_needs_a_fresh_worker_if_the_trace_differs_from_the_first_run(with_faults, monkeypatch, tmp_path):
     monkeypatch.setenv("PLANTED_LOG", str(log := tmp_path / "log"))
     assert named(with_faults({"n0": "scale", "n1": "unless_exposed"}, chain(3))) == [("n0",), ("n1", "n2")]
-    assert len(set(np.loadtxt(log)[:, 0])) == 2
+    assert len(set(np.loadtxt(log)[:, 0])) == 3  # The trace's, the fresh one, and the search's.
 
 
 def test_one_fault_costs_three_loads_of_the_whole_model_and_no_restart(with_faults, monkeypatch, tmp_path):
