@@ -3,10 +3,16 @@
 import os
 import shlex
 import subprocess
+from pathlib import Path
 
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def is_utf8(path: Path) -> bool:
+    """A name from an older system may be in another encoding, and the runtimes cannot open such a path."""
+    return not any("\ud800" <= character <= "\udfff" for character in str(path.absolute()))
 
 
 def quoted(*words: str) -> str:

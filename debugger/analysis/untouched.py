@@ -9,6 +9,7 @@ from ..model.cut import Cut
 from ..model.graph import Graph, Node
 from ..runs.results import SIDES, Side
 from ..runs.tensors import holds
+from ..wording import is_utf8
 from .bench import Bench, Trial
 from .judge import Judgement, Outcomes, judge, run_again
 from .operators import is_random
@@ -104,10 +105,11 @@ def _paired(runs: Mapping[Side, list[Outcome]]) -> list[Outcomes]:
 
 
 def _file_to_run(bench: Bench) -> Path:
-    """Return the user's own file, unless it needs repair, or the same graph loads much faster with mapped weights."""
+    """Return the user's own file, unless a runtime cannot use it, or loads it much faster with mapped weights."""
     graph = bench.graph
     is_large = sum(weight.length for weight in graph.weights.values()) >= _MAPPED_FROM_BYTES
-    return _written(bench) if graph.needs_repair or (is_large and not graph.had_functions) else graph.path
+    is_usable = is_utf8(graph.path) and not graph.needs_repair
+    return graph.path if is_usable and (graph.had_functions or not is_large) else _written(bench)
 
 
 def _written(bench: Bench) -> Path:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import onnx
 
+from ..wording import is_utf8
 from .weights import external_tensor
 
 _GRAPH = onnx.ModelProto.DESCRIPTOR.fields_by_name["graph"].number
@@ -19,6 +20,8 @@ Span = tuple[int, int]
 
 def parse_lightly(path: Path) -> onnx.ModelProto:
     """Return the model with each large initializer as external data that points into the model's own file."""
+    if not is_utf8(path):  # Protobuf could not hold its name.
+        return onnx.ModelProto.FromString(path.read_bytes())
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         rest, graphs = _split(data, (0, len(data)), _GRAPH)
         model = onnx.ModelProto.FromString(rest)

@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 
 from .. import packs
+from ..errors import DebuggerError
+from ..wording import is_utf8
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,8 @@ class Workspace:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder.resolve()
+        if not is_utf8(self.folder):
+            raise DebuggerError(f"The runtimes cannot open '{self.folder}', which is not UTF-8. Choose another folder.")
         self._numbers = itertools.count()
 
     def new_path(self, suffix: str) -> Path:

@@ -1,10 +1,13 @@
 """An ordinary model file just works, and a bad one is refused with the cause."""
 
+import sys
+
 import onnx
 import pytest
 from support import build, chain, network, save
 
 from onnx_debugger import DebuggerError, inspect
+from onnx_debugger import compare as compare_file
 
 
 @pytest.mark.parametrize(
@@ -20,6 +23,14 @@ from onnx_debugger import DebuggerError, inspect
 def test_each_way_to_save_a_model_works(compare, tmp_path, name, options):
     result = compare(save(tmp_path, network(), name, **options))
     assert (result.verdict, result.checked) == ("agree", 19)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs file names in any encoding")
+def test_a_latin_1_name_works_for_the_model_and_is_refused_for_the_run(compare, tmp_path):
+    path = save(tmp_path, network()).rename(tmp_path / "mod\udce8le.onnx")
+    assert compare(path).verdict == "agree"
+    with pytest.raises(DebuggerError, match="not UTF-8"):
+        compare_file(path, candidate="ort-cpu", out=tmp_path / "r\udce9sultat")
 
 
 def test_an_ir_version_that_is_ahead_of_the_runtime_is_lowered(compare):
