@@ -10,9 +10,9 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def is_utf8(path: Path) -> bool:
+def is_utf8(path: str | Path) -> bool:
     """A name from an older system may be in another encoding, and the runtimes cannot open such a path."""
-    return not any("\ud800" <= character <= "\udfff" for character in str(path.absolute()))
+    return not any("\ud800" <= character <= "\udfff" for character in str(path))
 
 
 def quoted(*words: str) -> str:

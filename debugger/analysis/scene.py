@@ -45,9 +45,7 @@ class Scene:
     def allowance(self) -> Allowance:
         """The tensor's allowance, with its noise as one number, so that it fits other values too."""
         allowance = self.judgement.allowances[self.tensor]
-        noise = np.ravel(allowance.noise)
-        middle = noise.size // 2  # `np.median` would import all of `np.ma`, to look for NaN.
-        return replace(allowance, noise=float(np.partition(noise, middle)[middle]) if noise.size else 0.0)
+        return replace(allowance, noise=float(np.median(allowance.noise)))
 
     @cached_property
     def mistakes(self) -> np.ndarray | None:

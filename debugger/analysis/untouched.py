@@ -108,7 +108,7 @@ def _file_to_run(bench: Bench) -> Path:
     """Return the user's own file, unless a runtime cannot use it, or loads it much faster with mapped weights."""
     graph = bench.graph
     is_large = sum(weight.length for weight in graph.weights.values()) >= _MAPPED_FROM_BYTES
-    is_usable = is_utf8(graph.path) and not graph.needs_repair
+    is_usable = is_utf8(graph.path.absolute()) and not graph.needs_repair
     return graph.path if is_usable and (graph.had_functions or not is_large) else _written(bench)
 
 

@@ -20,7 +20,7 @@ class Reports:
     """Made in two steps, so that the slow one can go on while `repro.py` runs."""
 
     def __init__(self, bundle: Bundle, inputs: dict[str, np.ndarray], script: str) -> None:
-        from .heatmaps import heatmaps
+        from .heatmaps import heatmaps  # Late, as its imports are part of the slow step.
 
         tensors = labelled_outputs(bundle)
         self._templates = {name: template(name) for name in ("report.md", "report.html")}

@@ -20,7 +20,7 @@ Span = tuple[int, int]
 
 def parse_lightly(path: Path) -> onnx.ModelProto:
     """Return the model with each large initializer as external data that points into the model's own file."""
-    if not is_utf8(path):  # Protobuf could not hold its name.
+    if not is_utf8(path.name):  # Protobuf could not hold its name.
         return onnx.ModelProto.FromString(path.read_bytes())
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         rest, graphs = _split(data, (0, len(data)), _GRAPH)

@@ -16,6 +16,10 @@ from onnx_debugger import DebuggerError, open_run
 BUG = CASES / "ort-resize-nearest-floor"
 
 
+def healthy_comparison(folder):
+    return [sys.executable, "-m", "onnx_debugger", "compare", save(folder, chain(1)), "--candidate", "ort-cpu"]
+
+
 def test_a_divergence_exits_1_with_the_answer_first(tmp_path):
     arguments = ["--inputs", BUG / "inputs.npz", "--baseline", "reference", "--candidate", "ort-cpu"]
     done = command("compare", BUG / "model.onnx", *arguments, cwd=tmp_path)
@@ -80,7 +84,7 @@ def test_a_budget_is_read_in_the_usual_units(tmp_path, size, shown):
 def test_a_closed_pipe_gives_no_verdict(tmp_path, stream, options):
     reader, writer = os.pipe()
     os.close(reader)
-    line = [sys.executable, "-m", "onnx_debugger", "compare", save(tmp_path, chain(1)), "--candidate", "ort-cpu"]
+    line = healthy_comparison(tmp_path)
     done = subprocess.run([*line, *options], cwd=tmp_path, **{stream: writer})
     os.close(writer)
     assert done.returncode == 141
@@ -88,7 +92,7 @@ def test_a_closed_pipe_gives_no_verdict(tmp_path, stream, options):
 
 @pytest.mark.skipif(os.name == "nt", reason="needs a POSIX shell")
 def test_progress_stays_out_of_the_json_when_standard_error_is_closed(tmp_path):
-    line = [sys.executable, "-m", "onnx_debugger", "compare", save(tmp_path, chain(1)), "--candidate", "ort-cpu"]
+    line = healthy_comparison(tmp_path)
     done = subprocess.run(["sh", "-c", '"$@" --json 2>&-', "sh", *line], cwd=tmp_path, capture_output=True)
     assert json.loads(done.stdout)["verdict"] == "agree"
 
@@ -97,7 +101,7 @@ def test_progress_stays_out_of_the_json_when_standard_error_is_closed(tmp_path):
 @pytest.mark.parametrize("no_colour", ["", "1"])
 def test_a_terminal_gets_a_progress_bar_and_colour_unless_that_is_switched_off(tmp_path, no_colour):
     screen, terminal = os.openpty()
-    line = [sys.executable, "-m", "onnx_debugger", "compare", save(tmp_path, chain(1)), "--candidate", "ort-cpu"]
+    line = healthy_comparison(tmp_path)
     env, shown = os.environ | {"TERM": "xterm", "NO_COLOR": no_colour}, b""
     with subprocess.Popen(line, cwd=tmp_path, env=env, stdout=terminal, stderr=terminal), contextlib.suppress(OSError):
         os.close(terminal)
