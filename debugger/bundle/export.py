@@ -16,6 +16,7 @@ from ..request import Progress, no_progress
 from ..runs.results import SIDES, Comparison, Finding, Side
 from ..runs.store import open_run
 from ..runs.tensors import Workspace
+from ..wording import counted
 from . import archive
 
 DEFAULT_SECONDS = 60.0
@@ -61,7 +62,7 @@ def _chosen(result: Comparison, index: int) -> Finding:
     if not result.findings:
         raise DebuggerError(f"The run has no finding to report. {result.summary} Bundle a run that diverges.")
     if index not in range(count := len(result.findings)):
-        raise DebuggerError(f"The run has only {count} finding{'s' * (count > 1)}. Choose one that it has.")
+        raise DebuggerError(f"The run has only {counted(count, 'finding')}. Choose one that it has.")
     return result.findings[index]
 
 

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from ..wording import counted
 from .options import PATH
 from .terminal import progress_bar, say
 
@@ -30,7 +31,7 @@ def bundle(run: Path, output: Path, finding: int, anonymize: bool, seconds: floa
     manifest, size = written.manifest, written.sizes["model.onnx"] + written.sizes["inputs.npz"]
     say(f"{output}: {manifest.title}", bold=True)
     say(f"  {manifest.finding.cause}")
-    say(f"  {manifest.nodes} node{'s' * (manifest.nodes > 1)}; the model and its inputs take {size:,} bytes.")
+    say(f"  {counted(manifest.nodes, 'node')}; the model and its inputs take {size:,} bytes.")
     say(f"  repro.py shows the bug here. {' '.join(manifest.notes)}")
     if not anonymize:
         say("  The bundle may hold real names, weights and inputs; --anonymize replaces them.")
