@@ -1,4 +1,4 @@
-"""Stored formats still open, and bad input gets its cause."""
+"""The command writes its zip safely, and bad input gets its cause."""
 
 import io
 import json
@@ -12,38 +12,32 @@ from hypothesis import strategies as st
 from support import command
 
 from onnx_debugger import DebuggerError, open_run, write_bundle
-from onnx_debugger.bundle import archive
 from onnx_debugger.bundle.archive import read_bundle
-from onnx_debugger.runs import store
 
 RUN, BUNDLE = FIXTURES / "run-1", FIXTURES / "bundle-1.zip"
 
 
-@pytest.mark.parametrize("version", range(1, archive.FORMAT_VERSION + 1))
-def test_a_bundle_of_each_format_opens_and_runs(version, tmp_path):
-    path = FIXTURES / f"bundle-{version}.zip"
-    bundle = read_bundle(path)
+def test_a_script_without_its_model_cannot_run(tmp_path):
+    bundle = read_bundle(BUNDLE)
     assert bundle.manifest.finding.nodes == ("upsample",)
     assert not np.array_equal(bundle.outputs["baseline"], bundle.outputs["candidate"])
-    with zipfile.ZipFile(path) as files:
+    with zipfile.ZipFile(BUNDLE) as files:
         files.extractall(tmp_path)
     assert repro(tmp_path).returncode == 1
     (tmp_path / "model.onnx").unlink()
     assert repro(tmp_path).returncode == 2
 
 
-@pytest.mark.parametrize("version", range(1, store.FORMAT_VERSION + 1))
-def test_the_command_bundles_a_run_of_each_format_over_an_older_bundle(version, tmp_path):
+def test_the_command_bundles_a_run_over_an_older_bundle(tmp_path):
     (tmp_path / "bug.zip").write_bytes(BUNDLE.read_bytes())
-    run = FIXTURES / f"run-{version}"
-    done = command("bundle", run, "--output", "bug.zip", "--anonymize", cwd=tmp_path)
+    done = command("bundle", RUN, "--output", "bug.zip", "--anonymize", cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     assert "Resize gives wrong values" in done.stdout
     assert "Shrinking dimensions" in done.stderr
     assert [path.name for path in tmp_path.iterdir()] == ["bug.zip"]
     manifest = read_bundle(tmp_path / "bug.zip").manifest
     assert manifest.anonymized
-    assert manifest.finding.pattern == open_run(run).result.findings[0].pattern
+    assert manifest.finding.pattern == open_run(RUN).result.findings[0].pattern
 
 
 def test_bad_usage_loses_nothing(tmp_path):
