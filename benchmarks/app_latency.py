@@ -16,7 +16,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 import psutil
 from ui.driver import Visitor, browsing, serving
 
-from onnx_debugger.runs.store import open_run
+from onnx_debugger.store.run import open_run
 
 NODES_OPENED = 20
 

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .api import compare, inspect, list_backends, write_bundle
     from .errors import BackendUnavailableError, DebuggerError
-    from .runs.inspection import Inspection
-    from .runs.results import BackendInfo, Comparison, Finding, NodeResult
-    from .runs.store import Run, open_run
+    from .store.inspection import Inspection
+    from .store.results import BackendInfo, Comparison, Finding, NodeResult
+    from .store.run import Run, open_run
 
 __all__ = [
     "BackendInfo",
@@ -25,7 +25,7 @@ __all__ = [
     "open_run",
     "write_bundle",
 ]
-_HOMES = (".errors", ".runs.results", ".runs.inspection", ".runs.store", ".comparing", ".inspecting", ".api")
+_HOMES = (".errors", ".store.results", ".store.inspection", ".store.run", ".api")
 
 
 def __getattr__(name: str) -> Any:

@@ -1,8 +1,99 @@
-"""The engine's entry points, for the fronts."""
+"""The entry points. Each imports its part of the engine late, so that a command starts its workers early."""
 
-from .bundle.export import write_bundle
-from .comparing import compare
-from .inspecting import inspect
-from .self_test import list_backends
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 
-__all__ = ["compare", "inspect", "list_backends", "write_bundle"]
+from .options import InputOptions, Options, Tensors
+from .progress import Progress, no_progress
+from .store.inspection import Inspection
+from .store.results import BackendInfo, Comparison
+
+
+def compare(
+    model: str | os.PathLike[str],
+    other_model: str | os.PathLike[str] | None = None,
+    *,
+    baseline: str = "ort-cpu",
+    candidate: str | None = None,
+    inputs: Tensors | None = None,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    dims: Mapping[str, int] | None = None,
+    seed: int = 0,
+    expected: Tensors | None = None,
+    tolerance: float | None = None,
+    out: str | os.PathLike[str] | None = None,
+    timeout: float | None = None,
+    memory: int | None = None,
+    disk: int | None = None,
+    progress: Progress | None = None,
+) -> Comparison:
+    """Run a model on two backends, name the nodes where they part, and store the run in `out`.
+
+    With `other_model`, the candidate runs that file, which must have the same tensor names.
+    The keywords are the command's options. `inputs` and `expected` take a path, or arrays by name.
+    `memory` and `disk` are budgets in bytes. `progress` gets a stage's name, the steps done and the steps in all.
+    Raises DebuggerError for bad input or an unavailable backend; a divergence is a result, not an error.
+    """
+    from .method.compare import compare_models
+
+    options = Options(
+        baseline=baseline,
+        candidate=candidate,
+        inputs=inputs,
+        shapes=shapes or {},
+        dims=dims or {},
+        seed=seed,
+        expected=expected,
+        tolerance=tolerance,
+        timeout=timeout,
+        memory=memory,
+        disk=disk,
+    )
+    models = [Path(each) for each in (model, other_model) if each is not None]
+    return compare_models(models, options, None if out is None else Path(out), progress or no_progress)
+
+
+def inspect(
+    model: str | os.PathLike[str],
+    *,
+    inputs: Tensors | None = None,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    dims: Mapping[str, int] | None = None,
+    seed: int = 0,
+) -> Inspection:
+    """Return the dtype and shape of every tensor, and the model's own defects. Raises DebuggerError for bad input.
+
+    Given `inputs`, `shapes` or `dims`, a real run fills in what inference leaves open.
+    """
+    from .inspection.inspect import inspect_model
+
+    return inspect_model(Path(model), InputOptions(inputs=inputs, shapes=shapes or {}, dims=dims or {}, seed=seed))
+
+
+def list_backends(*, self_test: bool = False) -> list[BackendInfo]:
+    """Start each built-in backend, and say which work here and how to mend the others."""
+    from .method.self_test import self_tested
+    from .runtimes.catalog import probe_built_in
+
+    return [self_tested(info) if self_test and info.available else info for info in probe_built_in()]
+
+
+def write_bundle(
+    run: str | os.PathLike[str],
+    output: str | os.PathLike[str],
+    *,
+    finding: int = 0,
+    anonymize: bool = False,
+    seconds: float = 60.0,
+    progress: Progress | None = None,
+) -> Path:
+    """Shrink one finding of a stored run, write it as a zip with a script that shows it, and return the zip's path.
+
+    `finding` is an index of the run's findings. Shrinking stops after `seconds`, with the best so far.
+    Raises DebuggerError, and writes nothing, if the fault does not show again or cannot be anonymized.
+    """
+    from .bundle.export import export_bundle
+
+    export_bundle(Path(run), Path(output), finding, anonymize, seconds, progress or no_progress)
+    return Path(output)

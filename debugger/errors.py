@@ -12,6 +12,15 @@ class DebuggerError(Exception):
 class BackendUnavailableError(DebuggerError):
     """A backend does not start on this machine."""
 
+    reason = ""
+    """The cause and the fix, without the backend's name."""
+
+
+def unavailable(spec: object, reason: str) -> BackendUnavailableError:
+    error = BackendUnavailableError(f"{spec} is unavailable: {reason}")
+    error.reason = reason
+    return error
+
 
 def suggest(word: str, choices: Iterable[str]) -> str:
     """Return a sentence that offers the nearest choice, or else lists the choices."""

@@ -1,5 +1,5 @@
 """Small models that show real and simulated bugs, built on demand."""
 
-from .catalog import SAMPLES, Sample
+from .catalog import SAMPLES, SampleModel
 
-__all__ = ["SAMPLES", "Sample"]
+__all__ = ["SAMPLES", "SampleModel"]

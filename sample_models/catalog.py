@@ -13,7 +13,7 @@ _SIMULATED = "python:module=onnx_debugger.sample_models.simulated."
 
 
 @dataclass(frozen=True)
-class Sample:
+class SampleModel:
     name: str
     title: str
     description: str
@@ -37,7 +37,7 @@ class Sample:
 
 
 _SAMPLES = (
-    Sample(
+    SampleModel(
         "nearest-resize",
         "Nearest Resize reads the wrong pixel",
         "A real bug in ONNX Runtime's CPU provider: from 26 to 64 pixels, one row and one column come from next door.",
@@ -45,49 +45,49 @@ _SAMPLES = (
         candidate="ort-cpu",
         baseline="reference",
     ),
-    Sample(
+    SampleModel(
         "constant-resize",
         "Resize gives 0.5 everywhere (simulated)",
         "As in ONNX Runtime 1.11 on CUDA: the output is constant, but only while another node feeds the Resize.",
         models.constant_resize,
         candidate=_SIMULATED + "constant_resize",
     ),
-    Sample(
+    SampleModel(
         "align-corners",
         "Resize ignores align_corners (simulated)",
         "As in onnx-tensorrt: a bilinear Resize from 224 to 448 runs with another coordinate mode.",
         models.aligned_resize,
         candidate=_SIMULATED + "ignored_align_corners",
     ),
-    Sample(
+    SampleModel(
         "frozen-batch",
         "Resize freezes the batch at 1 (simulated)",
         "As in onnx-tensorrt: the dynamic batch stops following the input.",
         models.aligned_resize,
         candidate=_SIMULATED + "frozen_batch",
     ),
-    Sample(
+    SampleModel(
         "trilinear",
         "Trilinear Resize is refused",
         "A real bug in ONNX Runtime 1.2.0, which this installs and which needs Python 3.7. The run takes 700 MB.",
         models.trilinear_resize,
         candidate="ort-cpu:version=1.2.0",
     ),
-    Sample(
+    SampleModel(
         "frozen-scales",
         "An exporter froze a Resize's scales",
         "A real defect of the model, as PyTorch once exported it: every backend fails at any other input size.",
         models.frozen_scales,
         candidate=None,
     ),
-    Sample(
+    SampleModel(
         "transpose-launch",
         "A 5-D Transpose fails to launch (simulated)",
         "As in ONNX Runtime 1.7 on CUDA, with EfficientDet: cudaErrorInvalidConfiguration.",
         models.detector_head,
         candidate=_SIMULATED + "transpose_launch",
     ),
-    Sample(
+    SampleModel(
         "transpose-race",
         "The same Transpose varies from run to run (simulated)",
         "As after that bug's first fix. NonMaxSuppression looks guilty, but only inherits the error.",

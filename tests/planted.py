@@ -3,7 +3,7 @@
 It runs ONNX Runtime's CPU provider. The environment variable PLANTED holds a JSON object that maps a node's name to a
 fault in FAULTS, written `fault` or `fault:argument`. The name `*Conv` means every Conv. Use `plant(...)` to set it.
 After `tf32?` or `no_tf32?`, a fault shows only with TF32 switched on, or off.
-PLANTED_LOG may name a file that gets one line for each model that is prepared.
+PLANTED_LOG may name a file that is made once a model is prepared.
 """
 
 import json
@@ -185,8 +185,7 @@ def describe():
 
 def prepare(model, base_dir=None):
     if log := os.environ.get("PLANTED_LOG"):
-        with Path(log).open("a") as file:
-            print(os.getpid(), len(model.graph.node), file=file)
+        Path(log).touch()
     faults, at_run, dtypes = json.loads(os.environ.get("PLANTED", "{}")), [], {}
     for node in list(model.graph.node):
         for fault in filter(None, (faults.get(f"*{node.op_type}"), faults.get(node.name))):

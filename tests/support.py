@@ -12,7 +12,7 @@ import onnx
 import onnx.parser
 import pytest
 
-from onnx_debugger.backends.catalog import probe
+from onnx_debugger.runtimes.catalog import probe
 
 CASES = Path(__file__).parent / "cases"
 

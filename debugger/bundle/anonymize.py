@@ -1,4 +1,4 @@
-"""Replace a specimen's names, weights and inputs, and check that the fault still shows."""
+"""Replace a reproducer's names, weights and inputs, and check that the fault still shows."""
 
 import itertools
 import math
@@ -9,14 +9,14 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
-from ..analysis.difference import scale_of, widened
 from ..errors import DebuggerError
-from ..model.cut import as_initializer
-from ..model.dtypes import is_float
-from ..packs import same_bits
-from .roles import index_tensors, structural_tensors
-from .shrink import Shrinker
-from .specimen import Specimen, graphs_of, messages_in
+from ..graph.cut import as_initializer
+from ..graph.operands import index_tensors, structural_tensors
+from ..reduction.reproducer import Reproducer, graphs_of, messages_in
+from ..reduction.shrink import Shrinker
+from ..tensors.dtypes import is_float
+from ..tensors.elements import scale_of, widened
+from ..tensors.packs import same_bits
 
 Draw = Callable[[np.random.Generator, np.ndarray], np.ndarray]
 
@@ -32,23 +32,23 @@ _TEXTBOOK = np.array(
 _FIX = "No bundle was written. Leave out --anonymize, and check what the bundle holds before you share it."
 
 
-def anonymize(shrinker: Shrinker, *, is_replay: bool) -> str:
-    """Make the shrinker's best specimen anonymous, and say what it keeps. Raises DebuggerError if the fault goes."""
-    if is_replay:
+def anonymize(shrinker: Shrinker, *, is_recorded: bool) -> str:
+    """Make the shrinker's best reproducer anonymous, and say what it keeps. Raises DebuggerError if the fault goes."""
+    if is_recorded:
         raise DebuggerError(f"The expected values hold only for the real weights and inputs. {_FIX}")
-    if not shrinker.adopt(renamed(shrinker.best.specimen.without_unused_opsets())):
+    if not shrinker.adopt(renamed(shrinker.best.reproducer.without_unused_opsets())):
         raise DebuggerError(f"The fault needs the model's real names: under other names it is gone. {_FIX}")
-    specimen = shrinker.best.specimen
+    reproducer = shrinker.best.reproducer
     for keep_textbook, seed, draw in itertools.product((False, True), range(_SEEDS), _DRAWS):
-        forger = _Forger(specimen, draw, np.random.default_rng(seed), keep_textbook)
+        forger = _Forger(reproducer, draw, np.random.default_rng(seed), keep_textbook)
         if shrinker.adopt(forger.forged()):
             kept = ", ".join(["the operators and their attributes", *sorted(forger.kept)])
             return f"Names, weights and inputs are made up. Kept from the model: {kept}."
     raise DebuggerError(f"The fault needs the real values of the weights or the inputs: with others it is gone. {_FIX}")
 
 
-def renamed(specimen: Specimen) -> Specimen:
-    model = specimen.copy_of_model()
+def renamed(reproducer: Reproducer) -> Reproducer:
+    model = reproducer.copy_of_model()
     numbers = itertools.count()
     names: dict[str, str] = defaultdict(lambda: f"anon{next(numbers)}", {"": ""})
     for message in messages_in(model):
@@ -59,28 +59,28 @@ def renamed(specimen: Specimen) -> Specimen:
                 tensors[:] = [names[name] for name in tensors]
         if isinstance(message, onnx.TensorShapeProto.Dimension) and message.dim_param:
             message.dim_param = names[message.dim_param]
-    return Specimen(model, {names[name]: value for name, value in specimen.feeds.items()})
+    return Reproducer(model, {names[name]: value for name, value in reproducer.feeds.items()})
 
 
 class _Forger:
-    """Makes one copy of a specimen with made-up values, wherever in the model they lie."""
+    """Makes one copy of a reproducer with made-up values, wherever in the model they lie."""
 
-    def __init__(self, specimen: Specimen, draw: Draw, rng: np.random.Generator, keep_textbook: bool) -> None:
-        self._specimen, self._draw, self._rng, self._keep_textbook = specimen, draw, rng, keep_textbook
-        self._structural, self._indices = structural_tensors(specimen.graph), index_tensors(specimen.graph)
+    def __init__(self, reproducer: Reproducer, draw: Draw, rng: np.random.Generator, keep_textbook: bool) -> None:
+        self._reproducer, self._draw, self._rng, self._keep_textbook = reproducer, draw, rng, keep_textbook
+        self._structural, self._indices = structural_tensors(reproducer.graph), index_tensors(reproducer.graph)
         self._words: dict[str, str] = defaultdict(lambda: f"word{len(self._words)}")
         self._forged: list[tuple[np.ndarray, np.ndarray]] = []
         self.kept: set[str] = set()
 
-    def forged(self) -> Specimen:
-        model = self._specimen.copy_of_model()
+    def forged(self) -> Reproducer:
+        model = self._reproducer.copy_of_model()
         for graph in graphs_of(model.graph):
             for tensor in (*graph.initializer, *(sparse.values for sparse in graph.sparse_initializer)):
                 self._forge_tensor(tensor.name, tensor)
             for node in graph.node:
                 for attribute in node.attribute:
                     self._forge_attribute(node, attribute)
-        return Specimen(model, {name: self._forge(name, value) for name, value in self._specimen.feeds.items()})
+        return Reproducer(model, {name: self._forge(name, value) for name, value in self._reproducer.feeds.items()})
 
     def _forge_attribute(self, node: onnx.NodeProto, attribute: onnx.AttributeProto) -> None:
         """Constants and classical models, such as tree ensembles, keep their weights in attributes."""

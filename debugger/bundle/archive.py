@@ -15,7 +15,7 @@ import msgspec
 import numpy as np
 
 from ..errors import DebuggerError
-from ..runs.results import SIDES, BackendInfo, Finding
+from ..store.results import ROLES, BackendInfo, Finding
 
 FORMAT_VERSION = 1
 MANIFEST = "bundle.json"
@@ -122,7 +122,7 @@ def read_bundle(path: Path) -> Bundle:
             manifest = msgspec.convert(document, Manifest)
             environment = msgspec.convert(json.loads(archive.read(ENVIRONMENT)), dict[str, str])
             sizes = {member.filename: member.file_size for member in archive.infolist()}
-            sources = [source for source in (*SIDES, "expected") if outputs_file(source) in sizes]
+            sources = [source for source in (*ROLES, "expected") if outputs_file(source) in sizes]
             arrays = {source: _read_array(archive, source, manifest.finding.tensor, path) for source in sources}
     except (*_DAMAGE, *_DAMAGE_IN_ARRAYS) as error:
         cause = " ".join(str(error).split())[:200]

@@ -1,4 +1,4 @@
-"""Give a specimen only inputs and outputs that plain NumPy can hold, so that `repro.py` needs nothing else."""
+"""Give a reproducer only inputs and outputs that plain NumPy can hold, so that `repro.py` needs nothing else."""
 
 from typing import Any
 
@@ -6,17 +6,17 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper
 
-from ..model.cut import as_initializer
-from .specimen import Specimen
+from ..graph.cut import as_initializer
+from ..reduction.reproducer import Reproducer
 
 
 def is_plain(value: Any) -> bool:
     return isinstance(value, np.ndarray) and value.dtype.type.__module__ == "numpy"
 
 
-def with_plain_edges(specimen: Specimen, outputs: dict[str, Any]) -> Specimen:
+def with_plain_edges(reproducer: Reproducer, outputs: dict[str, Any]) -> Reproducer:
     """Add nodes that cast bfloat16 and the like from and to float32, and that build and take apart sequences."""
-    model, feeds = specimen.copy_of_model(), {}
+    model, feeds = reproducer.copy_of_model(), {}
     graph = model.graph
     before: list[onnx.NodeProto] = []
 
@@ -27,10 +27,10 @@ def with_plain_edges(specimen: Specimen, outputs: dict[str, Any]) -> Specimen:
                 feed(*item)
             before.append(helper.make_node("SequenceConstruct", items, [name], name=f"{name}:build"))
         elif isinstance(value, list):
-            dtype = specimen.graph.inputs[name].type.sequence_type.elem_type.tensor_type.elem_type
+            dtype = reproducer.graph.inputs[name].type.sequence_type.elem_type.tensor_type.elem_type
             before.append(helper.make_node("SequenceEmpty", [], [name], name=f"{name}:build", dtype=dtype))
         elif value is None:
-            element = specimen.graph.inputs[name].type.optional_type.elem_type
+            element = reproducer.graph.inputs[name].type.optional_type.elem_type
             before.append(helper.make_node("Optional", [], [name], name=f"{name}:build", type=element))
         elif is_plain(value):
             feeds[name] = value
@@ -54,19 +54,19 @@ def with_plain_edges(specimen: Specimen, outputs: dict[str, Any]) -> Specimen:
             graph.node.append(helper.make_node("Cast", [name], [f"{name}:float"], f"{name}:cast", to=TensorProto.FLOAT))
             expose(f"{name}:float", value.astype(np.float32))
 
-    for name, value in specimen.feeds.items():
+    for name, value in reproducer.feeds.items():
         if is_plain(value):
             feeds[name] = value
         else:
-            graph.input.remove(specimen.graph.inputs[name])
+            graph.input.remove(reproducer.graph.inputs[name])
             feed(name, value)
-    for declared in specimen.model.graph.output:
+    for declared in reproducer.model.graph.output:
         if (value := outputs.get(declared.name)) is not None and not is_plain(value):
             graph.output.remove(declared)
             expose(declared.name, value)
     for position, node in enumerate(before):
         graph.node.insert(position, node)
-    return Specimen(model, feeds)
+    return Reproducer(model, feeds)
 
 
 def _elem_type(value: np.ndarray) -> int:

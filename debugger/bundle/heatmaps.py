@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
-from ..analysis.difference import gap_between, ordinary
+from ..tensors.elements import gap_between, ordinary
 
 _MOST_CELLS = 64
 _VIRIDIS = ((68, 1, 84), (59, 82, 139), (33, 145, 140), (94, 201, 98), (253, 231, 37))

@@ -1,19 +1,19 @@
 """The files of a bundle, for one piece of evidence."""
 
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from ..backends.backend import DEFAULT_TIMEOUT, Backend
+from ..comparison.side import ModelSide
 from ..errors import DebuggerError
-from ..runs.results import SIDES, BackendInfo, Comparison, Finding
+from ..options import DEFAULT_TIMEOUT
+from ..reduction.harness import Evidence, Harness
+from ..store.results import ROLES, BackendInfo, Comparison, Finding
 from . import archive
 from .archive import Bundle, Manifest
 from .edges import is_plain
 from .environment import describe_machine
-from .privacy import public_spec, scrub
-from .report import Reports, model_text
+from .privacy import scrub
+from .report import model_text, report_files
 from .restate import restate, title_of
-from .rig import Evidence, Rig
 from .script import SCRIPT, Script, write_script
 
 
@@ -23,8 +23,7 @@ class NotShownError(DebuggerError):
 
 @dataclass(frozen=True)
 class Packer:
-    rig: Rig
-    arbiter: Backend
+    harness: Harness
     result: Comparison
     original: Finding
     anonymized: bool
@@ -32,42 +31,43 @@ class Packer:
 
     def files(self, evidence: Evidence) -> dict[str, bytes]:
         """Return a bundle's files, once its script has shown the bug."""
-        rig, trial = self.rig, evidence.judgement.trial
-        finding = restate(rig, self.arbiter, evidence, self.original)
-        title = title_of(rig, evidence, finding)
-        script = write_script(rig, evidence, finding.wrong_side, title, self.result.timeout or DEFAULT_TIMEOUT)
+        harness, trial = self.harness, evidence.judgement.trial
+        finding = restate(harness, evidence, self.original)
+        title = title_of(harness, evidence, finding)
+        script = write_script(harness, evidence, finding.wrong_side, title, self.result.timeout or DEFAULT_TIMEOUT)
         inputs, outputs = {name: stored.load() for name, stored in trial.feeds.items()}, self._outputs(evidence)
-        files = {"model.onnx": trial.path.read_bytes(), "inputs.npz": archive.npz(inputs), **script.files}
+        model = harness.model_of(evidence.comparator, trial).SerializeToString()
+        files = {"model.onnx": model, "inputs.npz": archive.npz(inputs), **script.files}
         files |= {archive.outputs_file(source): archive.npz(arrays) for source, arrays in outputs.items()}
 
-        infos = {side: _public_info(rig.backends[side]) for side in SIDES}
-        tolerance = [f"Differences up to {rig.tolerance:g} of a tensor's scale are accepted."] if rig.tolerance else []
+        infos = {role: _public_info(side) for role, side in harness.sides.items()}
+        tolerance = (
+            [f"Differences up to {harness.tolerance:g} of a tensor's scale are accepted."] if harness.tolerance else []
+        )
         manifest = Manifest(
             title=title,
             finding=finding,
             baseline=infos["baseline"],
             candidate=infos["candidate"],
             install=script.install,
-            transcript="",
-            model_text=model_text(evidence.specimen.model),
-            nodes=len(evidence.specimen.graph.nodes),
+            transcript=self._transcript(script, files),
+            model_text=model_text(evidence.reproducer.model),
+            nodes=len(evidence.reproducer.graph.nodes),
             anonymized=self.anonymized,
             notes=(script.method, *tolerance, *self.notes),
         )
         environment = describe_machine(script.interpreter)
-        environment |= {f"{side.capitalize()} runtime": infos[side].description for side in SIDES}
+        environment |= {f"{side.capitalize()} runtime": infos[side].description for side in ROLES}
         shown = {
             source: arrays[name] for source, arrays in outputs.items() for name in arrays if name == finding.tensor
         }
         shown = {source: each.astype(str) if each.dtype == object else each for source, each in shown.items()}
-        with ThreadPoolExecutor() as pool:
-            reports = pool.submit(Reports, Bundle(manifest, environment, shown, {}), inputs, files[SCRIPT].decode())
-            manifest = replace(manifest, transcript=self._transcript(script, files))
-        return reports.result().files(manifest) | files | archive.manifest_files(manifest, environment)
+        reports = report_files(Bundle(manifest, environment, shown, {}), inputs, files[SCRIPT].decode())
+        return reports | files | archive.manifest_files(manifest, environment)
 
     def _transcript(self, script: Script, files: dict[str, bytes]) -> str:
         """Run the script on the files, and return what it prints. Raises NotShownError unless it shows the bug."""
-        folder = self.rig.workspace.new_path(".unpacked")
+        folder = self.harness.sides["baseline"].workspace.new_path(".unpacked")
         folder.mkdir()
         for name, content in files.items():
             (folder / name).write_bytes(content)
@@ -80,10 +80,9 @@ class Packer:
         return transcript
 
     def _outputs(self, evidence: Evidence) -> dict[str, archive.Arrays]:
-        outputs: dict[str, archive.Arrays] = {side: evidence.outputs(side) for side in SIDES}
-        if self.rig.truth:
-            baseline = self.rig.backends["baseline"]
-            outcome = evidence.bench.between(baseline, baseline).run(evidence.judgement.trial, "baseline")
+        outputs: dict[str, archive.Arrays] = {side: evidence.outputs(side) for side in ROLES}
+        if self.harness.truth:
+            outcome = self.harness.sides["baseline"].on(evidence.reproducer.graph).run(evidence.judgement.trial)
             outputs["expected"] = outputs["baseline"]
             outputs["baseline"] = {name: stored.load() for name, stored in outcome.values.items()}
         return {
@@ -92,5 +91,5 @@ class Packer:
         }
 
 
-def _public_info(backend: Backend) -> BackendInfo:
-    return BackendInfo(spec=str(public_spec(backend.launch.spec)), description=scrub(backend.traits.description))
+def _public_info(side: ModelSide) -> BackendInfo:
+    return BackendInfo(spec=str(side.spec.without_paths()), description=scrub(side.traits.description))

@@ -7,8 +7,6 @@ import platform
 import re
 from pathlib import Path
 
-from ..backends.spec import Spec
-
 _POSIX_PATH = re.compile(r"(?<![\w/.-])(/[^\s/'\"]+)(?:/[^\s/'\"]+)*?/?([^\s/'\"]*)(?=[\s'\"]|$)")
 _WINDOWS_PATH = re.compile(r"(?:\b[A-Za-z]:[\\/]|\\\\)(?:[^\\/:*?\"'<>|\r\n]*(?:\\|(?<! )/))*")
 _TELLING_LENGTH = 8
@@ -23,12 +21,6 @@ def scrub(text: str) -> str:
     for secret in sorted(_secrets(), key=len, reverse=True):
         text = re.sub(rf"(?<![^\W_]){re.escape(secret)}(?![^\W_])", "...", text)
     return text
-
-
-def public_spec(spec: Spec) -> Spec:
-    """Return the spec without the options that name a file."""
-    options = {key: value for key, value in spec.options.items() if key != "python" and not re.search(r"[/\\]", value)}
-    return Spec(spec.name, options)
 
 
 def _without_folders(path: re.Match[str]) -> str:

@@ -6,36 +6,31 @@ import numpy as np
 import onnx
 import onnx.printer
 
-from ..analysis.difference import describe, gap_between
-from .archive import Bundle, Manifest
-from .specimen import messages_in
-from .text import template, visible
+from ..reduction.reproducer import messages_in
+from ..tensors.allowance import describe
+from ..tensors.elements import gap_between
+from .archive import Bundle
+from .heatmaps import heatmaps
+from .templating import template, visible
 
 _MOST_ROWS = 8
 _MOST_PRINTED = 64
 _MOST_CHARACTERS = 20_000  # An issue on GitHub takes 65,536 in all.
 
 
-class Reports:
-    """Made in two steps, so that the slow one can go on while `repro.py` runs."""
-
-    def __init__(self, bundle: Bundle, inputs: dict[str, np.ndarray], script: str) -> None:
-        from .heatmaps import heatmaps  # Late, as its imports are part of the slow step.
-
-        tensors = labelled_outputs(bundle)
-        self._templates = {name: template(name) for name in ("report.md", "report.html")}
-        self._values = {
-            "finding": bundle.manifest.finding,
-            "environment": bundle.environment,
-            "inputs": "\n".join(f"{visible(name)}: {_printed(value)}" for name, value in list(inputs.items())[:16]),
-            "outputs": "\n".join(f"{label}: {_printed(value)}" for label, value in tensors.items()),
-            "table": worst_elements(tensors),
-            "heatmaps": heatmaps(tensors),
-            "script": script,
-        }
-
-    def files(self, manifest: Manifest) -> dict[str, bytes]:
-        return {name: each.render(self._values, bundle=manifest).encode() for name, each in self._templates.items()}
+def report_files(bundle: Bundle, inputs: dict[str, np.ndarray], script: str) -> dict[str, bytes]:
+    tensors = labelled_outputs(bundle)
+    values = {
+        "bundle": bundle.manifest,
+        "finding": bundle.manifest.finding,
+        "environment": bundle.environment,
+        "inputs": "\n".join(f"{visible(name)}: {_printed(value)}" for name, value in list(inputs.items())[:16]),
+        "outputs": "\n".join(f"{label}: {_printed(value)}" for label, value in tensors.items()),
+        "table": worst_elements(tensors),
+        "heatmaps": heatmaps(tensors),
+        "script": script,
+    }
+    return {name: template(name).render(values).encode() for name in ("report.md", "report.html")}
 
 
 def labelled_outputs(bundle: Bundle) -> dict[str, np.ndarray]:
@@ -55,8 +50,7 @@ def worst_elements(tensors: dict[str, np.ndarray]) -> list[list[str]]:
     if len(tensors) != 2 or len({each.shape for each in tensors.values()}) != 1:
         return []
     first, second = tensors.values()
-    texts = "U" in (first.dtype.kind, second.dtype.kind)
-    gap = gap_between(first.astype(object), second.astype(object)) if texts else gap_between(first, second)
+    gap = gap_between(first, second)
     worst = [np.unravel_index(at, first.shape) for at in np.argsort(-gap, kind="stable")[:_MOST_ROWS] if gap[at]]
     return [["element", *tensors], *([str(list(map(int, at))), str(first[at]), str(second[at])] for at in worst)]
 

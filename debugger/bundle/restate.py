@@ -1,16 +1,16 @@
 """Say a finding again for the small model, whose names, shapes and values are not the run's."""
 
-import re
 from dataclasses import replace
 
-from ..analysis.bench import Runner
-from ..analysis.explain import explain, observation, plain_finding
-from ..backends.launch import optimizer_workaround
-from ..runs.results import SIDES, Finding, Side
-from .privacy import public_spec, scrub
-from .rig import Evidence, Rig
-from .sameness import confirmed_reason
-from .text import visible
+from ..diagnosis.causes import SharedMistake
+from ..diagnosis.diagnosis import Diagnosis
+from ..diagnosis.explain import experiments_for, explain, suspects_of
+from ..diagnosis.remedies import fewest_settings
+from ..diagnosis.wording import finding_of
+from ..reduction.harness import Evidence, Harness
+from ..store.results import ROLES, Finding
+from .privacy import scrub
+from .templating import visible
 
 _TROUBLES = {
     "values": "gives wrong values",
@@ -24,52 +24,36 @@ _TROUBLES = {
 _MOST_OPERATORS = 6
 
 
-def restate(rig: Rig, arbiter: Runner, evidence: Evidence, original: Finding) -> Finding:
-    bench, judgement = evidence.bench, evidence.judgement
-    if rig.truth:
-        truth = "the expected values" if rig.is_replay else "the operator's definition, computed in float64"
-        cause = f"Both sides agree with each other, but not with {truth}: {observation(judgement)}."
-        return replace(plain_finding(bench, judgement), kind=original.kind, wrong_side="both", cause=cause)
-    fault = explain(bench, arbiter, judgement, original.wrong_side, experiment=True)
-    finding = fault.finding
-    if fault.clause and finding.pattern != original.pattern:
-        # A few elements fit almost any reason, so only the one that the real tensors confirmed is given.
-        reason = confirmed_reason(original, evidence)
-        cause = finding.cause.replace(fault.clause, reason or observation(judgement))
-        finding = replace(finding, kind=original.kind, pattern=original.pattern if reason else "", cause=cause)
-    if fault.side:
-        workaround = optimizer_workaround(rig.backends[fault.side].launch.spec, finding.optimizers)
-        finding = replace(finding, workaround=workaround)
-    if rig.precise and finding.wrong_side in rig.precise:
-        cures = [cure for cure, _ in rig.backends[_subject(finding)].launch.precision_cures()]
-        if cures and replace(rig, backends=rig.precise).judge(bench, judgement.trial).symptom is None:
-            cause = f"{finding.cause.removesuffix('.')}; setting {' and '.join(cures)} cures it."
-            workaround = "\n".join(f"# Set {cure}." for cure in cures)
-            finding = replace(finding, kind=original.kind, cause=cause, workaround=workaround)
+def restate(harness: Harness, evidence: Evidence, original: Finding) -> Finding:
+    diagnosis = _diagnose(harness, evidence, original)
     if failure := evidence.symptom.failure:
-        # Shortening may cut a path in two, so the runtime's words are scrubbed first.
-        clean = replace(failure, message=scrub(failure.message))
-        return replace(finding, cause=finding.cause.replace(failure.brief, clean.brief), message=clean.message)
-    return finding
+        symptom = replace(evidence.symptom, failure=replace(failure, message=scrub(failure.message)))
+        diagnosis = replace(diagnosis, judgement=replace(diagnosis.judgement, symptom=symptom))
+    return finding_of(diagnosis, {role: side.spec.without_paths() for role, side in harness.sides.items()})
 
 
-def title_of(rig: Rig, evidence: Evidence, finding: Finding) -> str:
-    operators = [node.op_type for node in evidence.judgement.cut.nodes]
+def title_of(harness: Harness, evidence: Evidence, finding: Finding) -> str:
+    operators = [node.op_type for node in evidence.judgement.region.nodes]
     what = " + ".join(operators) if len(operators) <= _MOST_OPERATORS else f"{operators[0]} ... {operators[-1]}"
-    names = {side: _short_name(rig, side) for side in SIDES}
-    if finding.wrong_side in SIDES or rig.truth:
-        return visible(f"{what} {_TROUBLES[finding.kind]} in {names[_subject(finding)]}")
+    names = {role: scrub(side.spec.without_paths().title(side.traits)) for role, side in harness.sides.items()}
+    if finding.wrong_side in ROLES or harness.truth:
+        return visible(f"{what} {_TROUBLES[finding.kind]} in {names[suspects_of(finding.wrong_side)[0]]}")
     if evidence.symptom.failure:
         return visible(f"{what} {_TROUBLES[finding.kind]} in {names[evidence.symptom.sides[0]]}")
     return visible(f"{what} differs between {names['baseline']} and {names['candidate']}")
 
 
-def _subject(finding: Finding) -> Side:
-    return "baseline" if finding.wrong_side == "baseline" else "candidate"
-
-
-def _short_name(rig: Rig, side: Side) -> str:
-    spec, description = public_spec(rig.backends[side].launch.spec), scrub(rig.backends[side].traits.description)
-    if spec.name != "python":
-        return re.sub(r" \(.*?\)", "", description) if spec.name == "openvino" else description
-    return spec.options["module"] + (" (simulated)" if "simulated" in description.lower() else "")
+def _diagnose(harness: Harness, evidence: Evidence, original: Finding) -> Diagnosis:
+    comparator, judgement = evidence.comparator, evidence.judgement
+    if harness.truth:
+        cause = SharedMistake("expected" if harness.is_recorded else "arbiter")
+        return replace(
+            Diagnosis.of(judgement, comparator.reference), kind=original.kind, wrong_side="both", cause=cause
+        )
+    # A few elements fit almost any cause, so only the one that the real tensors confirmed is tried.
+    tried = experiments_for(original.pattern)
+    diagnosis = explain(comparator, evidence.arbiter, judgement, original.wrong_side, tried=tried)
+    settings = (fewest_settings(comparator, judgement, role) for role in suspects_of(diagnosis.wrong_side))
+    if remedy := next(filter(None, settings), None):
+        return replace(diagnosis, kind=original.kind, remedies=(*diagnosis.remedies, remedy))
+    return diagnosis

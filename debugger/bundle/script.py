@@ -6,26 +6,23 @@ import shlex
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from ..analysis.bench import other
-from ..analysis.difference import allowed_gaps
-from ..backends.backend import BUILD_SECONDS, LOAD_SECONDS, Backend
-from ..backends.launch import Launch
-from ..backends.spec import Spec
-from ..backends.worker.ort import CUDA, LEVELS, TENSORRT
-from ..runs.results import SIDES, Side, WrongSide
+from ..comparison.side import ModelSide
+from ..reduction.harness import Evidence, Harness
+from ..runtimes.backend import BUILD_SECONDS, LOAD_SECONDS
+from ..runtimes.outcome import Outcome
+from ..runtimes.spec import NO_TF32
+from ..store.results import ROLES, Role, WrongSide, opposite
+from ..tensors.allowance import allowed_gaps
 from .archive import outputs_file
-from .environment import Interpreter, requirements
-from .privacy import public_spec, scrub
-from .rig import Evidence, Rig
-from .text import template
+from .environment import Interpreter
+from .privacy import scrub
+from .templating import template, template_of
 
 SCRIPT = "repro.py"
 _REPEATS = 16  # For a fault that shows only now and then.
-_TF32 = "NVIDIA_TF32_OVERRIDE"
 
 
 @dataclass(frozen=True)
@@ -46,18 +43,21 @@ class Script:
         return done.returncode, "\n".join(scrub(printed.decode(errors="replace")).splitlines())[:4000]
 
 
-def write_script(rig: Rig, evidence: Evidence, blamed: WrongSide, title: str, timeout: float) -> Script:
+def write_script(harness: Harness, evidence: Evidence, blamed: WrongSide, title: str, timeout: float) -> Script:
     symptom, judgement = evidence.symptom, evidence.judgement
-    sides, stored = _plan(rig, evidence, blamed)
-    interpreter = Interpreter.of(rig.backends[sides[0]])
-    packages = dict.fromkeys(name for side in sides for name in requirements(rig.backends[side], interpreter))
+    roles, stored = _plan(harness, evidence, blamed)
+    sides = {role: harness.sides[role] for role in roles}
+    interpreter = Interpreter.of(sides[roles[0]].spec)
+    runtimes = (name for side in sides.values() for name in side.spec.requirements(side.traits))
+    packages = dict.fromkeys([interpreter.numpy_requirement, *runtimes])
     install = " ".join(["pip install", *(shlex.quote(name).replace("'", '"') for name in packages)])
-    builds = any(rig.backends[side].traits.compiles_at_first_run for side in sides)
+    builds = any(side.traits.compiles_at_first_run for side in sides.values())
     loading = max(timeout, BUILD_SECONDS if builds else LOAD_SECONDS)
     tolerance, spare = _tolerance(evidence, "candidate" if stored == "candidate" else "baseline")
     environment = {"ORT_DISABLE_TELEMETRY": "1"}
-    if os.environ.get(_TF32) == "0" or any(_TF32 in rig.backends[side].launch.environment for side in sides):
-        environment[_TF32] = "0"
+    if any(side.spec.has_variable(NO_TF32) for side in sides.values()):
+        environment[NO_TF32.name] = NO_TF32.value
+    repeats = _REPEATS if symptom.kind == "nondeterministic" else 1
     text = template(SCRIPT).render(
         title=title,
         kind=symptom.kind,
@@ -66,15 +66,13 @@ def write_script(rig: Rig, evidence: Evidence, blamed: WrongSide, title: str, ti
         python=interpreter.python,
         environment=environment,
         inputs=list(judgement.trial.feeds),
-        outputs=list(judgement.cut.outputs),
-        sides=[_side(side, rig.backends[side], evidence) for side in sides],
-        imports_a_module=any(rig.backends[side].launch.spec.name in ("python", "cupy") for side in sides),
-        levels=LEVELS,
+        outputs=list(judgement.region.outputs),
+        bodies={role: _body(side, judgement.outcomes[role], repeats) for role, side in sides.items()},
         limits=[LOAD_SECONDS, loading, loading if builds else timeout],
-        repeats=_REPEATS if symptom.kind == "nondeterministic" else 1,
+        repeats=repeats,
         stored=stored and outputs_file(stored),
         tensor=judgement.worst,
-        any_dtype=rig.truth is not None,
+        any_dtype=harness.truth is not None,
         tolerant=tolerance is not None,
         wide="complex" if any(np.iscomplexobj(each) for each in evidence.outputs("baseline").values()) else "float",
         spare=spare,
@@ -87,48 +85,36 @@ def write_script(rig: Rig, evidence: Evidence, blamed: WrongSide, title: str, ti
     return Script(files, interpreter, install, f"The script runs the {' and the '.join(sides)}{against}.")
 
 
-def _plan(rig: Rig, evidence: Evidence, blamed: WrongSide) -> tuple[list[Side], str | None]:
+def _plan(harness: Harness, evidence: Evidence, blamed: WrongSide) -> tuple[list[Role], str | None]:
     """Return the sides that the script runs, and whose stored outputs it holds them against."""
-    if rig.truth:
+    if harness.truth:
         return ["candidate"], "expected"
     if len(evidence.symptom.sides) == 2:  # Each side varies, so one is held against itself.
         return ["candidate"], None
-    for side in SIDES:
+    for side in ROLES:
         if side == (evidence.symptom.sides or (blamed,))[0]:
-            return [side], other(side)
+            return [side], opposite(side)
     # One process has one release of a runtime, and one value of each variable.
-    first, second = (rig.backends[side].launch for side in SIDES)
-    return (list(SIDES), None) if first.interpreter() == second.interpreter() else (["candidate"], "baseline")
+    first, second = (harness.sides[side].spec for side in ROLES)
+    return (list(ROLES), None) if first.interpreter() == second.interpreter() else (["candidate"], "baseline")
 
 
-def _side(side: Side, backend: Backend, evidence: Evidence) -> dict[str, Any]:
-    spec, outcome = public_spec(backend.launch.spec), evidence.judgement.outcomes[side]
-    if not spec.is_ort:
-        return {"name": side, "spec": spec, "arguments": Launch(spec).setup(Path())["arguments"]}
-    return {
-        "name": side,
-        "spec": spec,
-        "provider": spec.provider,
-        "providers": _providers(spec),
-        "on_nvidia": spec.provider in (CUDA, TENSORRT),
-        "must_run_alone": bool(outcome.ran_itself) and not outcome.fallbacks,
-    }
+def _body(side: ModelSide, outcome: Outcome, repeats: int) -> str:
+    """Return the lines that start the side's runtime and run the model."""
+    return template_of(side.spec.script).render(
+        spec=side.spec.without_paths(),
+        ran_every_node=bool(outcome.ran_itself) and not outcome.fallbacks,
+        again="while True:\n        " if repeats > 1 else "",
+    )
 
 
-def _providers(spec: Spec) -> list[tuple[str, dict[str, str]]]:
-    options = spec.provider_options
-    if spec.provider != TENSORRT:
-        return [(spec.provider, options)]
-    # Older releases take no digits for a switch.
-    options |= {key: str(text == "1") for key, text in options.items() if key.endswith("_enable") and text.isdigit()}
-    return [(TENSORRT, options), (CUDA, {"device_id": options.get("device_id", "0")})]
-
-
-def _tolerance(evidence: Evidence, right: Side) -> tuple[np.ndarray | None, int]:
+def _tolerance(evidence: Evidence, right: Role) -> tuple[np.ndarray | None, int]:
     """Return how far each element may be off, as the judge allowed, and how many may be off by more."""
     tensor = evidence.judgement.worst
     if tensor is None or (values := evidence.outputs(right)[tensor]).dtype == object:
         return None, 0
-    allowed, spare = allowed_gaps(values, evidence.outputs(other(right))[tensor], evidence.judgement.allowances[tensor])
+    allowed, spare = allowed_gaps(
+        values, evidence.outputs(opposite(right))[tensor], evidence.judgement.allowances[tensor]
+    )
     # Integers that must be exact are compared as integers: a float cannot tell large ones apart.
     return allowed if allowed.any() else None, spare

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from ..wording import counted
+from ..text import counted, quoted
 from .options import PATH
 from .terminal import progress_bar, say
 
@@ -20,10 +20,9 @@ def bundle(run: Path, output: Path, finding: int, anonymize: bool, seconds: floa
 
     RUN is a folder that `compare` wrote.
     """
+    from ..api import write_bundle
     from ..bundle.archive import read_bundle
-    from ..bundle.export import write_bundle
-    from ..runs.store import open_run
-    from ..wording import quoted
+    from ..store.run import open_run
 
     with progress_bar() as progress:
         write_bundle(run, output, finding=finding - 1, anonymize=anonymize, seconds=seconds, progress=progress)

@@ -9,7 +9,7 @@ import click
 from ..errors import DebuggerError, suggest
 from . import options
 from .bundle import bundle
-from .options import EXIT_STATUS, PATH, size_in_bytes
+from .options import EXIT_STATUS, PATH
 from .sweep import sweep
 from .terminal import announce, print_json, progress_bar, say
 
@@ -31,7 +31,7 @@ def cli(context: click.Context) -> None:
 @click.option("--no-browser", is_flag=True, help="Do not open a browser.")
 def app(target: Path | None, port: int | None, host: str, no_browser: bool) -> None:
     """Open the app."""
-    from ..ui.launch import serve
+    from ..ui.startup import serve
 
     serve(target, port=port, host=host, open_browser=not no_browser)
 
@@ -57,36 +57,32 @@ def backends(self_test: bool, json: bool) -> None:
 @options.json
 def inspect(model: Path, json: bool, **settings: Any) -> None:
     """Show every tensor's type and shape, and the model's defects."""
-    from .. import inspecting
+    from .. import api
     from .render import show_inspection
 
     with progress_bar() as progress:
         progress("Inspecting the model", 0, 0)
-        result = inspecting.inspect(model, **settings)
+        result = api.inspect(model, **settings)
     print_json(result) if json else show_inspection(result)
 
 
 @cli.command()
 @click.argument("model", type=PATH)
-@options.baseline
-@options.candidate
-@options.inputs
-@click.option("--expected", type=PATH, help="Trusted values of any named tensors.")
-@options.tolerance
+@click.argument("other_model", type=PATH, required=False)
+@options.comparison
 @click.option("--out", type=PATH, metavar="RUN", help="Where to store the run. By default, in runs/.")
-@options.timeout
-@click.option("--memory", type=size_in_bytes, metavar="SIZE", help="The memory for tensors. By default, 1GiB.")
-@click.option("--disk", type=size_in_bytes, metavar="SIZE", help="The disk space for whole tensors. By default, 4GiB.")
 @options.json
 def compare(model: Path, json: bool, **settings: Any) -> None:
     """Name the nodes where two backends part.
 
+    With OTHER_MODEL, which must have the same tensor names, the candidate runs that file, by default on ort-cpu.
+
     Exits 0 if they agree, 1 if they diverge, 3 if inconclusive.
     """
-    from .. import comparing
+    from .. import api
 
     with progress_bar() as progress:
-        result = comparing.compare(model, progress=progress, **settings)
+        result = api.compare(model, progress=progress, **settings)
     from .render import show_comparison
 
     print_json(result) if json else show_comparison(result)
@@ -104,7 +100,7 @@ def sample(context: click.Context, name: str | None, json: bool) -> None:
     """
     from onnx_debugger.sample_models import SAMPLES
 
-    from ..runs.store import RUNS_FOLDER
+    from ..store.run import RUNS_FOLDER
 
     if name is None:
         for each in SAMPLES.values():

@@ -12,18 +12,6 @@ from ..errors import DebuggerError
 EXIT_STATUS = {"agree": 0, "diverges": 1, "inconclusive": 3}
 PATH = click.Path(path_type=Path, readable=False)  # The engine says what is wrong with a file, and the fix.
 
-baseline = click.option(
-    "--baseline", metavar="SPEC", default="ort-cpu", help="The backend to compare with. By default, ort-cpu."
-)
-candidate = click.option(
-    "--candidate", metavar="SPEC", help="The backend in doubt. By default, the best GPU backend here."
-)
-tolerance = click.option(
-    "--tolerance", type=float, metavar="SHARE", help="Accept this share of a tensor's scale. Never needed."
-)
-timeout = click.option(
-    "--timeout", type=float, metavar="SECONDS", help="The limit for one run of a model. By default, 120."
-)
 json = click.option("--json", is_flag=True, help="Print one JSON document, and nothing else.")
 
 
@@ -36,6 +24,32 @@ def inputs(command: Callable[..., None]) -> Callable[..., None]:
         click.option("--dim", "dims", multiple=True, metavar="NAME=2", callback=_dims, help=size),
         click.option("--shape", "shapes", multiple=True, metavar="NAME=SHAPE", callback=_shapes, help=shape),
         click.option("--inputs", type=PATH, help=files),
+    ):
+        command = option(command)
+    return command
+
+
+def comparison(command: Callable[..., None]) -> Callable[..., None]:
+    """Add a flag for each field of `Options`, which the command gets under that field's name."""
+    for option in (
+        click.option(
+            "--disk", type=size_in_bytes, metavar="SIZE", help="The disk space for whole tensors. By default, 4GiB."
+        ),
+        click.option("--memory", type=size_in_bytes, metavar="SIZE", help="The memory for tensors. By default, 1GiB."),
+        click.option(
+            "--timeout", type=float, metavar="SECONDS", help="The limit for one run of a model. By default, 120."
+        ),
+        click.option(
+            "--tolerance", type=float, metavar="SHARE", help="Accept this share of a tensor's scale. Never needed."
+        ),
+        click.option("--expected", type=PATH, help="Trusted values of any named tensors."),
+        inputs,
+        click.option(
+            "--candidate", metavar="SPEC", help="The backend in doubt. By default, the best GPU backend here."
+        ),
+        click.option(
+            "--baseline", metavar="SPEC", default="ort-cpu", help="The backend to compare with. By default, ort-cpu."
+        ),
     ):
         command = option(command)
     return command

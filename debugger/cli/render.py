@@ -3,10 +3,9 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from ..model.shapes import format_shape
-from ..runs.inspection import Inspection, TensorInfo
-from ..runs.results import BackendInfo, Comparison, Finding, InputInfo, Verdict
-from ..wording import counted, quoted
+from ..store.inspection import Inspection, TensorInfo
+from ..store.results import BackendInfo, Comparison, Finding, InputInfo, Verdict
+from ..text import counted, format_shape, quoted
 from .terminal import plain, say
 
 _VERDICT_COLOURS = {"agree": "green", "diverges": "red", "inconclusive": "yellow"}
@@ -18,7 +17,10 @@ def show_comparison(result: Comparison) -> None:
     counts = f"{counted(result.checked, 'node')} checked" + (
         f", {result.unchecked} unchecked" if result.unchecked else ""
     )
-    show_verdict(result.verdict, f"{result.candidate.spec} against {result.baseline.spec}, {counts}")
+    baseline, candidate = result.baseline.spec, result.candidate.spec
+    if result.other_model:
+        baseline, candidate = f"{result.model} on {baseline}", f"{result.other_model} on {candidate}"
+    show_verdict(result.verdict, f"{candidate} against {baseline}, {counts}")
     if result.verdict == "inconclusive":
         say(f"  {result.summary}")
     if result.tolerance:
@@ -38,7 +40,7 @@ def show_comparison(result: Comparison) -> None:
     _show_inputs(result.inputs)
     show_notes(result.notes)
     say(f"  See it:     onnx-debugger app {quoted(result.run)}")
-    if result.findings:
+    if result.findings and not result.other_model:
         say(f"  Report it:  onnx-debugger bundle {quoted(result.run)} --output bug.zip")
 
 
@@ -93,7 +95,7 @@ def _show_finding(result: Comparison, finding: Finding) -> None:
     say(f"  {finding.cause}")
     if finding.difference and finding.difference.worst_index is not None:
         say(f"  Worst element {list(finding.difference.worst_index)}: {finding.difference.detail}.")
-    elif finding.difference and finding.difference.detail not in finding.cause:
+    elif finding.difference and finding.pattern:  # With no pattern, the cause already gives the two shapes.
         say(f"  The output is {finding.difference.detail}.")
     if finding.kind in ("crash", "hang"):
         say(f"  {finding.message}")

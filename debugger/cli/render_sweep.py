@@ -4,7 +4,7 @@ from pathlib import Path
 
 from ..sweep.results import Bug, Sweep
 from ..sweep.store import JUNIT_FILE
-from ..wording import counted, quoted
+from ..text import counted, quoted
 from .render import show_notes, show_table, show_verdict
 from .terminal import say
 

@@ -18,20 +18,19 @@ from .terminal import print_json, progress_bar
 @click.option(
     "--out", type=PATH, required=True, metavar="FOLDER", help="Where to store the sweep. An earlier one is resumed."
 )
-@options.baseline
-@options.candidate
+@options.comparison
 @click.option("--scheduler", metavar="ADDRESS", help="A Dask scheduler. By default, a local cluster starts.")
 @click.option(
     "--workers", type=click.IntRange(1), metavar="N", help="The local cluster's size. By default, by cores and memory."
 )
-@options.tolerance
-@options.timeout
 @click.option(
     "--model-timeout", type=float, metavar="SECONDS", help="The limit for one whole comparison. By default, 7200."
 )
 @options.json
 def sweep(folder: Path, out: Path, json: bool, **settings: Any) -> None:
     """Compare every .onnx file in a folder, at any depth.
+
+    --inputs and --expected name a file beside each model. --shape and --dim apply to the models that have them.
 
     Exits 1 if any diverges, else 3 if any was not judged, else 0.
     """

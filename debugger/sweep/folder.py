@@ -12,14 +12,16 @@ import onnx
 from google.protobuf.message import Message
 
 from ..errors import DebuggerError
-from ..model.files import read_model
-from ..runs.store import is_run
+from ..graph.files import read_model
+from ..options import Options, path_of
+from ..store.run import is_run
+from .model_options import options_for
 from .store import is_sweep
 
 
 @dataclass(frozen=True)
 class Contents:
-    """The state of a model's file, its external weights and its inputs."""
+    """The state of a model's file, its external weights, its inputs and its expected values."""
 
     digest: str
     size: int
@@ -51,17 +53,12 @@ def _walk(folder: Path, ancestors: frozenset[Path]) -> Iterator[Path]:
             yield path
 
 
-def inputs_beside(model: Path) -> Path | None:
-    places = (model.with_suffix(".inputs.npz"), model.with_name("inputs.npz"), model.with_name("test_data_set_0"))
-    # A broken link counts: generated inputs must not stand in for the user's unseen.
-    return next(filter(os.path.lexists, places), None)
-
-
-def contents_of(model: Path) -> Contents:
+def contents_of(model: Path, options: Options) -> Contents:
     """Read every byte: a fresh checkout changes the times of all files, and a copy can keep them."""
+    own = options_for(model, options)
     files = [model, *(model.parent / location for location in _weight_files(model))]
-    if inputs := inputs_beside(model):
-        files += [inputs, *sorted(inputs.rglob("*"))]
+    for tensors in filter(None, map(path_of, (own.inputs, own.expected))):
+        files += [tensors, *sorted(tensors.rglob("*"))]
     return contents_of_files(files)
 
 

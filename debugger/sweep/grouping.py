@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from ..runs.results import Verdict
+from ..store.results import Verdict
 from .results import Bug, ModelFinding, ModelResult
 
 Sighting = tuple[str, ModelFinding]

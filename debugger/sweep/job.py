@@ -9,16 +9,18 @@ import socket
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import replace
+from pathlib import Path
 
 from distributed import Lock
 
-from ..comparing import compare
 from ..errors import DebuggerError
-from ..model.graph import load_graph
-from ..model.inputs import make_feed
-from ..model.options import InputOptions
-from ..runs.results import Comparison
-from .folder import Contents, contents_of, inputs_beside
+from ..graph.load import load_graph
+from ..inputs.sample import make_sample, read_expected
+from ..method.compare import compare_models
+from ..store.results import Comparison
+from .folder import Contents, contents_of
+from .model_options import options_for
 from .plan import Answer, Plan
 from .results import ModelFinding, ModelResult
 from .runtimes import Runtimes, start_runtimes
@@ -37,7 +39,7 @@ async def check_worker(plan: Plan, names: list[str]) -> Runtimes:
 def judge_model(plan: Plan, name: str, contents: Contents) -> Answer:
     try:
         _check_out(plan)  # This worker may have joined after the first check.
-        if contents_of(plan.folder / name) != contents:
+        if contents_of(plan.folder / name, plan.options) != contents:
             raise DebuggerError("Its files changed during the sweep, or the worker sees other ones. Sweep again.")
         runtimes = _runtimes(plan)
         with _gpu_lock() if runtimes.uses_gpu else contextlib.nullcontext():
@@ -60,11 +62,16 @@ def _check_models(plan: Plan, names: list[str]) -> None:
         raise DebuggerError(f"The worker cannot read '{plan.folder / missing[0]}'. {_SHARE}")
 
 
-@functools.lru_cache(maxsize=8)
 def _runtimes(plan: Plan) -> Runtimes:
     if (release := importlib.metadata.version("onnx-debugger")) != plan.release:
         raise DebuggerError(f"The worker has onnx-debugger {release}. Install {plan.release} there.")
-    return start_runtimes(plan.baseline, plan.candidate)
+    return _started(plan.token, plan.options.baseline, plan.options.candidate)
+
+
+@functools.lru_cache(maxsize=8)
+def _started(token: Path, baseline: str, candidate: str | None) -> Runtimes:
+    """Once for each sweep, which the token tells from the next."""
+    return start_runtimes(baseline, candidate)
 
 
 def _gpu_lock() -> Lock:
@@ -99,21 +106,14 @@ def _judge(plan: Plan, name: str, runtimes: Runtimes) -> ModelResult:
     if not os.access(model, os.R_OK) or not model.is_file():  # Reading a pipe would never end.
         summary = f"'{model}' cannot be read, or is no plain file. Check its rights, and its target if it is a link."
         return ModelResult(name=name, verdict="unreadable", summary=summary)
+    options = replace(options_for(model, plan.options), candidate=runtimes.candidate.spec)
     try:
-        comparison = compare(
-            model,
-            baseline=runtimes.baseline.spec,
-            candidate=runtimes.candidate.spec,
-            inputs=inputs_beside(model),
-            tolerance=plan.tolerance,
-            timeout=plan.timeout,
-            out=run_folder(plan.out, name),
-            progress=stop_if_unwanted,
-        )
+        comparison = compare_models([model], options, run_folder(plan.out, name), stop_if_unwanted)
     except DebuggerError:
         # A full disk or a lack of memory passes; a fault of the files stays until they change.
         try:
-            make_feed(load_graph(model), InputOptions(inputs_beside(model)))
+            make_sample(graph := load_graph(model), options)
+            read_expected(graph, options.expected)
         except DebuggerError as error:
             return ModelResult(name=name, verdict="unreadable", summary=str(error))
         raise

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Literal
 
-from ..runs.results import BackendInfo, Finding, Kind, Verdict
+from ..store.results import BackendInfo, Finding, Kind, Verdict
 
 ModelVerdict = Verdict | Literal["unreadable"]
 WORST_FIRST: tuple[ModelVerdict, ...] = ("diverges", "inconclusive", "unreadable", "agree")

@@ -13,7 +13,7 @@ from typing import Any
 import msgspec
 
 from ..errors import DebuggerError
-from ..runs.store import is_run
+from ..store.run import is_run
 from .junit import junit_xml
 from .results import ModelResult, Sweep
 

@@ -5,16 +5,19 @@ import secrets
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 import locket
 
-from ..backends.spec import parse_spec
 from ..errors import DebuggerError, system_errors
-from ..request import Progress, check_limits, no_progress
-from ..runs.results import BackendInfo
+from ..options import Options, check_timeout
+from ..progress import Progress, no_progress
+from ..runtimes.registry import parse_spec
+from ..store.results import BackendInfo
 from . import cluster, store
 from .folder import Contents, contents_of, find_models
 from .grouping import group_findings, overall_verdict
+from .model_options import anchored, coverage_notes
 from .plan import Answer, Plan
 from .results import ModelResult, Sweep
 from .runtimes import Runtimes, start_runtimes
@@ -27,36 +30,37 @@ def sweep(
     folder: Path,
     out: Path,
     *,
-    baseline: str = "ort-cpu",
-    candidate: str | None = None,
     scheduler: str | None = None,
     workers: int | None = None,
-    tolerance: float | None = None,
-    timeout: float | None = None,
     model_timeout: float | None = None,
     progress: Progress = no_progress,
+    **keywords: Any,
 ) -> Sweep:
-    """The arguments are the command's options. Raises DebuggerError only for what concerns every model."""
-    check_limits(tolerance, timeout)
-    check_limits(None, model_timeout)
+    """The arguments are the command's options, and the `keywords` those that it shares with `compare`.
+
+    Raises DebuggerError only for what concerns every model.
+    """
+    options = Options(**keywords)
+    check_timeout(model_timeout)
     if scheduler is not None and workers is not None:
         raise DebuggerError("--workers sizes the local cluster, and --scheduler names another. Give one of them.")
     with system_errors(), contextlib.ExitStack() as stack:
         names = find_models(folder)
+        paths = {name: folder.absolute() / name for name in names}
+        for spec in filter(None, (options.baseline, options.candidate)):
+            parse_spec(spec)
         plan = Plan(
             folder=folder.absolute(),
             out=out.absolute(),
             token=out.absolute() / f".running-{secrets.token_hex(8)}",
-            baseline=str(parse_spec(baseline)),
-            candidate=None if candidate is None else str(parse_spec(candidate)),
-            tolerance=tolerance,
-            timeout=timeout,
+            options=anchored(options, list(paths.values())),
             model_timeout=model_timeout or DEFAULT_MODEL_TIMEOUT,
         )
+        notes = coverage_notes(plan.options, paths)
         stack.enter_context(_claim(out, plan.token))
         progress("Starting the backends", 0, 0)
         if scheduler is None:
-            client, runtimes = None, [start_runtimes(plan.baseline, plan.candidate)]
+            client, runtimes = None, [start_runtimes(options.baseline, options.candidate)]
         else:
             client = stack.enter_context(cluster.connect(scheduler))
             runtimes = cluster.check_workers(client, plan, names)
@@ -64,7 +68,7 @@ def sweep(
 
         def publish() -> Sweep:
             models = [results.get(name) or Answer.unfinished(name, _NOT_REACHED).result for name in names]
-            whole = _summarise(folder, out, plan, runtimes, models)
+            whole = _summarise(folder, out, plan, runtimes, models, notes)
             store.write_sweep(out, whole)
             return whole
 
@@ -113,7 +117,7 @@ def _resume(
     results, pending = {}, {}
     for done, name in enumerate(names):
         progress("Reading the models", done, len(names))
-        contents = contents_of(plan.folder / name)
+        contents = contents_of(plan.folder / name, plan.options)
         if earlier := store.recall(plan.out, name, {plan.key(contents, each) for each in set(runtimes)}):
             results[name] = earlier
         else:
@@ -122,13 +126,20 @@ def _resume(
     return results, pending
 
 
-def _summarise(folder: Path, out: Path, plan: Plan, runtimes: Sequence[Runtimes], models: list[ModelResult]) -> Sweep:
+def _summarise(
+    folder: Path,
+    out: Path,
+    plan: Plan,
+    runtimes: Sequence[Runtimes],
+    models: list[ModelResult],
+    given_notes: Sequence[str],
+) -> Sweep:
     baseline, candidate = _merged([each.baseline for each in runtimes]), _merged([each.candidate for each in runtimes])
-    notes = list(runtimes[0].notes)
+    notes = [*runtimes[0].notes, *given_notes]
     if len({(each.baseline, each.candidate, each.versions) for each in runtimes}) > 1:
         notes.append("The workers' runtimes or devices differ. Each model ran on one of them, which its run names.")
-    if plan.tolerance:
-        notes.append(f"Differences up to {plan.tolerance:g} of a tensor's scale were accepted.")
+    if plan.options.tolerance:
+        notes.append(f"Differences up to {plan.options.tolerance:g} of a tensor's scale were accepted.")
     return Sweep(
         verdict=overall_verdict(models),
         folder=str(folder),
@@ -136,7 +147,7 @@ def _summarise(folder: Path, out: Path, plan: Plan, runtimes: Sequence[Runtimes]
         created=datetime.now().astimezone().isoformat(timespec="seconds"),
         baseline=baseline,
         candidate=candidate,
-        tolerance=plan.tolerance or None,
+        tolerance=plan.options.tolerance or None,
         notes=tuple(notes),
         bugs=group_findings(models),
         models=tuple(store.located(model, folder, out) for model in models),

@@ -5,9 +5,9 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
 from .. import api
-from ..backends.catalog import default_candidate
 from ..errors import DebuggerError
-from ..runs.results import BackendInfo
+from ..runtimes.catalog import default_candidate
+from ..store.results import BackendInfo
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,10 @@ from collections.abc import Collection
 
 import onnx
 
-from ..model.cut import Cut, build_model
-from ..model.graph import Graph, Node
+from ..graph.cut import Cut, build_model
+from ..graph.dataflow import crossing
+from ..graph.graph import Graph
+from ..graph.node import Node
 
 WHOLE_GRAPH_NODES = 200
 NEIGHBOURHOOD_NODES = 25
@@ -32,5 +34,6 @@ def neighbourhood(graph: Graph, centre: Node, size: int = NEIGHBOURHOOD_NODES) -
 
 def model_of(graph: Graph, nodes: Collection[Node]) -> onnx.ModelProto:
     """Return a model of some nodes, in which the tensors that cross the cut are inputs and outputs."""
-    cut = Cut.of(graph, nodes)
+    ordered = sorted(nodes, key=lambda node: node.index)
+    cut = Cut.of(graph, ordered, crossing(ordered, graph.consumers, graph.outputs))
     return build_model(graph, cut, [onnx.ValueInfoProto(name=name) for name in cut.inputs], {}, weights={})

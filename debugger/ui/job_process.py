@@ -1,4 +1,4 @@
-"""The process that runs one comparison for the app. It reports in lines of JSON on standard output."""
+"""The process that runs one comparison for the app. It reads the options as JSON, and reports in lines of JSON."""
 
 import _thread
 import json
@@ -13,7 +13,6 @@ import psutil
 
 from .. import api
 from ..errors import DebuggerError
-from .order import Order
 
 
 def _stop_with(server: psutil.Process) -> None:
@@ -21,7 +20,7 @@ def _stop_with(server: psutil.Process) -> None:
     _thread.interrupt_main(signal.SIGTERM)
 
 
-def main(out: Path) -> None:
+def main(model: Path, out: Path) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     threading.Thread(target=_stop_with, args=[psutil.Process(os.getppid())], daemon=True).start()
     # Runtimes print, so the reports get a channel of their own.
@@ -31,16 +30,11 @@ def main(out: Path) -> None:
     def report(**event: Any) -> None:
         print(json.dumps(event), file=reports)
 
-    order = Order.from_json(sys.stdin.read())
+    def progress(stage: str, done: int, total: int) -> None:
+        report(stage=stage, done=done, total=total)
+
     try:
-        api.compare(
-            order.model,
-            baseline=order.baseline,
-            candidate=order.candidate,
-            out=out,
-            progress=lambda stage, done, total: report(stage=stage, done=done, total=total),
-            **vars(order.feed),
-        )
+        api.compare(model, out=out, progress=progress, **json.load(sys.stdin))
     except DebuggerError as error:
         report(error=str(error))
     except KeyboardInterrupt:
@@ -48,4 +42,4 @@ def main(out: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(*map(Path, sys.argv[1:]))

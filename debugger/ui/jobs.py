@@ -13,8 +13,8 @@ from typing import Literal
 
 import psutil
 
-from ..runs.store import is_run
-from .order import Order
+from ..options import Options
+from ..store.run import is_run
 
 _GRACE_SECONDS = 2
 
@@ -22,8 +22,9 @@ _GRACE_SECONDS = 2
 class Job:
     """One comparison, in a process of its own so that it can be stopped at any point."""
 
-    def __init__(self, order: Order, out: Path) -> None:
-        self.order = order
+    def __init__(self, model: Path, options: Options, out: Path) -> None:
+        self.model = model
+        self.options = options
         self.out = out
         self.state: Literal["running", "finished", "failed", "cancelled"] = "running"
         self.stages: dict[str, tuple[int, int]] = {}
@@ -32,7 +33,7 @@ class Job:
         self.started = time.monotonic()
         self._cancelled = False
         # -P: a file in the working folder must not shadow a module.
-        command = [sys.executable, "-P", "-m", f"{__package__}.job_process", str(out)]
+        command = [sys.executable, "-P", "-m", f"{__package__}.job_process", str(model), str(out)]
         self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         self._follower = threading.Thread(target=self._follow, daemon=True)
         self._follower.start()
@@ -60,7 +61,7 @@ class Job:
         with self._process as process:
             assert process.stdin and process.stdout
             with contextlib.suppress(OSError), process.stdin:  # a process that died at once is reported below
-                process.stdin.write(self.order.to_json().encode())
+                process.stdin.write(json.dumps(vars(self.options), default=str).encode())
             for line in process.stdout:
                 if line.endswith(b"\n"):
                     self._take(**json.loads(line))
@@ -89,8 +90,8 @@ class Job:
 _jobs: dict[Path, Job] = {}
 
 
-def start(order: Order, out: Path) -> Job:
-    _jobs[out] = Job(order, out)
+def start(model: Path, options: Options, out: Path) -> Job:
+    _jobs[out] = Job(model, options, out)
     return _jobs[out]
 
 

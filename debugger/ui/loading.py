@@ -6,10 +6,11 @@ from pathlib import Path
 import streamlit as st
 
 from .. import api
-from ..model.graph import Graph, load_graph
-from ..runs.inspection import Inspection
-from ..runs.store import Run, open_run
-from .order import Feed
+from ..graph.graph import Graph
+from ..graph.load import load_graph
+from ..options import InputOptions, path_of
+from ..store.inspection import Inspection
+from ..store.run import Run, open_run
 from .outline import Outline, outline_of_model, outline_of_run
 
 
@@ -42,8 +43,8 @@ def _run(version: str, _folder: Path) -> OpenRun:
 
 
 @st.cache_resource(max_entries=8, show_spinner=False)
-def _model(version: str, _path: Path, _feed: Feed) -> OpenModel:
-    inspection = api.inspect(_path, **vars(_feed))
+def _model(version: str, _path: Path, _options: InputOptions) -> OpenModel:
+    inspection = api.inspect(_path, **vars(_options))
     return OpenModel(inspection, outline_of_model(version, inspection, _bare_graph(stamp(_path), _path)))
 
 
@@ -51,5 +52,5 @@ def load_run(folder: Path) -> OpenRun:
     return _run(stamp(folder), folder)
 
 
-def load_model(path: Path, feed: Feed) -> OpenModel:
-    return _model(f"{stamp(path)} {stamp(feed.inputs)} {feed}", path, feed)
+def load_model(path: Path, options: InputOptions) -> OpenModel:
+    return _model(f"{stamp(path)} {stamp(path_of(options.inputs))} {options}", path, options)

@@ -5,7 +5,7 @@ from pathlib import Path
 import streamlit as st
 
 from ..bundle.archive import is_bundle
-from ..runs.store import is_run
+from ..store.run import is_run
 from ..sweep.store import is_sweep
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from ..model.graph import Graph
-from ..runs.inspection import Inspection, NodeInfo, TensorInfo
-from ..runs.results import Comparison, InputInfo, NodeResult, Status, TensorResult
+from ..graph.graph import Graph
+from ..store.inspection import Inspection, NodeInfo, TensorInfo
+from ..store.results import Comparison, InputInfo, NodeResult, Status, TensorResult
 
 Tensor = TensorInfo | TensorResult | InputInfo
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ..runs.results import Status, Verdict
+from ..store.results import Status, Verdict
 
 VERMILION = "#d55e00"
 ORANGE = "#e69f00"

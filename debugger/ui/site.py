@@ -6,9 +6,9 @@ from pathlib import Path
 
 from onnx_debugger.sample_models import SAMPLES
 
-from ..backends.spec import parse_spec
 from ..errors import DebuggerError
-from ..runs.store import RUNS_FOLDER, is_run, new_run_name
+from ..runtimes.registry import parse_spec
+from ..store.run import RUNS_FOLDER, is_run, new_run_name
 from ..sweep.store import RUNS, is_sweep
 
 

@@ -19,7 +19,7 @@ from support import build
 
 from onnx_debugger import DebuggerError, write_bundle
 from onnx_debugger.bundle.privacy import scrub
-from onnx_debugger.bundle.text import fenced, markdown, visible, visible_lines
+from onnx_debugger.bundle.templating import fenced, markdown, visible, visible_lines
 
 SECRET = """secret_graph (float[secret_batch,6] secret_in, bool secret_flag) => (float[secret_batch,4] secret_out) {
     [secret_if] secret_out = If(secret_flag) <

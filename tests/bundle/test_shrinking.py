@@ -19,7 +19,7 @@ from uv import find_uv_bin
 
 from onnx_debugger import DebuggerError, compare, open_run, write_bundle
 from onnx_debugger.bundle.edges import with_plain_edges
-from onnx_debugger.bundle.specimen import Specimen
+from onnx_debugger.reduction.reproducer import Reproducer
 from onnx_debugger.sample_models import SAMPLES
 
 CHAIN = "chain (float[3,5] x) => (float[3,5] y) { [sin] s = Sin(x) [neg] n = Neg(s) [cos] y = Cos(n) }"
@@ -136,7 +136,7 @@ def test_a_sequence_is_built_inside_the_model(tmp_path, monkeypatch):
 def test_plain_edges_keep_the_values_of_bfloat16_and_of_sequences():
     model = build("g (bfloat16[3] x) => (bfloat16[3] y, seq(bfloat16[3]) s) { y = Neg(x) s = SequenceConstruct(x, y) }")
     x = np.array([1.5, -2, 3], ml_dtypes.bfloat16)
-    plain = with_plain_edges(Specimen(model, {"x": x}), {"y": -x, "s": [x, -x]})
+    plain = with_plain_edges(Reproducer(model, {"x": x}), {"y": -x, "s": [x, -x]})
     outputs = ReferenceEvaluator(plain.model).run(None, plain.feeds)
     assert {each.dtype.name for each in (*plain.feeds.values(), *outputs)} == {"float32", "int64"}
     assert [each.tolist() for each in outputs] == [[-1.5, 2, -3], 2, [1.5, -2, 3], [-1.5, 2, -3]]

@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import build
 
-from onnx_debugger.bundle.sizes import dimensions
-from onnx_debugger.bundle.specimen import Specimen
+from onnx_debugger.reduction.reproducer import Reproducer
+from onnx_debugger.reduction.sizes import dimensions
 
 TIED = """
     g (float[2,24,9,9] image, int64[2,7] ids, float[9,96] rows) => (float[?,?,?,?] a, float[?,?,?] b, float[?,?,?] c)
@@ -43,10 +43,10 @@ def test_a_wrong_guess_costs_no_search_on_tensors_of_full_size(tmp_path, monkeyp
 def test_each_guess_is_smaller_and_declares_what_it_holds(sizes, data):
     rows, inner, columns = sizes
     model = build(f"g (float[{rows},{inner}] x) => (float[?,?] y) {{ y = MatMul(x, w) }}", w=(inner, columns))
-    specimen = Specimen(model, {"x": np.ones((rows, inner), np.float32)})
+    reproducer = Reproducer(model, {"x": np.ones((rows, inner), np.float32)})
     before = model.SerializeToString()
-    for dimension in dimensions(specimen):
-        smaller = dimension.keeping(specimen, range(data.draw(st.integers(1, dimension.size - 1))))
+    for dimension in dimensions(reproducer):
+        smaller = dimension.keeping(reproducer, range(data.draw(st.integers(1, dimension.size - 1))))
         x, w = smaller.tensors["x"], smaller.tensors["w"]
         assert x.size + w.size < rows * inner + inner * columns
         assert smaller.is_valid == (x.shape[1] == w.shape[0])

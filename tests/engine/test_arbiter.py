@@ -7,7 +7,7 @@ import onnx
 import onnxruntime
 from onnx.backend.test.loader import load_model_tests
 
-from onnx_debugger.backends.worker.arbiter import CHECKED, Arbiter
+from onnx_debugger.runtimes.worker.arbiter import CHECKED, Arbiter
 
 OPSETS = (13, 25)
 

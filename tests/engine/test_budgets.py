@@ -13,8 +13,8 @@ from support import build, chain, named, network, save, statuses
 
 import onnx_debugger
 from onnx_debugger import DebuggerError, open_run
-from onnx_debugger.model.files import read_model
-from onnx_debugger.model.graph import load_graph
+from onnx_debugger.graph.files import read_model
+from onnx_debugger.graph.load import load_graph
 
 MIB = 2**20
 

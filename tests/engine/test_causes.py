@@ -1,25 +1,73 @@
 """Each cause is stated when it is planted, and none when nothing confirms one."""
 
+import subprocess
+import sys
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
-from support import build, chain, named
+from support import build, chain, named, require, save
 
 from onnx_debugger import open_run
+from onnx_debugger.method.stages.diagnose import MOST_EXPLAINED
+from onnx_debugger.runtimes.registry import parse_spec
 
-PLANTED = {
-    "constant": ("Sin(x)", "steps:s = Shape(right) wrong = ConstantOfShape<value = float[1] {0.5}>(s)", "constant 0.5"),
-    "attribute": ("Softmax<axis = 3>(x)", "attribute:axis=1", "behaves as axis=1, but the node says 3"),
-    "word": ('DepthToSpace<blocksize = 2, mode = "CRD">(x)', "attribute:mode=DCR", "behaves as mode=DCR"),
-    "permuted": ("Sin(x)", "steps:wrong = Transpose<perm = [0, 1, 3, 2]>(right)", "axes permuted as [0, 1, 3, 2]"),
-    "scaled": ("Sin(x)", "scale:1.5", "times 1.5"),
-    "scaled_copy": ("Transpose(x)", "scale:1.1", "times 1.1"),
-    "border": ("Sin(x)", "steps:wrong = Mul(right, border)", "only a border 1 element wide"),
-    "channel": ("Sin(x)", "steps:wrong = Mul(right, channel)", "only channel 5"),
-    "tail": ("Sin(x)", "steps:wrong = Mul(right, tail)", "only the tail is wrong: the last 7"),
-    "tie": ("ArgMax<axis = 1>(whole)", "attribute:select_last_index=1", "breaks a tie the other way"),
-    "wrapped": ("Mul(ints, ints)", "steps:low = Cast<to = 6>(right) wrong = Cast<to = 7>(low)", "wrapped around"),
-    "frozen": ("Sin(x)", "steps:i = Constant<value = int64[1] {0}>() wrong = Gather(right, i)", "frozen at 1"),
-    "unexplained": ("Sin(x)", "steps:wrong = Tanh(right)", "elements differ beyond rounding"),
+NO_TF32 = {"settings": [{"name": "NVIDIA_TF32_OVERRIDE", "value": "0", "is_variable": True}]}
+CLIP = "top = Constant<value = int64 {2147483647}>() wrong = Min(right, top)"
+NO_NAN = "nan = IsNaN(right) zero = Constant<value = float {0}>() wrong = Where(nan, zero, right)"
+HALF = "s = Shape(right) wrong = ConstantOfShape<value = float[1] {0.5}>(s)"
+FIRST = "i = Constant<value = int64[1] {0}>() wrong = Gather(right, i)"
+# For each node: its call, its fault, and the pattern with some of its parameters. Stored runs hold these patterns.
+OF_VALUES = {
+    "constant": ("Sin(x)", f"steps:{HALF}", "constant output", {"value": 0.5}),
+    "attribute": ("Softmax<axis = 3>(x)", "attribute:axis=1", "another attribute", {"stated": 3, "acts_as": 1}),
+    "word": (
+        'DepthToSpace<blocksize = 2, mode = "CRD">(x)',
+        "attribute:mode=DCR",
+        "another attribute",
+        {"acts_as": "DCR"},
+    ),
+    "scaled": ("Sin(x)", "scale:1.5", "scaled output", {"factor": pytest.approx(1.5)}),
+    "scaled_copy": ("Transpose(x)", "scale:1.1", "scaled output", {"factor": pytest.approx(1.1)}),
+    "tie": ("ArgMax<axis = 1>(whole)", "attribute:select_last_index=1", "broken tie", {}),
+    "wrapped": (
+        "Mul(ints, ints)",
+        "steps:low = Cast<to = 6>(right) wrong = Cast<to = 7>(low)",
+        "wrapped integer",
+        {"dtype": "int32", "how": "wraps"},
+    ),
+    "saturated": ("Mul(ints, few)", f"steps:{CLIP}", "wrapped integer", {"dtype": "int32", "how": "saturates"}),
+    "nan": ("Acos(x)", f"steps:{NO_NAN}", "lost nan", {"replacement": 0}),
+    "unexplained": ("Sin(x)", "steps:wrong = Tanh(right)", "", {}),
+}
+OF_PLACES = {
+    "permuted": (
+        "Sin(x)",
+        "steps:wrong = Transpose<perm = [0, 1, 3, 2]>(right)",
+        "permuted axes",
+        {"order": [0, 1, 3, 2]},
+    ),
+    "border": ("Sin(x)", "steps:wrong = Mul(right, border)", "one region", {"part": "border", "length": 1}),
+    "channel": ("Sin(x)", "steps:wrong = Mul(right, channel)", "one region", {"part": "channel", "index": [5]}),
+    "tail": ("Sin(x)", "steps:wrong = Mul(right, tail)", "one region", {"part": "tail", "length": 7}),
+    "frozen": ("Sin(x)", f"steps:{FIRST}", "frozen dimension", {"axis": 0, "size": 1}),
+}
+WORDS = {
+    "constant": "constant 0.5",
+    "attribute": "behaves as axis=1, but the node says 3",
+    "word": "behaves as mode=DCR",
+    "scaled": "times 1.5",
+    "scaled_copy": "times 1.1",
+    "tie": "breaks a tie the other way",
+    "wrapped": "wrapped around",
+    "saturated": "saturated at the limits of int32",
+    "nan": "gives 0 where the other side gives NaN",
+    "unexplained": "elements differ beyond rounding",
+    "permuted": "axes permuted as [0, 1, 3, 2]",
+    "border": "only a border 1 element wide",
+    "channel": "only channel 5",
+    "tail": "only the tail is wrong: the last 7",
+    "frozen": "frozen at 1",
 }
 
 
@@ -38,30 +86,33 @@ def masks():
     }
 
 
-def test_each_planted_cause_is_stated(with_faults, masks):
-    nodes = " ".join(f"[{name}] {name}_out = {node}" for name, (node, _, _) in PLANTED.items())
+@pytest.mark.parametrize("planted", [OF_VALUES, OF_PLACES])
+def test_each_planted_cause_is_confirmed_and_worded(with_faults, masks, planted):
+    assert len(planted) <= MOST_EXPLAINED  # A later finding would get no experiment.
+    nodes = " ".join(f"[{name}] {name}_out = {call}" for name, (call, *_) in planted.items())
     model = f"""
-        m (float[n,8,8,8] x, float[4,6,5] whole, int64[4,4] ints) => (float[n,8,8,8] y) {{ y = Neg(x) {nodes} }}
+        m (float[n,8,8,8] x, float[4,6,5] whole, int64[4,4] ints, int64[4,4] few) => (float[n,8,8,8] y)
+        {{ y = Neg(x) {nodes} }}
     """
     rng = np.random.default_rng(0)
     inputs = {"whole": rng.integers(0, 3, (4, 6, 5)).astype(np.float32), "ints": rng.integers(10**5, 10**6, (4, 4))}
-    faults = {name: fault.replace("steps:", "steps:" + masks.get(name, "")) for name, (_, fault, _) in PLANTED.items()}
-    findings = with_faults(faults, model, inputs=inputs).findings
-    causes = {finding.nodes[0]: finding.cause for finding in findings}
+    inputs["few"] = rng.integers(1, 10**4, (4, 4))
+    faults = {name: fault.replace("steps:", "steps:" + masks.get(name, "")) for name, (_, fault, *_) in planted.items()}
+    findings = {finding.nodes[0]: finding for finding in with_faults(faults, model, inputs=inputs).findings}
 
-    assert causes.keys() == PLANTED.keys()
-    assert {name: cause for name, cause in causes.items() if PLANTED[name][2] not in cause} == {}
-    # Stored runs hold these labels, and `bundle` finds an experiment by them.
-    assert ", ".join(dict.fromkeys(finding.pattern for finding in findings if finding.pattern)) == (
-        "constant output, another attribute, permuted axes, scaled output, one region, broken tie, wrapped integer, "
-        "frozen dimension"
-    )
+    assert findings.keys() == planted.keys()
+    for name, (_, _, pattern, parameters) in planted.items():
+        finding = findings[name]
+        assert (finding.pattern, finding.diagnosis.id if finding.diagnosis else "") == (pattern, pattern), name
+        assert {key: finding.diagnosis.parameters[key] for key in parameters} == parameters, name
+        assert WORDS[name] in finding.cause
 
 
 def test_tf32_is_one_finding_that_names_its_setting(with_faults):
     result = with_faults({"*Conv": "tf32", "*MatMul": "tf32"}, tf32=True)
     (finding,) = result.findings
     assert (finding.kind, finding.nodes, result.first_divergence) == ("precision", (), "conv1")
+    assert finding.remedies[0].parameters == NO_TF32
     assert "NVIDIA_TF32_OVERRIDE=0" in finding.cause
 
 
@@ -75,7 +126,7 @@ def test_tf32_does_not_bury_a_real_fault(with_faults):
 def test_a_failure_that_needs_the_setting_is_blamed_on_it(with_faults, fault, kind):
     result = with_faults({"n1": f"tf32?{fault}", "n3": "scale"}, chain(4), tf32=True, timeout=1.5)
     assert [(each.kind, each.nodes) for each in result.findings] == [("values", ("n3",)), (kind, ())]
-    assert "NVIDIA_TF32_OVERRIDE=0" in result.findings[1].cause
+    assert result.findings[1].remedies[0].parameters == NO_TF32
 
 
 def test_a_node_that_fails_only_at_full_precision_is_named(with_faults):
@@ -97,7 +148,7 @@ def test_a_failure_at_any_precision_is_not_blamed_on_the_setting(with_faults, fa
 def test_a_backend_that_computes_in_float16_is_one_precision_finding(with_faults):
     (finding,) = with_faults({"*Conv": "half", "*MatMul": "half"}).findings
     assert (finding.kind, finding.nodes[0], len(finding.nodes)) == ("precision", "conv1", 5)
-    assert "float16" in finding.cause
+    assert (finding.pattern, finding.diagnosis.parameters["narrow_type"]) == ("lower precision", "float16")
 
 
 def test_an_overflow_inside_the_backend_is_named(with_faults):
@@ -105,7 +156,7 @@ def test_an_overflow_inside_the_backend_is_named(with_faults):
     inputs = {"x": np.linspace(1, 400, 32, dtype=np.float32).reshape(4, 8)}
     (finding,) = with_faults({"square": "half"}, model, inputs=inputs).findings
     assert (finding.kind, finding.nodes) == ("precision", ("square",))
-    assert "overflows float16" in finding.cause
+    assert finding.pattern == "inner overflow"
 
 
 def test_the_first_float16_node_that_overflows_is_named(compare):
@@ -115,7 +166,7 @@ def test_the_first_float16_node_that_overflows_is_named(compare):
     """
     inputs = {"x": np.linspace(1, 15, 32, dtype=np.float16).reshape(4, 8)}
     (finding,) = compare(model, "reference", inputs=inputs).findings
-    assert (finding.kind, finding.nodes) == ("precision", ("grow",))
+    assert (finding.kind, finding.nodes, finding.pattern) == ("precision", ("grow",), "float16 overflow")
 
 
 class TestExpected:
@@ -158,3 +209,30 @@ def test_the_workaround_runs_and_cures_the_fault(compare, tmp_path, monkeypatch)
     scope = {"onnxruntime": onnxruntime}
     exec(result.findings[0].workaround, scope)
     assert scope["session"].run(None, {"x": np.arange(4.0)})[0].tolist() == [0.5, 1, 2, 3]
+
+
+def test_the_workaround_keeps_the_options_of_its_spec():
+    import onnxruntime
+
+    sessions = []
+    runtime = SimpleNamespace(**vars(onnxruntime) | {"InferenceSession": lambda *a, **k: sessions.append((a, k))})
+    exec(parse_spec("ort-cuda:opt=basic,use_tf32=0").workaround(["ConvBNFusion"]), {"onnxruntime": runtime})
+
+    (((_, options), keywords),) = sessions
+    assert options.graph_optimization_level == onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    assert keywords == {
+        "providers": [("CUDAExecutionProvider", {"use_tf32": "0"})],
+        "disabled_optimizers": ["ConvBNFusion"],
+    }
+
+
+def test_the_workaround_for_webgpu_runs_on_webgpu(tmp_path):
+    require("ort-webgpu")
+    save(tmp_path, chain(1))
+    lines = [
+        "import onnxruntime",
+        parse_spec("ort-webgpu").workaround(["GeluFusion"]),
+        "print(session.get_providers())",
+    ]
+    done = subprocess.run([sys.executable, "-c", "\n".join(lines)], cwd=tmp_path, capture_output=True, text=True)
+    assert "WebGpuExecutionProvider" in done.stdout, done.stderr

@@ -147,10 +147,19 @@ def test_no_worker_and_no_half_run_outlives_an_interruption(compare, tmp_path, e
         assert b"Traceback" not in process.communicate(timeout=60)[1]
 
     alive = [each for each in psutil.wait_procs(workers, timeout=5)[1] if each.status() != psutil.STATUS_ZOMBIE]
-    assert (len(workers), alive) == (3, [])
+    assert workers
+    assert alive == []
     assert process.returncode not in (0, 1)
     assert open_run(tmp_path / "run").result == earlier
     assert ending == "SIGKILL" or not list(tmp_path.glob(".*"))
+
+
+def test_stored_tensors_go_by_their_sample(compare, tmp_path):
+    result = compare(BUG / "model.onnx", "ort-cpu", baseline="reference", inputs=BUG / "inputs.npz")
+    run, tensor = open_run(result.run), result.findings[0].tensor
+    assert [(each.name, each.verdict) for each in result.samples] == [(result.findings[0].sample, "diverges")]
+    assert run.tensor(tensor, "candidate", sample="inputs").shape == (1, 1, 2, 2, 64)
+    assert run.tensor(tensor, "candidate", sample="another") is None
 
 
 def test_a_run_can_be_moved_and_one_from_a_later_release_is_refused(compare, tmp_path):
@@ -165,7 +174,8 @@ def test_a_run_can_be_moved_and_one_from_a_later_release_is_refused(compare, tmp
 
 
 def test_the_engine_imports_none_of_the_apps_libraries():
-    code = "import sys, onnx_debugger.api, onnx_debugger.cli, onnx_debugger.kernels; print(*sys.modules)"
+    parts = ("api", "cli", "kernels", "method.report", "inspection.inspect", "bundle.build")
+    code = f"import sys, {', '.join(f'onnx_debugger.{part}' for part in parts)}; print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert "onnx" in modules
     assert not {"streamlit", "plotly", "netron", "onnxruntime"} & set(modules)

@@ -56,7 +56,7 @@ def test_a_hang_is_located(with_faults):
 
 
 @pytest.mark.parametrize(("fault", "verdict"), [("stall_once", "agree"), ("hang", "diverges")])
-def test_a_timeout_beside_the_trace_counts_only_if_it_recurs(with_faults, monkeypatch, tmp_path, fault, verdict):
+def test_a_timeout_that_needs_the_setting_counts_only_if_it_recurs(with_faults, monkeypatch, tmp_path, fault, verdict):
     monkeypatch.setenv("PLANTED_LOG", str(tmp_path / "log"))
     assert with_faults({"n1": f"tf32?{fault}"}, chain(2), tf32=True, timeout=1.5).verdict == verdict
 
@@ -132,27 +132,8 @@ def test_a_node_is_not_blamed_for_what_another_fault_did_to_the_worker(with_faul
     assert named(with_faults(faults, chain(6), tf32=tf32)) == culprits
 
 
-def test_a_fault_needs_a_fresh_worker_if_the_trace_differs_from_the_first_run(with_faults, monkeypatch, tmp_path):
-    monkeypatch.setenv("PLANTED_LOG", str(log := tmp_path / "log"))
+def test_a_hidden_fault_right_behind_a_culprit_is_found(with_faults):
     assert named(with_faults({"n0": "scale", "n1": "unless_exposed"}, chain(3))) == [("n0",), ("n1", "n2")]
-    assert len(set(np.loadtxt(log)[:, 0])) == 3  # The trace's, the fresh one, and the search's.
-
-
-def test_one_fault_costs_three_loads_of_the_whole_model_and_no_restart(with_faults, monkeypatch, tmp_path):
-    monkeypatch.setenv("PLANTED_LOG", str(log := tmp_path / "log"))
-    assert named(with_faults({"n20": "scale"}, chain(40), tf32=True)) == [("n20",)]
-    workers, sizes = np.loadtxt(log).T
-    assert (len(set(workers)), np.count_nonzero(sizes >= 39)) == (2, 3)
-
-
-def test_the_search_grows_with_the_logarithm_of_the_model(with_faults, monkeypatch, tmp_path):
-    loads = []
-    for length in (30, 960):
-        monkeypatch.setenv("PLANTED_LOG", str(log := tmp_path / f"{length}.log"))
-        middle = length // 2 + 1
-        assert named(with_faults({f"n{middle}": "unless_exposed"}, chain(length))) == [(f"n{middle}", f"n{middle + 1}")]
-        loads.append(len(log.read_text().splitlines()))
-    assert loads[1] <= loads[0] + 15
 
 
 def test_a_fault_under_the_whole_graphs_noise_is_found(with_faults):

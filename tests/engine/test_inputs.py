@@ -7,9 +7,9 @@ from PIL import Image
 from support import build, save
 
 from onnx_debugger import DebuggerError
-from onnx_debugger.model.graph import load_graph
-from onnx_debugger.model.inputs import make_feed
-from onnx_debugger.model.options import InputOptions
+from onnx_debugger.graph.load import load_graph
+from onnx_debugger.inputs.sample import make_sample
+from onnx_debugger.options import InputOptions
 
 PAIR = "m (float[n,3] x, int64[n] ids) => (float[n,3] y) { y = Gather(x, ids) }"
 X, IDS = np.arange(6, dtype=np.float32).reshape(2, 3), np.array([1, 0])
@@ -17,8 +17,8 @@ X, IDS = np.arange(6, dtype=np.float32).reshape(2, 3), np.array([1, 0])
 
 @pytest.fixture
 def feed(tmp_path):
-    return lambda model, inputs=None, **options: make_feed(
-        load_graph(save(tmp_path, model)), InputOptions(inputs, **options)
+    return lambda model, inputs=None, **options: make_sample(
+        load_graph(save(tmp_path, model)), InputOptions(inputs=inputs, **options)
     )
 
 

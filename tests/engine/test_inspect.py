@@ -4,6 +4,7 @@ import pytest
 from support import build, network, save
 
 from onnx_debugger import inspect
+from onnx_debugger.graph.load import load_graph
 
 DATA_DEPENDENT = "m (float[n,4] x) => (int64[2,found] y) { positive = Relu(x) y = NonZero(positive) }"
 
@@ -86,3 +87,14 @@ def test_a_size_that_the_weights_fix_is_a_note_and_no_defect(tmp_path):
     result = inspect(save(tmp_path, build(model, positions=(1, 16))))
     assert result.defects == ()
     assert "Add" in result.notes[0]
+
+
+def test_nodes_in_bodies_may_share_a_name_but_not_an_id(tmp_path):
+    model = """m (float[2] x, bool c) => (float[2] y) {
+        [choose] y = If<then_branch = a () => (float[2] p) { [inner] p = Sin(x) },
+                        else_branch = b () => (float[2] q) { [inner] q = Neg(x) }>(c) }"""
+    assert [node.id for node in load_graph(save(tmp_path, model)).walk()] == [
+        ((), "choose"),
+        (("choose", "then_branch"), "inner"),
+        (("choose", "else_branch"), "inner"),
+    ]

@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 from support import build, save
 
-from onnx_debugger.analysis.difference import Allowance, measure
-from onnx_debugger.analysis.minimise import shortest_span, without_spares
-from onnx_debugger.backends.worker import exact_pool, exact_resize
-from onnx_debugger.model.cut import Cut
-from onnx_debugger.model.graph import load_graph
-from onnx_debugger.runs.tensors import Workspace
+from onnx_debugger.comparison.alignment import align
+from onnx_debugger.comparison.minimise import shortest_span, without_spares
+from onnx_debugger.graph.load import load_graph
+from onnx_debugger.runtimes.worker import exact_pool, exact_resize
+from onnx_debugger.tensors.allowance import Allowance, measure
+from onnx_debugger.tensors.workspace import Workspace
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=100)
 SHAPES = arrays.array_shapes(min_dims=0, max_dims=3, min_side=0)
@@ -78,8 +78,10 @@ def test_a_cut_is_fed_what_it_reads_and_exposes_what_others_read(tmp_path_factor
     reads = [data.draw(st.tuples(st.integers(0, index), st.integers(0, index))) for index in range(8)]
     nodes = " ".join(f"t{index + 1} = Add(t{left}, t{right})" for index, (left, right) in enumerate(reads))
     graph = load_graph(save(tmp_path_factory.mktemp("cut"), f"m (float[1] t0) => (float[1] t8) {{ {nodes} }}"))
-    inside = data.draw(st.sets(st.sampled_from(graph.nodes), min_size=1))
-    cut, rest = Cut.of(graph, inside), Cut.of(graph, set(graph.nodes) - inside)
+    alignment = align(graph, graph)
+    inside = data.draw(st.sets(st.sampled_from(alignment.blocks), min_size=1))
+    parts = ([block for block in alignment.blocks if (block in inside) == chosen] for chosen in (True, False))
+    cut, rest = (alignment.exposing_crossing(blocks).cut(graph) for blocks in parts)
 
     assert set(cut.inputs) <= {"t0", *rest.outputs}
     assert set(rest.inputs) <= {"t0", *cut.outputs}

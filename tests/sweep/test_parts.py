@@ -8,10 +8,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from onnx_debugger import BackendInfo, DebuggerError
+from onnx_debugger.options import Options
 from onnx_debugger.sweep import store
 from onnx_debugger.sweep.cluster import workers_for
-from onnx_debugger.sweep.folder import contents_of, find_models, inputs_beside
+from onnx_debugger.sweep.folder import contents_of, find_models
 from onnx_debugger.sweep.grouping import group_findings, overall_verdict
+from onnx_debugger.sweep.model_options import inputs_beside
 from onnx_debugger.sweep.results import WORST_FIRST, ModelFinding, ModelResult, Sweep
 
 quick = settings(max_examples=40, derandomize=True, deadline=None, database=None)
@@ -57,13 +59,13 @@ def test_the_most_specific_inputs_win_and_count_towards_the_contents(tmp_path):
     model = tmp_path / "net.v2.onnx"
     touch(tmp_path, model.name)
     assert inputs_beside(model) is None
-    seen = {contents_of(model)}
+    seen = {contents_of(model, Options())}
     for name in ("test_data_set_0/input_0.pb", "inputs.npz", "net.v2.inputs.npz"):
         touch(tmp_path, name)
         assert inputs_beside(model) == tmp_path / Path(name).parts[0]
-        seen.add(contents_of(model))
+        seen.add(contents_of(model, Options()))
         (tmp_path / name).write_text("other values")
-        seen.add(contents_of(model))
+        seen.add(contents_of(model, Options()))
     assert len(seen) == 7
 
 

@@ -154,10 +154,8 @@ def test_two_workers_with_one_gpu_take_turns(cluster, tmp_path):
     finally:
         tool.unlink()
     assert result.verdict == "agree"
-    assert len({line.split()[0] for line in log.read_text().splitlines()}) == 2
-    ends = [Path(model.run, "run.json").stat().st_mtime for model in result.models]
-    spans = sorted((end - model.seconds, end) for end, model in zip(ends, result.models, strict=True))
-    assert all(earlier[1] < later[0] + 0.1 for earlier, later in itertools.pairwise(spans))
+    turns = [worker for worker, _ in itertools.groupby(line.split()[0] for line in log.read_text().splitlines())]
+    assert len(turns) == 2
 
 
 @pytest.mark.skipif(not Path("/proc/self/cwd").exists(), reason="No path here differs from process to process")

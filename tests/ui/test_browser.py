@@ -19,9 +19,10 @@ from ui import held
 from ui.driver import CHROMIUM, Visitor, browsing, serving
 
 from onnx_debugger import api
-from onnx_debugger.runs.results import SIDES, Difference
-from onnx_debugger.runs.store import draft_run, open_run, publish_run
 from onnx_debugger.sample_models import SAMPLES
+from onnx_debugger.store.results import ROLES
+from onnx_debugger.store.run import draft_run, open_run, publish_run
+from onnx_debugger.tensors.difference import Difference
 
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not on PATH")
 
@@ -248,8 +249,8 @@ def test_one_wrong_element_in_67_million_is_in_the_first_heatmap(app, folder):
     node = replace(node, outputs=(replace(node.outputs[0], shape=baseline.shape, own=own),))
     with draft_run(small.folder) as draft:
         shutil.copy(small.model_path, draft.folder)
-        values = {("own", side): draft.put({"y": y}) for side, y in zip(SIDES, (baseline, candidate), strict=True)}
-        publish_run(draft, replace(small.result, nodes=(node,), findings=()), values)
+        values = {("own", side): draft.put({"y": y}) for side, y in zip(ROLES, (baseline, candidate), strict=True)}
+        publish_run(draft, replace(small.result, nodes=(node,), findings=()), {small.result.samples[0].name: values})
     app.visit(run="large")
     app.wait_for_node("neg")
 

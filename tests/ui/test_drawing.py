@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from onnx import helper
 
-from onnx_debugger.model.graph import Graph
+from onnx_debugger.graph.graph import Graph
 from onnx_debugger.ui import drawing
 
 

@@ -15,9 +15,9 @@ from ui.driver import STREAMLIT_RUN, serving
 
 from onnx_debugger.errors import DebuggerError
 from onnx_debugger.ui.guard import admits, is_local
-from onnx_debugger.ui.launch import serve
 from onnx_debugger.ui.server import STARTUP_SETTINGS
 from onnx_debugger.ui.site import Site
+from onnx_debugger.ui.startup import serve
 
 
 @pytest.fixture(scope="module")

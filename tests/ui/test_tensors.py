@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
+from onnx_debugger.tensors.allowance import Allowance, measure
 from onnx_debugger.ui.figures.heatmaps import heatmaps_figure
 from onnx_debugger.ui.tensors import pairs
 from onnx_debugger.ui.tensors.pairs import Pair
@@ -111,6 +112,12 @@ def test_a_nan_on_both_sides_survives_pooling():
 def test_a_mask_constant_stays_out_of_the_mean():
     numbers = statistics_of(np.array([1, 3, -3e38, np.nan, -np.inf]))
     assert (numbers.minimum, numbers.mean, numbers.nans, numbers.infinities) == (-3e38, 2, 1, 1)
+
+
+def test_the_app_and_the_judge_see_one_scale_beside_a_mask():
+    tensor = np.array([1, -1, 1, -10000], np.float32)
+    difference = measure(tensor, tensor + np.float32([0.5, 0, 0, 0]), Allowance())
+    assert statistics_of(tensor).rms == difference.absolute / difference.relative == 1
 
 
 @pytest.mark.parametrize(

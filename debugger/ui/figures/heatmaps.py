@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from ...tensors.elements import ordinary
 from .. import palette
-from ..tensors.pairs import MASK_SIZE
 from ..tensors.planes import Plane, Slice
 from .frame import AXIS, figure_json
 
@@ -26,8 +26,8 @@ def odd_masks(values: np.ma.MaskedArray) -> dict[str, np.ndarray]:
 
 def _colour_range(plane: Plane) -> tuple[float, float]:
     values = np.concatenate([plane.left.compressed(), plane.right.compressed()])
-    ordinary = values[np.abs(values) < MASK_SIZE]
-    return (ordinary.min(), ordinary.max()) if ordinary.size else (0, 1)
+    usual = values[ordinary(values)]
+    return (usual.min(), usual.max()) if usual.size else (0, 1)
 
 
 def _colour_axis(scale: Any, low: float, high: float, start: float, end: float) -> dict[str, Any]:

@@ -7,7 +7,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ...runs.results import Difference, NodeResult
+from ...store.results import NodeResult
+from ...tensors.difference import Difference
 from .. import palette
 from .frame import AXIS, figure_json
 

@@ -8,7 +8,7 @@ from markupsafe import Markup
 from ...bundle.archive import Bundle, read_bundle
 from ...bundle.heatmaps import Heatmap, heatmaps
 from ...bundle.report import labelled_outputs, worst_elements
-from ...wording import counted
+from ...text import counted
 from .. import markup, palette
 from ..loading import stamp
 from ..markup import tag

@@ -10,14 +10,14 @@ from onnx_debugger.sample_models import SAMPLES
 
 from ...bundle.archive import is_bundle
 from ...errors import DebuggerError
-from ...runs.store import open_run
+from ...store.run import open_run
 from .. import backend_list, jobs, markup, palette, uploads
+from ..formats import shortened
 from ..loading import stamp
 from ..markup import tag
 from ..navigation import go, page_of
 from ..panels.verdict import imitation_badge, sample_title
 from ..site import Site
-from ..wording import shortened
 
 _SAMPLES_IN_A_ROW = 4
 _RUNS_ON_A_PAGE = 8
@@ -115,8 +115,7 @@ def _list_runs(site: Site) -> None:
     pages = -(-len(stored) // _RUNS_ON_A_PAGE)
     start = (st.pagination(pages) - 1) * _RUNS_ON_A_PAGE if pages > 1 else 0
     lines = {
-        job.out: _run_line(markup.badge(palette.Look("…", palette.BLUE), "running"), job.order.model.name)
-        for job in running
+        job.out: _run_line(markup.badge(palette.Look("…", palette.BLUE), "running"), job.model.name) for job in running
     }
     lines |= {folder: _stored_run_line(stamp(folder), folder) for folder in stored[start : start + _RUNS_ON_A_PAGE]}
     for folder, line in lines.items():

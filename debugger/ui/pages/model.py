@@ -8,23 +8,24 @@ from streamlit.delta_generator import DeltaGenerator
 from onnx_debugger.sample_models import SAMPLES
 
 from ...errors import DebuggerError
-from ...runs.inspection import Inspection
-from ...wording import counted
+from ...options import InputOptions, Options
+from ...store.inspection import Inspection
+from ...text import counted
 from .. import backend_list, components, jobs, markup, palette
+from ..command_line import command_line
+from ..formats import type_text
 from ..loading import OpenModel, load_model
 from ..markup import tag
 from ..navigation import go, open_node
-from ..order import Feed, Order
-from ..panels import backend_pickers, feed, graph, node_facts, node_table
+from ..panels import backend_pickers, graph, input_picker, node_facts, node_table
 from ..panels.verdict import sample_title
 from ..site import Site
-from ..wording import type_text
 
 
 def show(path: Path, site: Site, masthead: DeltaGenerator) -> None:
     backend_list.start_probing()
     with st.container(), st.spinner("Reading the model"):
-        plain = load_model(path, Feed())
+        plain = load_model(path, InputOptions())
     with masthead:
         markup.show(tag("span.text", plain.inspection.model))
     summary = st.container()
@@ -34,9 +35,9 @@ def show(path: Path, site: Site, masthead: DeltaGenerator) -> None:
         problems = st.container()
     try:
         with inputs:
-            chosen: Feed | None = feed.pick(path, plain.inspection, site)
+            chosen: InputOptions | None = input_picker.pick(path, plain.inspection, site)
         with problems, st.spinner("Working out the shapes"):
-            opened = load_model(path, chosen or Feed())
+            opened = load_model(path, chosen or InputOptions())
     except DebuggerError as error:
         chosen, opened = None, plain
         with problems:
@@ -100,7 +101,9 @@ def _show_nodes(opened: OpenModel) -> None:
                 markup.show(markup.table(title, (), rows))
 
 
-def _offer_run(path: Path, chosen: Feed | None, site: Site, backends: DeltaGenerator, start: DeltaGenerator) -> None:
+def _offer_run(
+    path: Path, chosen: InputOptions | None, site: Site, backends: DeltaGenerator, start: DeltaGenerator
+) -> None:
     with backends:
         with st.container(), st.spinner("Checking which backends start on this machine"):
             known = backend_list.start_probing().result()
@@ -113,14 +116,14 @@ def _offer_run(path: Path, chosen: Feed | None, site: Site, backends: DeltaGener
             candidate = backend_pickers.pick("Candidate", preset, known, site)
             if candidate == known.default_candidate:
                 markup.show(tag("div.muted", f"The default: {known.reason}." if candidate else known.reason))
-    order = None
+    options = None
     if baseline and candidate and chosen:
-        order = Order(model=path, baseline=baseline, candidate=candidate, feed=chosen)
+        options = Options(baseline=baseline, candidate=candidate, **vars(chosen))
     with start.container(horizontal=True, horizontal_alignment="right", vertical_alignment="center", gap="medium"):
         backend_pickers.show_unavailable(known)
-        with st.popover("Command line", type="tertiary", disabled=order is None):
-            st.code(order.command_line() if order else "", language=None, wrap_lines=True)
-        if st.button("Compare", type="primary", icon=":material/play_arrow:", disabled=order is None) and order:
-            job = jobs.start(order, site.new_run(path))
+        with st.popover("Command line", type="tertiary", disabled=options is None):
+            st.code(command_line(path, options) if options else "", language=None, wrap_lines=True)
+        if st.button("Compare", type="primary", icon=":material/play_arrow:", disabled=options is None) and options:
+            job = jobs.start(path, options, site.new_run(path))
             go(run=site.reference(job.out))
             st.rerun()

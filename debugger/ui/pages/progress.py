@@ -4,7 +4,9 @@ import time
 
 import streamlit as st
 
+from ...options import path_of
 from .. import components, markup
+from ..command_line import command_line
 from ..jobs import Job
 from ..markup import tag
 from ..navigation import go
@@ -13,17 +15,17 @@ from ..site import Site
 
 
 def show(job: Job, site: Site) -> None:
-    order = job.order
+    baseline, candidate = job.options.baseline, job.options.candidate or ""
     with st.container(key="narrow"):
         markup.show(
-            tag("h1.title", order.model.name),
+            tag("h1.title", job.model.name),
             tag(
                 "div.muted",
-                markup.name(order.candidate),
+                markup.name(candidate),
                 " against ",
-                markup.name(order.baseline),
+                markup.name(baseline),
                 " ",
-                imitation_badge(order.baseline + order.candidate),
+                imitation_badge(baseline + candidate),
             ),
         )
         if job.state == "running":
@@ -34,10 +36,10 @@ def show(job: Job, site: Site) -> None:
                 markup.show(markup.notice("The run was cancelled.", "Its workers have ended, and nothing was kept."))
             else:
                 markup.show_error("The run gave no verdict.", job.error)
-            inputs = site.reference(order.feed.inputs) if order.feed.inputs else None
-            st.button("Back to the model", on_click=go, kwargs={"model": site.reference(order.model), "inputs": inputs})
+            inputs = site.reference(path) if (path := path_of(job.options.inputs)) else None
+            st.button("Back to the model", on_click=go, kwargs={"model": site.reference(job.model), "inputs": inputs})
         markup.show(tag("div.muted", "The same from a terminal:"))
-        st.code(order.command_line(), language=None, wrap_lines=True)
+        st.code(command_line(job.model, job.options), language=None, wrap_lines=True)
         components.preload_plotly()
 
 

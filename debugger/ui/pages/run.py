@@ -6,8 +6,9 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from ...errors import DebuggerError
-from ...runs.results import Comparison, Finding
+from ...store.results import Comparison, Finding
 from .. import components, jobs, markup, palette
+from ..command_line import command_line
 from ..figures.profile import profile_figure
 from ..loading import OpenRun, load_run
 from ..markup import tag
@@ -68,10 +69,11 @@ def show(folder: Path, masthead: DeltaGenerator) -> None:
     result, outline = opened.run.result, opened.outline
     node, index = _selection(opened)
     with masthead:
-        markup.show(tag("span.text", result.model))
+        markup.show(tag("span.text", " against ".join(filter(None, (result.other_model, result.model)))))
         if index is not None:
             _step_through_findings(opened, node, index)
-            report.offer(index)
+            if not result.other_model:
+                report.offer(index)
     verdict.show(result, index)
     left, right = st.columns([1, 2], gap="medium")
     with left:
@@ -92,7 +94,7 @@ def show(folder: Path, masthead: DeltaGenerator) -> None:
         node_table.show(outline, node, height=380)
         markup.show(verdict.inputs_table(result))
         if job := jobs.find(folder):
-            st.code(job.order.command_line(), language=None, wrap_lines=True)
+            st.code(command_line(job.model, job.options), language=None, wrap_lines=True)
 
 
 def _show_node(opened: OpenRun, name: str, index: int | None) -> None:

@@ -8,7 +8,7 @@ from streamlit.delta_generator import DeltaGenerator
 
 from ...sweep.results import WORST_FIRST, Bug, ModelResult, ModelVerdict, Sweep
 from ...sweep.store import SWEEP_FILE, open_sweep
-from ...wording import counted
+from ...text import counted
 from .. import components, markup, palette
 from ..loading import stamp
 from ..markup import tag

@@ -1,40 +1,32 @@
 """Choose the baseline and the candidate."""
 
+from dataclasses import replace
+
 import streamlit as st
 
-from ...backends.spec import Spec, parse_spec
 from ...errors import DebuggerError
+from ...runtimes.registry import parse_spec
 from .. import markup
 from ..backend_list import BackendList
 from ..markup import tag
 from ..site import Site
 
-_OPTIMIZATION = {"opt": ("Optimization", ["none", "basic", "extended", "all"])}
-_MAIN_OPTIONS = {
-    "ort-cpu": _OPTIMIZATION,
-    "ort-cuda": _OPTIMIZATION | {"use_tf32": ("TF32", ["0", "1"])},
-    "ort-tensorrt": _OPTIMIZATION | {"trt_fp16_enable": ("FP16", ["0", "1"])},
-    "ort-webgpu": _OPTIMIZATION,
-    "openvino": {"precision": ("Precision", ["f32", "f16", "bf16"])},
-}
-
 
 def _with_options(side: str, text: str) -> str:
     spec = parse_spec(text)
     options = dict(spec.options)
-    for option, (label, values) in _MAIN_OPTIONS.get(spec.name, {}).items():
-        default = Spec(spec.name).opt if option == "opt" else "default"
-        given = options.pop(option, default)
-        choices = list(dict.fromkeys([*values, default, given]))
-        value = st.selectbox(label, choices, choices.index(given), key=f"{side} {option} {text}", width=115)
-        if value != default:
+    for option, menu in spec.menus.items():
+        given = options.pop(option, menu.default)
+        choices = list(dict.fromkeys([*menu.values, menu.default, given]))
+        value = st.selectbox(menu.label, choices, choices.index(given), key=f"{side} {option} {text}", width=115)
+        if value != menu.default:
             options[option] = value
-    return str(Spec(spec.name, options))
+    return str(replace(spec, options=options))
 
 
 def _without_main_options(text: str) -> str:
     spec = parse_spec(text)
-    return spec.name if spec.options.keys() <= _MAIN_OPTIONS.get(spec.name, {}).keys() else text
+    return spec.name if spec.options.keys() <= spec.menus.keys() else text
 
 
 def pick(side: str, preset: str | None, known: BackendList, site: Site) -> str | None:

@@ -5,17 +5,17 @@ from typing import Any
 import numpy as np
 import streamlit as st
 
-from ...model.shapes import format_shape
-from ...packs import same_bits
-from ...runs.results import NodeResult, TensorResult
-from ...wording import counted
+from ...store.results import NodeResult, TensorResult
+from ...tensors.elements import is_text
+from ...tensors.packs import same_bits
+from ...text import counted, format_shape
 from .. import components, markup
 from ..figures.heatmaps import pooled_figure
+from ..formats import number_text
 from ..loading import OpenRun
 from ..markup import tag
-from ..tensors.pairs import Pair, is_text
-from ..views import View, most_telling, views_of
-from ..wording import number_text
+from ..tensors.pairs import Pair
+from ..views import TensorView, most_telling, views_of
 from . import slices, tensor_numbers
 from .shown import Shown
 
@@ -67,7 +67,7 @@ def _pick_items(left: Any, right: Any, key: str) -> tuple[np.ndarray | None, np.
     return left, right, key
 
 
-def _judgement(view: View) -> str:
+def _judgement(view: TensorView) -> str:
     """Say what the run made of this view."""
     difference = view.difference
     if difference is None or difference.kind == "shape":
@@ -82,7 +82,7 @@ def _judgement(view: View) -> str:
     return f"They differ only by rounding, by {number_text(difference.absolute, 2)} at most."
 
 
-def _caveat(view: View, left: np.ndarray | None, right: np.ndarray | None) -> tuple[str, str] | None:
+def _caveat(view: TensorView, left: np.ndarray | None, right: np.ndarray | None) -> tuple[str, str] | None:
     if left is None and right is None:
         return "No values were stored for this view.", "The node did not run, or it is a constant."
     if left is None or right is None:
@@ -98,7 +98,7 @@ def _caveat(view: View, left: np.ndarray | None, right: np.ndarray | None) -> tu
     return None
 
 
-def _show_pooled(picture: np.ndarray, tensor: TensorResult, view: View) -> None:
+def _show_pooled(picture: np.ndarray, tensor: TensorResult, view: TensorView) -> None:
     how = "Each cell is the largest accumulated difference in a block. Raise --disk to keep the values."
     markup.show(tag("div.muted", _judgement(view)), markup.notice("This tensor was past the disk budget.", how))
     calm = not (tensor.accumulated and tensor.accumulated.beyond_rounding)

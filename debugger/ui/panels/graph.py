@@ -5,12 +5,13 @@ from typing import Any
 
 import streamlit as st
 
-from ...model.graph import Graph, Node
-from ...model.shapes import format_shape
+from ...graph.graph import Graph
+from ...graph.node import Node
+from ...text import format_shape
 from .. import components, drawing, markup, palette
+from ..formats import shortened
 from ..navigation import open_node
 from ..outline import Outline
-from ..wording import shortened
 
 
 @st.cache_resource(max_entries=16, show_spinner=False)

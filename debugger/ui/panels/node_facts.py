@@ -6,12 +6,12 @@ import onnx
 import streamlit as st
 from markupsafe import Markup
 
-from ...wording import counted
+from ...text import counted
 from .. import components, markup
+from ..formats import element_text, shortened, type_text
 from ..markup import tag
 from ..navigation import open_node
 from ..outline import Outline
-from ..wording import element_text, shortened, type_text
 
 _SHOWN_ELEMENTS = 8
 

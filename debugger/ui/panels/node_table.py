@@ -6,10 +6,10 @@ import streamlit as st
 from markupsafe import Markup
 
 from .. import components, markup, palette
+from ..formats import type_text
 from ..markup import tag
 from ..navigation import open_node
 from ..outline import Outline
-from ..wording import type_text
 
 _ROWS_ON_A_PAGE = 50
 

@@ -8,7 +8,7 @@ import streamlit as st
 from markupsafe import Markup
 from streamlit.delta_generator import DeltaGenerator
 
-from ...model.shapes import format_shape
+from ...text import format_shape
 from .. import components, markup
 from ..figures.bars import channels_figure
 from ..figures.heatmaps import ODD_COLOURS, UNMATCHED_COLOUR, heatmaps_figure, odd_masks

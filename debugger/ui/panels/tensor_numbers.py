@@ -4,12 +4,13 @@ import numpy as np
 import streamlit as st
 from markupsafe import Markup
 
+from ...tensors.elements import is_text
 from .. import components, markup
 from ..figures.bars import histogram_figure
+from ..formats import element_text, number_text, shortened
 from ..markup import tag
-from ..tensors.pairs import Index, is_text
+from ..tensors.pairs import Index
 from ..tensors.statistics import Histogram, histogram_of, largest_errors, statistics_of
-from ..wording import element_text, number_text, shortened
 from .shown import Shown
 
 _LISTED = 6

@@ -5,13 +5,13 @@ import collections
 import streamlit as st
 from markupsafe import Markup
 
-from onnx_debugger.sample_models import Sample
+from onnx_debugger.sample_models import SampleModel
 
-from ...runs.results import BackendInfo, Comparison, Finding, Status
+from ...store.results import BackendInfo, Comparison, Finding, Status
 from .. import components, markup, palette
+from ..formats import type_text
 from ..markup import tag
 from ..navigation import open_node
-from ..wording import type_text
 
 
 def imitation_badge(description: str) -> Markup | None:
@@ -20,7 +20,7 @@ def imitation_badge(description: str) -> Markup | None:
     return markup.badge(palette.Look("!", palette.ORANGE), word) if word else None
 
 
-def sample_title(sample: Sample, element: str) -> Markup:
+def sample_title(sample: SampleModel, element: str) -> Markup:
     label = imitation_badge("simulated") if sample.simulated else None
     return tag("div", tag(element, sample.title.removesuffix(" (simulated)")), " ", label)
 

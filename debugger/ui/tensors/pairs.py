@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ...tensors.elements import gap_between, is_text
+
 Index = tuple[int, ...]
 
 _CHUNK = 1 << 20
-# Attention masks hold values such as -3.4e38, which would flatten any colour scale or mean.
-MASK_SIZE = 1e30
 
 
 def chunks(array: np.ndarray) -> Iterator[np.ndarray]:
@@ -20,10 +20,6 @@ def chunks(array: np.ndarray) -> Iterator[np.ndarray]:
         yield flat[start : start + _CHUNK]
 
 
-def is_text(array: np.ndarray) -> bool:
-    return array.dtype.kind in "OSU"
-
-
 def as_floats(array: np.ndarray) -> np.ndarray:
     """Return the values as float64; for complex numbers, their magnitudes."""
     with np.errstate(invalid="ignore"):
@@ -31,19 +27,8 @@ def as_floats(array: np.ndarray) -> np.ndarray:
 
 
 def _errors(left: np.ndarray, right: np.ndarray, relative: bool) -> np.ndarray:
-    if is_text(left) or is_text(right):
-        return (left.astype(object) != right.astype(object)).astype(np.float64)
-    if left.dtype.kind == right.dtype.kind and left.dtype.kind in "iu":
-        # Floats would round away a difference of 1 between two large integers.
-        gap = (np.maximum(left, right).astype(np.uint64) - np.minimum(left, right).astype(np.uint64)).astype(np.float64)
-    else:
-        wide = np.complex128 if "c" in (left.dtype.kind, right.dtype.kind) else np.float64
-        left, right = left.astype(wide), right.astype(wide)
-        gap = np.abs(left - right)
-        odd = np.flatnonzero(~np.isfinite(gap))
-        alike = (left[odd] == right[odd]) | (np.isnan(left[odd]) & np.isnan(right[odd]))
-        gap[odd] = np.where(alike, 0, np.inf)
-    if relative:
+    gap = gap_between(left, right).astype(np.float64)
+    if relative and not (is_text(left) or is_text(right)):
         size = np.maximum(np.abs(as_floats(left)), np.abs(as_floats(right)))
         np.divide(gap, size, out=gap, where=(gap > 0) & np.isfinite(gap))
     return gap

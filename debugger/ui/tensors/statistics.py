@@ -1,19 +1,19 @@
 """Numbers about whole tensors, computed a chunk at a time."""
 
 import collections
-import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from .pairs import MASK_SIZE, Index, as_floats, chunks
+from ...tensors.elements import ordinary, scale_of, widened
+from .pairs import Index, as_floats, chunks
 
 BINS_PER_DECADE = 4
 
 
 @dataclass(frozen=True, kw_only=True)
 class Statistics:
-    """The extremes are those of the finite values; the mean and the RMS also leave out mask constants."""
+    """The extremes are those of the finite values; the mean and the RMS leave out masks, as the judge does."""
 
     minimum: float | None
     maximum: float | None
@@ -35,8 +35,7 @@ class Histogram:
 
 def statistics_of(tensor: np.ndarray) -> Statistics:
     extremes: list[float] = []
-    total = squares = 0.0
-    count = nans = infinities = 0
+    nans = infinities = 0
     for values in map(as_floats, chunks(tensor)):
         finite = values[np.isfinite(values)]
         missing = int(np.isnan(values).sum())
@@ -44,15 +43,13 @@ def statistics_of(tensor: np.ndarray) -> Statistics:
         infinities += values.size - finite.size - missing
         if finite.size:
             extremes += [finite.min(), finite.max()]
-        ordinary = finite[np.abs(finite) < MASK_SIZE]
-        count += ordinary.size
-        total += ordinary.sum()
-        squares += np.square(ordinary).sum()
+    flat = widened(np.abs(tensor) if tensor.dtype.kind == "c" else tensor)
+    usual = flat[ordinary(flat)]
     return Statistics(
         minimum=min(extremes, default=None),
         maximum=max(extremes, default=None),
-        mean=total / count if count else None,
-        rms=math.sqrt(squares / count) if count else None,
+        mean=float(usual.mean(dtype=np.float64)) if usual.size else None,
+        rms=scale_of(flat) if usual.size else None,
         nans=nans,
         infinities=infinities,
     )

@@ -1,1 +1,0 @@
-"""Backend specs, and the worker processes that run them."""

@@ -1,0 +1,1 @@
+"""What every stage works with: sides, their alignment, traces, and the judge."""

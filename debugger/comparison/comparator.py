@@ -1,0 +1,55 @@
+"""Two sides, and what it takes to judge a region on them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from ..parallel import at_once
+from ..runtimes.outcome import Outcome
+from ..store.results import ROLES, Role
+from ..tensors.workspace import Workspace
+from .alignment import Alignment, Block
+from .side import ModelSide, Side
+from .trace import Trace, Traces
+from .trial import Trial
+
+Outcomes = Mapping[Role, Outcome]
+
+
+@dataclass(frozen=True)
+class Comparator:
+    sides: Mapping[Role, Side]
+    alignment: Alignment
+    reference: Trace
+    """What both sides are fed: the baseline's trace, as far as there is one yet."""
+    tolerance: float = 0.0
+    own_units: Mapping[Block, float] = field(default_factory=dict)
+    """By how many units each innocent block was seen to round differently, alone."""
+
+    @classmethod
+    def of(cls, traces: Traces, alignment: Alignment, tolerance: float = 0.0) -> "Comparator":
+        return cls({role: trace.side for role, trace in traces.items()}, alignment, traces["baseline"], tolerance)
+
+    @property
+    def workspace(self) -> Workspace:
+        return self.reference.side.workspace
+
+    def model_side(self, role: Role) -> ModelSide:
+        """Return a side that is known to be no recording."""
+        side = self.sides[role]
+        assert isinstance(side, ModelSide)
+        return side
+
+    def between(self, baseline: Side, candidate: Side) -> "Comparator":
+        return replace(self, sides={"baseline": baseline, "candidate": candidate})
+
+    def run(self, trial: Trial, roles: Sequence[Role] = ROLES) -> Outcomes:
+        """Run the trial on these sides at the same time."""
+        return at_once(lambda role: self.sides[role].run(trial, self.reference.values), roles)
+
+    def run_again(self, trial: Trial, last: Outcomes) -> Outcomes:
+        return at_once(lambda role: self.sides[role].run(trial, last[role].values), last)
+
+    def restart(self) -> None:
+        """Give both sides fresh workers, which no earlier fault can have corrupted."""
+        for role in ROLES:
+            self.model_side(role).backend.restart()

@@ -1,0 +1,54 @@
+"""What a side is asked to run."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from ..graph.graph import Graph
+from ..tensors.dtypes import is_integer
+from ..tensors.workspace import Values
+from .alignment import Region
+
+Form = Literal["untouched", "screening", "exact", "frozen"]
+"""How a side writes the region as a model.
+
+- `untouched`: it runs its whole model, as the user gave it.
+- `screening`: it declares the shapes that ONNX's own inference finds, if its runtime runs any shape the same way.
+  That can clear a node or make it a suspect, but no node is blamed on it.
+- `exact`: it declares every static dimension that symbolic inference finds.
+- `frozen`: every dimension is static, and small parameters are constants. Some runtimes need that.
+"""
+
+_SMALL_ELEMENTS = 64
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A region and the values that it is fed. Any side can run it, on its own model."""
+
+    region: Region
+    feeds: Values
+    symbols: Mapping[str, int]
+    """The sample's size for each named dimension."""
+    form: Form = "exact"
+    constants: Values = field(default_factory=dict)
+    """Inputs that are written into the model."""
+    weights: Mapping[Graph, Values] = field(default_factory=dict)
+    """Values that stand in for some of a model's weights."""
+
+    def fed(self, feeds: Values) -> "Trial":
+        """Return the trial with other values for some inputs."""
+        return replace(self, feeds={**self.feeds, **feeds})
+
+    def frozen(self) -> "Trial":
+        data = {node.input_at(0) for node in self.region.nodes}
+        constants = {
+            name: stored
+            for name, stored in self.feeds.items()
+            if stored.shape is not None and stored.dtype is not None
+            if len(stored.shape) <= 1 and math.prod(stored.shape) <= _SMALL_ELEMENTS
+            if name not in data or is_integer(stored.dtype)
+        }
+        feeds = {name: stored for name, stored in self.feeds.items() if name not in constants}
+        return replace(self, form="frozen", feeds=feeds, constants=constants)

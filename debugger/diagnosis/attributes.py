@@ -1,0 +1,78 @@
+"""The experiment that tries other attribute values, with the choices read from each operator's schema."""
+
+import itertools
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import onnx
+from onnx import helper
+
+from ..comparison.trial import Trial
+from ..graph.node import Node
+from .causes import AnotherAttribute
+from .mismatch import Mismatch
+
+_MOST_TRIES = 60
+_Type = onnx.defs.OpSchema.AttrType
+# A choice stands in quotes, in capitals, before "(default)", or in a list of words.
+_CHOICE = re.compile(r"""["'`](\w+)["'`]|\b([A-Z][A-Z_]{2,})\b|(\w+) ?\(default\)|(?:, |, or | and )([a-z_]+)[.,]""")
+
+
+def another_attribute(mismatch: Mismatch) -> AnotherAttribute | None:
+    """The right side gives the wrong output once one attribute is changed."""
+    trial = mismatch.judgement.trial
+    changes = ((node, *change) for node in reversed(mismatch.nodes) for change in _changes(mismatch, node))
+    for node, name, stated, value in itertools.islice(changes, _MOST_TRIES):
+        changed = replace(trial, region=trial.region.with_node(node, node.with_attribute(name, value)))
+        if mismatch.is_reproduced_by(mismatch.right_output(changed)) and _holds_again(mismatch, changed):
+            return AnotherAttribute(node.name, node.op_type, name, stated, value)
+    return None
+
+
+def _holds_again(mismatch: Mismatch, changed: Trial) -> bool:
+    """A few elements match by chance, so the change must give the wrong output for other data too."""
+    wrong = mismatch.on_other_data[1]
+    if wrong is None or not wrong.size:
+        return True
+    again = replace(mismatch.fed(mismatch.other_data), region=changed.region)
+    mistakes = mismatch.mistakes_in(mismatch.right_output(again), wrong)
+    return mistakes is not None and not mistakes.any()
+
+
+def _changes(mismatch: Mismatch, node: Node) -> Iterator[tuple[str, Any, Any]]:
+    """Yield an attribute's name, its stated value, and another value or None to leave it out."""
+    schema = mismatch.graph.schema(node)
+    rank = len(mismatch.comparator.reference.shape(node.input_at(0)) or ())
+    for name, attribute in sorted(schema.attributes.items()) if schema else ():
+        default = helper.get_attribute_value(attribute.default_value) if attribute.default_value.name else None
+        default = default.decode() if isinstance(default, bytes) else default
+        stated = node.attribute(name, default)
+        choices: list[Any] = []
+        if attribute.type == _Type.STRING:
+            choices = [next(filter(None, groups)) for groups in _CHOICE.findall(attribute.description)]
+            # Descriptions quote other attributes and the terms of formulas too.
+            choices = [each for each in choices if each not in schema.attributes and not _is_term(each)]  # type: ignore[union-attr]
+        elif attribute.type == _Type.INT and name == "axis":
+            choices = [axis for axis in range(rank) if stated is None or axis != stated % rank]
+        elif attribute.type == _Type.INT and stated in (0, 1, None):
+            choices = [0, 1]
+        elif attribute.type == _Type.FLOAT:
+            choices = [float(number) for number in re.findall(r"-?\d+\.\d+", attribute.description)]
+        if not attribute.required and attribute.type in (_Type.STRING, _Type.INT, _Type.FLOAT, _Type.INTS):
+            choices.append(default)
+        tried = [stated]
+        for value in choices:
+            if value not in tried:
+                tried.append(value)
+                yield name, stated, value
+
+
+def _is_term(word: str) -> bool:
+    return word.startswith(("x_", "length_", "output_", "start_", "end_")) or word in (
+        "scale",
+        "scales",
+        "sizes",
+        "roi",
+    )

@@ -1,0 +1,148 @@
+"""The reasons that a finding can give, as data. `wording.py` has a sentence for each.
+
+An `id` is stored in runs, bundles and sweeps, so it never changes. Two causes are equal if they are the same fault:
+a field with `compare=False` is a detail that changes when the model is shrunk or renamed.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal
+
+
+@dataclass(frozen=True)
+class Cause:
+    id: ClassVar[str]
+
+
+@dataclass(frozen=True)
+class Pattern(Cause):
+    """A cause that an experiment confirmed on the nodes. Its id is the finding's `pattern`."""
+
+
+@dataclass(frozen=True)
+class LostPrecision(Pattern):
+    """The formula is right, but a float is too narrow for it."""
+
+
+@dataclass(frozen=True)
+class Float16Overflow(LostPrecision):
+    """A float16 tensor of the model overflows, which only a side that keeps float32 between nodes gets past."""
+
+    id = "float16 overflow"
+
+
+@dataclass(frozen=True)
+class InnerOverflow(LostPrecision):
+    id = "inner overflow"
+    where: Literal["result", "intermediate"]
+
+
+@dataclass(frozen=True)
+class LowerPrecision(LostPrecision):
+    id = "lower precision"
+    narrowed: Literal["result", "inputs"]
+    narrow_type: str
+    declared_type: str
+
+
+@dataclass(frozen=True)
+class ChangedWeight(Pattern):
+    id = "changed weight"
+    weight: str
+    other_weight: str
+    """Its name in the candidate's model."""
+    changed: int | None
+    """How many elements differ. None if the shape or the dtype does."""
+    size: int
+
+
+@dataclass(frozen=True)
+class FrozenDimension(Pattern):
+    id = "frozen dimension"
+    axis: int = field(compare=False)
+    size: int = field(compare=False)
+
+
+@dataclass(frozen=True)
+class ConstantOutput(Pattern):
+    id = "constant output"
+    is_uniform: bool
+    value: float | None = field(compare=False)
+
+
+@dataclass(frozen=True)
+class AnotherAttribute(Pattern):
+    id = "another attribute"
+    node: str = field(compare=False)
+    op_type: str
+    attribute: str
+    stated: Any = field(compare=False)
+    acts_as: Any
+    """None if the side acts as if the attribute were left out."""
+
+
+@dataclass(frozen=True)
+class BrokenTie(Pattern):
+    id = "broken tie"
+    attribute: AnotherAttribute | None
+
+
+@dataclass(frozen=True)
+class PermutedAxes(Pattern):
+    id = "permuted axes"
+    order: tuple[int, ...] = field(compare=False)
+
+
+@dataclass(frozen=True)
+class WrappedInteger(Pattern):
+    id = "wrapped integer"
+    dtype: str
+    how: Literal["wraps", "saturates", "saturates where the other wraps"]
+
+
+@dataclass(frozen=True)
+class LostNan(Pattern):
+    id = "lost nan"
+    replacement: float = field(compare=False)
+
+
+@dataclass(frozen=True)
+class ScaledOutput(Pattern):
+    id = "scaled output"
+    factor: float = field(compare=False)
+
+
+@dataclass(frozen=True)
+class OneRegion(Pattern):
+    id = "one region"
+    part: Literal["element", "channel", "index", "tail", "last row", "border", "row ends", "axis tail"]
+    axis: int | None = field(default=None, compare=False)
+    index: tuple[int, ...] = field(default=(), compare=False)
+    """The element; or along `axis`, the one wrong position or the first of a tail."""
+    length: int | None = field(default=None, compare=False)
+    """The elements in a tail, or the width of a border."""
+
+
+@dataclass(frozen=True)
+class LossySetting(Cause):
+    """A setting that trades precision for speed, such as TF32, changes the untouched model. The remedy names it."""
+
+    id = "lossy setting"
+    overflows: bool = False
+
+
+@dataclass(frozen=True)
+class SharedMistake(Cause):
+    """The sides agree with each other, but not with the truth."""
+
+    id = "shared mistake"
+    truth: Literal["expected", "arbiter"]
+    is_located: bool = True
+    """If not, the finding names every node that may be why."""
+    overflows: bool = False
+
+
+@dataclass(frozen=True)
+class WholeModelOnly(Cause):
+    """The untouched model diverges, and no part of it does."""
+
+    id = "whole model only"

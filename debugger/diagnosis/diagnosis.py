@@ -1,0 +1,70 @@
+"""One fault as data, before it is worded and stored as a `Finding`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from ..comparison.alignment import Block
+from ..comparison.judge import Judgement
+from ..comparison.trace import Trace
+from ..graph.node import Node
+from ..store.results import ROLES, Kind, Role, WrongSide
+from ..store.run import Source
+from ..tensors.workspace import Values
+from .causes import Cause, SharedMistake
+from .remedies import Remedy
+
+Shapes = tuple[tuple[int, ...] | None, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Diagnosis:
+    judgement: Judgement
+    """The trial that shows the fault."""
+    kind: Kind
+    blocks: tuple[Block, ...]
+    """What the finding names. It may be less than the judged region, or nothing."""
+    needs_context: bool
+    input_shapes: Shapes
+    shows_at: Block | None
+    """The first block whose output it makes differ."""
+    evidence: Mapping[Source, Values]
+    """The tensor that shows it, from each side."""
+    wrong_side: WrongSide = "unknown"
+    cause: Cause | None = None
+    suspect: Role = "candidate"
+    """The side that the cause speaks of."""
+    remedies: tuple[Remedy, ...] = ()
+    is_valid_model: bool = False
+    """Whether ONNX's checker accepts what a side failed on."""
+    repeats: int = 0
+    """How many more regions have the same cause, and were merged into this one."""
+
+    @classmethod
+    def of(cls, judgement: Judgement, reference: Trace) -> "Diagnosis":
+        """Return what a failing judgement itself shows, with no cause yet."""
+        assert judgement.symptom is not None
+        region, tensor = judgement.region, judgement.worst
+        fed = region.nodes[0].inputs if len(region.nodes) == 1 else region.inputs
+        makers = [block for block in region.blocks if tensor in block.outputs] or region.blocks
+        return cls(
+            judgement=judgement,
+            kind=judgement.symptom.kind,
+            blocks=region.blocks,
+            needs_context=region.is_group,
+            input_shapes=tuple(map(reference.shape, fed)),
+            shows_at=makers[-1] if makers else None,
+            evidence={role: {tensor: judgement.outcomes[role].values[tensor]} for role in ROLES} if tensor else {},
+        )
+
+    def at(self, block: Block) -> "Diagnosis":
+        """Return the diagnosis, pinned to one block of its region."""
+        return replace(self, blocks=(block,), needs_context=False, shows_at=block)
+
+    @property
+    def nodes(self) -> tuple[Node, ...]:
+        return tuple(node for block in self.blocks for node in block.nodes)
+
+    @property
+    def culprits(self) -> tuple[Block, ...]:
+        """The blocks that are known to be at fault, and not only suspected."""
+        return () if isinstance(self.cause, SharedMistake) and not self.cause.is_located else self.blocks

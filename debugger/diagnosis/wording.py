@@ -1,0 +1,248 @@
+"""The last step: turn a diagnosis into a `Finding`, with its sentence. No other module words a cause or a remedy."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import msgspec
+
+from ..comparison.judge import Judgement
+from ..graph.node import Node
+from ..runtimes.spec import NO_TF32, Setting, Spec
+from ..store.results import ROLES, CauseInfo, Finding, RemedyInfo, Role, opposite
+from ..text import counted, format_shape
+from . import causes
+from .diagnosis import Diagnosis
+from .remedies import DisableOptimizers, RaisePrecision, Remedy
+
+_FAILURES = {"error": "raises an error", "crash": "crashes", "hang": "hangs"}
+_OPENINGS = {"both": "Both sides are wrong", "unknown": "The sides differ"}
+
+
+def finding_of(diagnosis: Diagnosis, specs: Mapping[Role, Spec], sample: str = "") -> Finding:
+    """`specs` are the backends as the workaround is to name them."""
+    judgement, cause, remedies = diagnosis.judgement, diagnosis.cause, diagnosis.remedies
+    failure = judgement.symptom.failure if judgement.symptom else None
+    return Finding(
+        kind=diagnosis.kind,
+        nodes=tuple(node.name for node in diagnosis.nodes),
+        needs_context=diagnosis.needs_context,
+        wrong_side=diagnosis.wrong_side,
+        optimizers=tuple(name for each in remedies if isinstance(each, DisableOptimizers) for name in each.optimizers),
+        cause=f"{_sentence(diagnosis)}.",
+        pattern=cause.id if isinstance(cause, causes.Pattern) else "",
+        message=failure.message if failure else "",
+        workaround="\n".join(_workaround(each, specs[each.side]) for each in remedies),
+        input_shapes=tuple(map(format_shape, diagnosis.input_shapes)),
+        tensor=judgement.worst,
+        difference=judgement.differences[judgement.worst] if judgement.worst else None,
+        other_nodes=tuple(node.name for block in diagnosis.blocks for node in block.other_nodes),
+        sample=sample,
+        diagnosis=CauseInfo(id=cause.id, parameters=_parameters(cause)) if cause else None,
+        remedies=tuple(RemedyInfo(id=each.id, side=each.side, parameters=_parameters(each)) for each in remedies),
+    )
+
+
+def _parameters(data: causes.Cause | Remedy) -> dict[str, Any]:
+    return msgspec.json.decode(msgspec.json.encode({key: value for key, value in vars(data).items() if key != "side"}))
+
+
+def _sentence(diagnosis: Diagnosis) -> str:
+    match diagnosis.cause:
+        case causes.Float16Overflow():
+            return (
+                f"{diagnosis.nodes[0].label} is the first node to overflow float16, whose largest value is 65504; "
+                "only a backend that keeps float32 between nodes gets past it"
+            )
+        case causes.LossySetting(overflows):
+            return _of_setting(diagnosis, overflows)
+        case causes.SharedMistake() as cause:
+            return _of_shared_mistake(diagnosis, cause)
+        case causes.WholeModelOnly():
+            return _of_whole_model(diagnosis.judgement)
+    return _of_region(diagnosis)
+
+
+def _of_region(diagnosis: Diagnosis) -> str:
+    judgement = diagnosis.judgement
+    symptom, nodes = judgement.symptom, judgement.region.nodes
+    assert symptom is not None
+    text = _what_happens(diagnosis)
+    if judgement.region.is_group:
+        text += f"; it needs {_listed(nodes)} together"
+    text += "".join(f"; {_cure(remedy)} cures it" for remedy in diagnosis.remedies)
+    if fallbacks := [place for outcome in judgement.outcomes.values() for place in outcome.fallbacks.values()]:
+        text += f" (note that {'it' if len(nodes) == 1 else 'a part'} fell back to {fallbacks[0]})"
+    if symptom.failure and symptom.kind == "error":
+        text += f"; the runtime says: {symptom.failure.brief}"
+    if diagnosis.repeats:
+        text += f", at {nodes[0].label}; {diagnosis.repeats} more lose precision"
+    return text
+
+
+def _what_happens(diagnosis: Diagnosis) -> str:
+    judgement, blamed = diagnosis.judgement, diagnosis.wrong_side
+    symptom, nodes = judgement.symptom, judgement.region.nodes
+    assert symptom is not None
+    if symptom.failure:
+        role, shapes = symptom.sides[0], ", ".join(map(format_shape, diagnosis.input_shapes))
+        what = (nodes[0].label if len(nodes) == 1 else "these nodes") + f" with inputs {shapes}" * bool(shapes)
+        valid = "is valid and " * (blamed == role and diagnosis.is_valid_model)
+        return f"The {role} {_FAILURES[symptom.kind]} on {what}, although the model {valid}runs on the {opposite(role)}"
+    if symptom.kind == "nondeterministic":
+        who = "Both sides are" if len(symptom.sides) == 2 else f"The {symptom.sides[0]} is"
+        return f"{who} nondeterministic here: the result changes from run to run on the same inputs"
+    opening = _OPENINGS.get(blamed, f"The {blamed} is wrong")
+    if diagnosis.cause is None:
+        return f"{opening}: {_observation(judgement)}"
+    if isinstance(diagnosis.cause, causes.ChangedWeight):
+        return f"The models differ: {_changed_weight(diagnosis.cause)}"
+    clause = _clause(diagnosis.cause, judgement)
+    return f"{opening}: {clause}" if blamed in ROLES else f"{opening}; on the {diagnosis.suspect}, {clause}"
+
+
+def _clause(cause: causes.Cause, judgement: Judgement) -> str:
+    """Say what the suspect side does."""
+    match cause:
+        case causes.InnerOverflow("result"):
+            return "it overflows float16, whose largest value is 65504"
+        case causes.InnerOverflow():
+            return "it overflows inside, as float16 would: for smaller values the sides agree"
+        case causes.LowerPrecision("result", narrow, declared):
+            return f"it computes in {narrow}, not in {declared}"
+        case causes.LowerPrecision("inputs", narrow):
+            return f"it rounds its inputs to {narrow}"
+        case causes.FrozenDimension(axis, size):
+            return f"its dynamic dimension {axis} is frozen at {size}, and no longer follows the input"
+        case causes.ConstantOutput(True, value):
+            return f"its output is a constant {value:g} whatever the input"
+        case causes.ConstantOutput():
+            return "its output is constant: the same values whatever the input"
+        case causes.BrokenTie(attribute):
+            return "it breaks a tie the other way" + (f" ({_clause(attribute, judgement)})" if attribute else "")
+        case causes.AnotherAttribute(node, op_type, name, stated, acts_as):
+            owner = "the node" if len(judgement.region.nodes) == 1 else f'{op_type} "{node}"'
+            acts = f"ignores {name}" if acts_as is None else f"behaves as {name}={_value(acts_as)}"
+            return f"it {acts}, but {owner} {'leaves it unset' if stated is None else f'says {_value(stated)}'}"
+        case causes.PermutedAxes(order):
+            return f"its output has the right values with the axes permuted as {list(order)}"
+        case causes.WrappedInteger(dtype, "wraps"):
+            return f"an integer wrapped around, as in {dtype}"
+        case causes.WrappedInteger(dtype, how):
+            other = "" if how == "saturates" else ", where the other side's wrapped around"
+            return f"an integer saturated at the limits of {dtype}{other}"
+        case causes.LostNan(replacement):
+            return f"it gives {replacement:g} where the other side gives NaN"
+        case causes.ScaledOutput(factor):
+            return f"its output is the other side's times {factor:.6g}"
+        case causes.OneRegion():
+            return f"only {_region(cause, _size(judgement))}"
+    raise NotImplementedError(f"The cause '{cause.id}' has no wording.")
+
+
+def _region(region: causes.OneRegion, size: int) -> str:
+    match region.part:
+        case "element":
+            return f"the element {list(region.index)} is wrong"
+        case "channel" | "index":
+            return f"{region.part} {region.index[0]} of axis {region.axis} is wrong"
+        case "tail" | "last row":
+            row = ", a border row" * (region.part == "last row")
+            return f"the tail is wrong: the last {region.length} of {size} elements{row}"
+        case "border" | "row ends":
+            ends = ", at the tail of each row" * (region.part == "row ends")
+            return f"a border {counted(region.length or 0, 'element')} wide is wrong{ends}"
+        case "axis tail":
+            return f"the tail of axis {region.axis} is wrong, from index {region.index[0]} on"
+
+
+def _changed_weight(cause: causes.ChangedWeight) -> str:
+    renamed = f' ("{cause.other_weight}" in the candidate\'s)' * (cause.other_weight != cause.weight)
+    how = "another shape or type"
+    if cause.changed is not None:
+        how = f"other values in {cause.changed:,} of {counted(cause.size, 'element')}"
+    return f'the weight "{cause.weight}"{renamed} has {how}, and with the same weights the sides agree'
+
+
+def _of_setting(diagnosis: Diagnosis, overflows: bool) -> str:
+    judgement, role = diagnosis.judgement, diagnosis.suspect
+    cure = " and ".join(map(_cure, diagnosis.remedies))
+    if judgement.worst is None:
+        return f"The {role} fails on the untouched model at lower precision; {cure} cures that"
+    effect = (
+        f"moves the output '{judgement.worst}' by {judgement.differences[judgement.worst].relative:.2g} of its scale"
+    )
+    if overflows:
+        effect = f"overflows first at {diagnosis.nodes[0].label}"
+    return f"The {role} computes at lower precision, which {effect}; {cure} cures that"
+
+
+def _of_shared_mistake(diagnosis: Diagnosis, cause: causes.SharedMistake) -> str:
+    judgement, nodes = diagnosis.judgement, diagnosis.nodes
+    truth = f"the expected '{judgement.worst}'"
+    if cause.truth == "arbiter":
+        truth = "the operator's definition, computed in float64"
+    opening = f"Both sides are wrong: they agree with each other, but not with {truth}"
+    if cause.overflows:
+        return f"{opening}, after {nodes[0].label} overflows float16"
+    text = f"{opening} ({_observation(judgement, 'the shapes are')})"
+    if cause.is_located:
+        return text
+    return (
+        f"{text}. Any of the {len(nodes)} nodes that lead to it may be why: "
+        "add some of their outputs to --expected to narrow this down"
+    )
+
+
+def _of_whole_model(judgement: Judgement) -> str:
+    symptom = judgement.symptom
+    assert symptom is not None
+    if symptom.failure:
+        seen = f"the {symptom.sides[0]} fails ({symptom.failure.brief})"
+    else:
+        seen = f"in '{judgement.worst}', {_observation(judgement)}"
+    return f"The untouched model diverges, but no part of it does when cut out: {seen}"
+
+
+def _observation(judgement: Judgement, before_shapes: str = "the output is") -> str:
+    assert judgement.worst is not None
+    difference = judgement.differences[judgement.worst]
+    if difference.kind == "shape":
+        return f"{before_shapes} {difference.detail}"
+    return f"{difference.count:,} of {max(_size(judgement), difference.count):,} elements differ beyond rounding"
+
+
+def _size(judgement: Judgement) -> int:
+    return math.prod(judgement.outcomes["baseline"].values[judgement.worst or ""].shape or ())
+
+
+def _cure(remedy: Remedy) -> str:
+    match remedy:
+        case DisableOptimizers(_, optimizers):
+            return f"turning off {' and '.join(optimizers)}"
+        case RaisePrecision(_, settings):
+            return f"setting {' and '.join(map(_setting, settings))}"
+    raise NotImplementedError(f"The remedy '{remedy.id}' has no wording.")
+
+
+def _workaround(remedy: Remedy, spec: Spec) -> str:
+    match remedy:
+        case DisableOptimizers(_, optimizers):
+            return spec.workaround(optimizers)
+        case RaisePrecision(_, settings):
+            return "\n".join(f"# Set {_setting(setting)}." for setting in settings)
+    return ""
+
+
+def _setting(setting: Setting) -> str:
+    return f"{setting.name}={setting.value}" + " (no TF32)" * (setting == NO_TF32)
+
+
+def _listed(nodes: Sequence[Node]) -> str:
+    if len(nodes) > 5:
+        return f"the {len(nodes)} nodes from {nodes[0].label} to {nodes[-1].label}"
+    return f"{', '.join(node.label for node in nodes[:-1])} and {nodes[-1].label}"
+
+
+def _value(value: Any) -> str:
+    return f"{value:g}" if isinstance(value, float) else str(value)

@@ -1,0 +1,1 @@
+"""A model's graph: loading, weights, shapes, cuts, and what operators do."""

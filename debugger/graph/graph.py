@@ -1,0 +1,129 @@
+"""The graph as it is analysed: sorted, with functions inlined, and with a unique name for every node."""
+
+import functools
+import logging
+import threading
+import weakref
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from .dataflow import consumers, producers
+from .node import Node, domain_of
+from .weights import Weight
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+# What these libraries log about an odd model, we report ourselves or have no use for.
+for _library in ("onnx_ir", "onnx_shape_inference"):
+    logging.getLogger(_library).addHandler(logging.NullHandler())
+
+
+class Graph:
+    """A model, with the look-ups that the analysis needs. It never changes."""
+
+    def __init__(
+        self,
+        path: Path,
+        proto: onnx.ModelProto,
+        weights: dict[str, Weight],
+        *,
+        needs_repair: bool,
+        had_functions: bool = False,
+    ) -> None:
+        self.path = path
+        self.proto = proto
+        self.weights = weights
+        self.needs_repair = needs_repair
+        """Whether runtimes would refuse the file itself, so that `proto` has to stand in for it."""
+        self.had_functions = had_functions
+        self.nodes = [Node.of(index, node) for index, node in enumerate(proto.graph.node)]
+        self.operators = [node for node in self.nodes if not node.is_constant]
+        self.initializers = {tensor.name: tensor for tensor in proto.graph.initializer}
+        self.inputs = {value.name: value for value in proto.graph.input if value.name not in self.initializers}
+        self.outputs = list(dict.fromkeys(value.name for value in proto.graph.output))
+        self.declared = {value.name: value for value in (*proto.graph.value_info, *proto.graph.output)}
+        self.opsets = {domain_of(opset.domain): opset.version for opset in proto.opset_import}
+        self.producer = producers(self.nodes)
+        self.consumers = consumers(self.nodes)
+
+    @property
+    def oldest_ir_version(self) -> int:
+        """The oldest IR version that has the model's opsets. ONNX saves in its newest, ahead of the runtimes."""
+        needed = helper.find_min_ir_version_for(self.proto.opset_import, ignore_unknown=True)
+        return min(max(needed, 4), self.proto.ir_version)
+
+    def is_weight(self, name: str) -> bool:
+        return name in self.initializers or (name in self.producer and self.producer[name].is_constant)
+
+    def weight(self, name: str) -> np.ndarray | None:
+        """Return the value of an initializer or a Constant; None for other tensors and for packed large weights."""
+        if name in self.weights:
+            tensor = self.initializers[name]
+            flat = np.frombuffer(self.weights[name].data, helper.tensor_dtype_to_np_dtype(tensor.data_type))
+            return flat.reshape(tensor.dims) if flat.size == np.prod(tensor.dims) else None
+        if name in self.initializers:
+            return numpy_helper.to_array(self.initializers[name])
+        if not self.is_weight(name):
+            return None
+        attribute = self.producer[name].proto.attribute[0]
+        if attribute.name == "value":
+            return numpy_helper.to_array(attribute.t)
+        dtype = {"value_float": np.float32, "value_int": np.int64}.get(attribute.name.removesuffix("s"))
+        return np.array(helper.get_attribute_value(attribute), dtype) if dtype else None
+
+    def schema(self, node: Node) -> onnx.defs.OpSchema | None:
+        try:
+            return onnx.defs.get_schema(node.op_type, self.opsets[node.domain], node.domain)
+        except (KeyError, onnx.defs.SchemaError):
+            return None
+
+    def walk(self) -> Iterator[Node]:
+        """Yield every node, those in bodies too."""
+        return (inner for node in self.nodes for inner in node.walk())
+
+    def serialized(self, ir_version: int) -> bytes:
+        model = onnx.ModelProto()
+        model.CopyFrom(self.proto)
+        model.ir_version = ir_version
+        return model.SerializeToString()
+
+    def without_weights(self) -> onnx.ModelProto:
+        """Return a copy whose large initializers have a dtype and a shape, but no data."""
+        model = onnx.ModelProto()
+        model.CopyFrom(self.proto)
+        for tensor in model.graph.initializer:
+            tensor.ClearField("external_data")
+            tensor.ClearField("data_location")
+        return model
+
+    def without_declared_shapes(self) -> "Graph":
+        """Return the graph with nothing but its nodes for a runtime to object to."""
+        proto = onnx.ModelProto()
+        proto.CopyFrom(self.proto)
+        proto.ir_version = self.oldest_ir_version
+        for value in (*proto.graph.value_info, *proto.graph.output):
+            if value.type.HasField("tensor_type"):
+                value.type.tensor_type.ClearField("shape")
+        return Graph(self.path, proto, self.weights, needs_repair=True)
+
+
+def cached_per_graph(function: Callable[Concatenate[Graph, P], R]) -> Callable[Concatenate[Graph, P], R]:
+    """Like `functools.cache`, but a result lives only as long as its graph, and two threads never both compute it."""
+    results: weakref.WeakKeyDictionary[Graph, dict[Any, R]] = weakref.WeakKeyDictionary()
+    computing = threading.Lock()
+
+    @functools.wraps(function)
+    def cached(graph: Graph, /, *arguments: P.args, **keywords: P.kwargs) -> R:
+        with computing:
+            known, key = results.setdefault(graph, {}), (arguments, *keywords.items())
+            if key not in known:
+                known[key] = function(graph, *arguments, **keywords)
+            return known[key]
+
+    return cached

@@ -1,0 +1,103 @@
+"""One node of a graph, or of a body."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import onnx
+from onnx import helper
+
+Scope = tuple[str, ...]
+"""The path to a body, such as ("loop", "body", "if", "then_branch"). The main graph's is empty."""
+
+
+class NodeId(NamedTuple):
+    """A name alone is not enough, since two bodies may use the same one."""
+
+    scope: Scope
+    name: str
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    """A node. If, Loop and Scan count as one, and their inputs include what the body captures."""
+
+    index: int
+    name: str
+    op_type: str
+    domain: str
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    proto: onnx.NodeProto = field(repr=False)
+    scope: Scope = ()
+
+    @classmethod
+    def of(cls, index: int, proto: onnx.NodeProto, scope: Scope = ()) -> "Node":
+        inputs, outputs = tuple(dict.fromkeys(reads(proto))), tuple(filter(None, proto.output))
+        return cls(index, proto.name, proto.op_type, domain_of(proto.domain), inputs, outputs, proto, scope)
+
+    @property
+    def id(self) -> NodeId:
+        return NodeId(self.scope, self.name)
+
+    @property
+    def is_constant(self) -> bool:
+        return self.op_type == "Constant" and not self.domain
+
+    @property
+    def has_body(self) -> bool:
+        return any(True for _ in bodies_of(self.proto))
+
+    @property
+    def label(self) -> str:
+        return f'{self.op_type} "{self.name}"'
+
+    def walk(self) -> Iterator["Node"]:
+        """Yield this node, and those in its bodies at any depth."""
+        yield self
+        for attribute, body in bodies_of(self.proto):
+            for index, inner in enumerate(body.node):
+                yield from Node.of(index, inner, (*self.scope, self.name, attribute)).walk()
+
+    def input_at(self, position: int) -> str:
+        """Return the input's name, which is empty where an optional input is left out."""
+        return self.proto.input[position] if position < len(self.proto.input) else ""
+
+    def attribute(self, name: str, default: Any = None) -> Any:
+        for attribute in self.proto.attribute:
+            if attribute.name == name:
+                value = helper.get_attribute_value(attribute)
+                return value.decode(errors="replace") if isinstance(value, bytes) else value
+        return default
+
+    def with_attribute(self, name: str, value: Any) -> "Node":
+        """Return a copy with the attribute set, or left out if the value is None."""
+        proto = onnx.NodeProto()
+        proto.CopyFrom(self.proto)
+        del proto.attribute[:]
+        proto.attribute.extend(attribute for attribute in self.proto.attribute if attribute.name != name)
+        if value is not None:
+            proto.attribute.append(helper.make_attribute(name, value))
+        return replace(self, proto=proto)
+
+
+def bodies_of(node: onnx.NodeProto) -> Iterator[tuple[str, onnx.GraphProto]]:
+    """Yield each subgraph of the node, with the name of its attribute."""
+    for attribute in node.attribute:
+        if attribute.type == onnx.AttributeProto.GRAPH:
+            yield attribute.name, attribute.g
+        yield from ((attribute.name, graph) for graph in attribute.graphs)
+
+
+def domain_of(name: str) -> str:
+    return "" if name == "ai.onnx" else name
+
+
+def reads(node: onnx.NodeProto) -> Iterator[str]:
+    """Yield the node's inputs, and what its bodies capture."""
+    yield from filter(None, node.input)
+    for _, body in bodies_of(node):
+        local = {value.name for value in body.input} | {tensor.name for tensor in body.initializer}
+        local.update(name for inner in body.node for name in inner.output)
+        read = [name for inner in body.node for name in reads(inner)] + [value.name for value in body.output]
+        yield from (name for name in read if name not in local)

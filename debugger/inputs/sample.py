@@ -1,0 +1,208 @@
+"""Settle what a model is fed: the user's values where given, and seeded ones elsewhere."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from onnx import helper
+
+from ..errors import DebuggerError, suggest
+from ..graph.graph import Graph
+from ..graph.shapes import Dim, TensorType
+from ..options import InputOptions, Tensors
+from ..store.results import InputInfo
+from ..tensors.dtypes import dtype_name, is_float
+from ..text import format_shape
+from .files import read_tensors
+from .generate import default_size, generate
+
+_MAX_GENERATED_ELEMENTS = 2**31
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A value for every input of the model."""
+
+    name: str
+    values: dict[str, Any]
+    origins: dict[str, str]
+    symbols: dict[str, int]
+    """The size of each named dimension."""
+    notes: list[str]
+
+    @property
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        return {name: value.shape for name, value in self.values.items() if hasattr(value, "shape")}
+
+    def describe(self) -> tuple[InputInfo, ...]:
+        return tuple(
+            InputInfo(name=name, dtype=dtype_name(value.dtype), shape=value.shape, origin=self.origins[name])
+            if isinstance(value, np.ndarray)
+            else InputInfo(name=name, dtype="sequence", shape=(len(value or ()),), origin=self.origins[name])
+            for name, value in self.values.items()
+        )
+
+
+def input_types(graph: Graph) -> dict[str, TensorType]:
+    return {name: TensorType.of(value) for name, value in graph.inputs.items()}
+
+
+def symbols_of(graph: Graph) -> list[str]:
+    shapes = (slot.shape or () for slot in input_types(graph).values())
+    return list(dict.fromkeys(dim for shape in shapes for dim in shape if isinstance(dim, str)))
+
+
+def _read_named(source: Tensors, slots: Mapping[str, TensorType], role: str) -> tuple[dict[str, Any], str]:
+    return (dict(source), "given") if isinstance(source, Mapping) else read_tensors(Path(source), slots, role)
+
+
+def make_sample(graph: Graph, options: InputOptions) -> Sample:
+    """Raises DebuggerError if what the user gave does not fit the model."""
+    slots = input_types(graph)
+    _check_options(graph, options, slots)
+    slots = {name: _narrowed(slot, options.shapes.get(name), options.dims) for name, slot in slots.items()}
+    given, origin = ({}, "") if options.inputs is None else _read_named(options.inputs, slots, "input")
+    notes: list[str] = []
+    _check_names(graph, given, origin, notes)
+    values = {name: _converted(graph, name, given[name], slots[name], notes) for name in slots if name in given}
+    origins = dict.fromkeys(values, origin)
+
+    shapes = {name: tuple(shape) for name, shape in options.shapes.items()}
+    shapes |= {name: value.shape for name, value in values.items() if isinstance(value, np.ndarray)}
+    symbols = dict(options.dims)
+    for name, shape in shapes.items():
+        for dim, size in zip(TensorType.of(graph.inputs[name]).shape or (), shape, strict=False):
+            if isinstance(dim, str):
+                symbols.setdefault(dim, size)
+    missing = [name for name in slots if name not in values]
+    # A size such as `past + sequence` comes last, once its terms have theirs.
+    for name in sorted(missing, key=lambda name: any("+" in str(dim) for dim in slots[name].shape or ())):
+        shapes[name] = shapes.get(name) or _chosen_shape(graph, name, slots[name], symbols)
+    rng = np.random.default_rng(options.seed)
+    for name in missing:
+        dtype = slots[name].dtype
+        if dtype is None or math.prod(shapes[name]) > _MAX_GENERATED_ELEMENTS:
+            raise DebuggerError(f"The input '{name}' is too large or too odd to generate. Give it with --inputs.")
+        values[name], how = generate(graph, name, dtype, shapes, rng)
+        origins[name] = f"generated with seed {options.seed}: {how}"
+    return Sample(_name_of(options.inputs), {name: values[name] for name in slots}, origins, symbols, notes)
+
+
+def read_expected(graph: Graph, expected: Tensors | None) -> dict[str, np.ndarray]:
+    """Return the trusted values of computed tensors. Raises DebuggerError if the model has no such tensors."""
+    if expected is None:
+        return {}
+    named, _ = _read_named(expected, {name: TensorType.of(graph.declared[name]) for name in graph.outputs}, "output")
+    arrays = {}
+    for name, value in named.items():
+        if name in graph.inputs or graph.is_weight(name):
+            continue
+        if name not in graph.producer:
+            raise DebuggerError(f"The model has no tensor '{name}' to expect. {suggest(name, graph.producer)}")
+        try:
+            arrays[name] = np.asarray(value)
+        except ValueError as error:
+            raise DebuggerError(f"The expected '{name}' is no rectangular array. Save it as one.") from error
+    if not arrays:
+        raise DebuggerError(f"The expected values name no computed tensor. {suggest('', graph.outputs)}")
+    return arrays
+
+
+def _name_of(inputs: Tensors | None) -> str:
+    if inputs is None:
+        return "generated"
+    return "given" if isinstance(inputs, Mapping) else Path(inputs).absolute().stem
+
+
+def _check_options(graph: Graph, options: InputOptions, slots: dict[str, TensorType]) -> None:
+    for symbol, size in options.dims.items():
+        if symbol not in symbols_of(graph):
+            raise DebuggerError(f"No input has a dynamic dimension '{symbol}'. {suggest(symbol, symbols_of(graph))}")
+        if size < 0:
+            raise DebuggerError(f"The dimension '{symbol}' cannot be {size}. Give 0 or more.")
+    for name, shape in options.shapes.items():
+        if name not in slots:
+            raise DebuggerError(f"The model has no input '{name}'. {suggest(name, slots)}")
+        _check_shape(name, _narrowed(slots[name], None, options.dims), shape)
+
+
+def _check_names(graph: Graph, given: dict[str, Any], origin: str, notes: list[str]) -> None:
+    spare = [name for name in given if name not in graph.inputs]
+    if spare and (missing := [name for name in graph.inputs if name not in given]):
+        raise DebuggerError(f"The model has no input '{spare[0]}'. {suggest(spare[0], missing)}")
+    if spare:
+        notes.append(f"Not fed, as the model has no such input: {', '.join(spare)} ({origin}).")
+
+
+def _check_shape(name: str, slot: TensorType, shape: Sequence[int]) -> None:
+    if not slot.admits(shape) or any(size < 0 for size in shape):
+        raise DebuggerError(
+            f"The input '{name}' must have the shape {format_shape(slot.shape)}, but was given {format_shape(shape)}."
+        )
+
+
+def _narrowed(slot: TensorType, shape: Sequence[int] | None, dims: Mapping[str, int]) -> TensorType:
+    if shape is not None or slot.shape is None:
+        return slot if shape is None else TensorType(slot.dtype, tuple(shape))
+    return TensorType(slot.dtype, tuple(dims.get(dim, dim) if isinstance(dim, str) else dim for dim in slot.shape))
+
+
+def _chosen_shape(graph: Graph, name: str, slot: TensorType, symbols: dict[str, int]) -> tuple[int, ...]:
+    if slot.shape is None:
+        raise DebuggerError(f"The input '{name}' has no declared shape. Give one with --shape {name}=2x3, or --inputs.")
+    declared = slot.shape
+
+    def size(axis: int, dim: Dim) -> int:
+        if isinstance(dim, int):
+            return dim
+        if dim is None:
+            return default_size(graph, name, declared, axis)
+        if dim not in symbols:
+            terms = re.split(r"\s*\+\s*", dim)
+            if len(terms) > 1 and all(term in symbols or term.isdigit() for term in terms):
+                # Optimum writes `past_sequence_length + 1` whatever the length of the new tokens.
+                fresh = symbols.get("sequence_length", 1) if "past" in dim and terms[-1] == "1" else None
+                symbols[dim] = sum(symbols.get(term) or fresh or int(term) for term in terms)
+            else:
+                symbols[dim] = default_size(graph, name, declared, axis)
+        return symbols[dim]
+
+    return tuple(size(axis, dim) for axis, dim in enumerate(declared))
+
+
+def _converted(graph: Graph, name: str, value: Any, slot: TensorType, notes: list[str]) -> Any:
+    declared = graph.inputs[name].type
+    if declared.HasField("sequence_type") and declared.sequence_type.elem_type.tensor_type.elem_type:
+        item = TensorType(helper.tensor_dtype_to_np_dtype(declared.sequence_type.elem_type.tensor_type.elem_type))
+        return [_as_array(name, element, item, notes) for element in value]
+    return value if slot.dtype is None else _as_array(name, value, slot, notes)
+
+
+def _as_array(name: str, value: Any, slot: TensorType, notes: list[str]) -> np.ndarray:
+    assert slot.dtype is not None
+    wanted = dtype_name(slot.dtype)
+    try:
+        array = np.asarray(value)
+        if array.dtype.name.startswith("void") and array.dtype.itemsize == slot.dtype.itemsize:
+            array = array.view(slot.dtype)  # .npy keeps bfloat16's bytes, but not its name.
+        if (array.dtype.kind in "OSU") != (wanted == "string"):
+            raise ValueError("text, numbers and nulls do not mix")
+        with np.errstate(all="ignore"):
+            converted = array.astype(slot.dtype, copy=False)
+    except (TypeError, ValueError) as error:
+        raise DebuggerError(f"The input '{name}' must be a rectangular array of {wanted}: {error}.") from error
+    _check_shape(name, slot, array.shape)
+    if wanted != "string" and array.dtype.name != wanted:
+        lost = np.isfinite(array) & ~np.isfinite(converted) if is_float(slot.dtype) else converted != array
+        if lost.any():
+            raise DebuggerError(
+                f"The input '{name}' must be {wanted}, and its value {array[lost].flat[0]} does not fit. "
+                f"Save it as {wanted}."
+            )
+        if isinstance(value, np.ndarray):
+            notes.append(f"The input '{name}' was converted from {array.dtype.name} to {wanted}.")
+    return converted

@@ -1,0 +1,1 @@
+"""Every tensor's type, and the defects of the model itself."""

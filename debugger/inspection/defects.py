@@ -1,0 +1,168 @@
+"""Faults of the model itself: a wrong declared shape, or a size that the exporter froze."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..comparison.alignment import Alignment, Region
+from ..comparison.trace import Trace
+from ..graph.dataflow import ancestors, descendants
+from ..graph.graph import Graph
+from ..graph.node import Node
+from ..graph.operands import Use, operands
+from ..graph.shapes import Dim, TensorType
+from ..runtimes.outcome import Failure
+from ..store.inspection import Defect
+from ..text import format_shape
+
+
+def first_failure(trace: Trace) -> tuple[Node, Failure] | None:
+    failed = [(block, failure) for block in trace.outcomes if (failure := trace.failure(block))]
+    real = [(block.nodes[0], failure) for block, failure in failed if not failure.is_unsupported]
+    return min(real, key=lambda each: each[0].index, default=None)
+
+
+def input_sizes(trace: Trace) -> str:
+    return ", ".join(f"{name} {format_shape(trace.shape(name))}" for name in trace.side.graph.inputs)
+
+
+@dataclass(frozen=True)
+class _ConstantSize:
+    """The constant that sets a node's output size. NaN stands for each part that is computed."""
+
+    node: Node
+    role: str
+    values: np.ndarray
+
+    def __str__(self) -> str:
+        numbers = ", ".join("?" if math.isnan(number) else f"{number:g}" for number in self.values)
+        return f"{self.node.label} has the constant {self.role} [{numbers}], frozen at export"
+
+
+def may_be_frozen(graph: Graph) -> bool:
+    return any(_constant_size(graph, node) for node in graph.operators)
+
+
+def contradicted_shapes(graph: Graph, real: Mapping[str, TensorType], symbols: Mapping[str, int]) -> Iterator[Defect]:
+    """Yield a defect for each first tensor whose declared shape is not its real one."""
+    wrong: set[str] = set()
+    for node in graph.operators:
+        for name in node.outputs:
+            shape = real.get(name, TensorType()).shape
+            declared = TensorType.of(graph.declared[name]).shape if name in graph.declared else None
+            if declared is None or shape is None:
+                continue
+            # People reuse "height" for a smaller height, so only a symbol on the batch axis is taken at its word.
+            sizes = (*(symbols.get(dim, dim) if isinstance(dim, str) else dim for dim in declared[:1]), *declared[1:])
+            if len(shape) == len(sizes) and not any(map(_differ, sizes, shape)):
+                continue
+            if wrong.isdisjoint(node.inputs):
+                cause = f"'{name}' is declared as {format_shape(declared)}, but is really {format_shape(shape)}"
+                frozen = _batch_freezer(graph, real, name, sizes[0]) if sizes[:1] != declared[:1] else None
+                yield Defect(
+                    node=(frozen.node if frozen else node).name, cause=f"{cause}{f': {frozen}' * bool(frozen)}."
+                )
+            wrong.add(name)
+
+
+def frozen_size(alignment: Alignment, working: Trace | None, broken: Trace) -> Defect | None:
+    """Name the node whose constant makes the model fail at this size. `working` is a trace at a size that runs."""
+    if not (failure := first_failure(broken)):
+        return None
+    failing, graph = failure[0], alignment.graph
+    nearest_first = reversed(ancestors(graph.operators, failing.outputs))
+    sizes = filter(None, (_constant_size(graph, node) for node in nearest_first))
+    for size in sizes:
+        if (
+            _cannot_hold_its_input(size, working, broken)
+            if size.node is failing
+            else _mending_cures(alignment, broken, size, failing)
+        ):
+            shapes = ", ".join(format_shape(broken.shape(name)) for name in failing.inputs)
+            cause = (
+                f"The model fails at {'a second' if working else 'this'} input size ({input_sizes(broken)}), "
+                f"because {size}: "
+                f"{'it' if size.node is failing else failing.label} then fails on inputs of {shapes}."
+            )
+            return Defect(node=size.node.name, cause=cause)
+    return None
+
+
+def _differ(declared: Dim, real: Dim) -> bool:
+    return isinstance(declared, int) and isinstance(real, int) and declared != real
+
+
+def _batch_freezer(graph: Graph, real: Mapping[str, TensorType], name: str, batch: Dim) -> _ConstantSize | None:
+    """Return the nearest constant size that takes the batch in, and gives this tensor's first dimension out."""
+
+    def first_dim(tensor: str) -> tuple[Dim, ...]:
+        return (real.get(tensor, TensorType()).shape or ())[:1]
+
+    for node in reversed(ancestors(graph.operators, [name])):
+        size = _constant_size(graph, node)
+        if size and first_dim(node.inputs[0]) == (batch,) != first_dim(name) == first_dim(node.outputs[0]):
+            return size
+    return None
+
+
+def _constant_size(graph: Graph, node: Node) -> _ConstantSize | None:
+    if node.op_type == "Upsample" and node.attribute("scales"):
+        return _ConstantSize(node, "scales", np.array(node.attribute("scales")))
+    for operand in reversed(operands(graph, node)):  # A Resize's `sizes` come after its `scales`, and override them.
+        if operand.use is Use.SIZE and not np.isnan(values := _folded(graph, operand.name)).all():
+            return _ConstantSize(node, "target" if node.op_type == "Reshape" else operand.formal, values)
+    return None
+
+
+def _folded(graph: Graph, name: str) -> np.ndarray:
+    """Follow casts and concatenations back to the weights that a small vector is made of."""
+    node = graph.producer.get(name)
+    if node and node.inputs and node.op_type in ("Cast", "Concat", "Identity", "Unsqueeze"):
+        parts = node.proto.input if node.op_type == "Concat" else node.inputs[:1]
+        return np.concatenate([_folded(graph, part) for part in parts])
+    weight = graph.weight(name)
+    return np.array([np.nan]) if weight is None or weight.dtype == object else weight.ravel().astype(np.float64)
+
+
+def _cannot_hold_its_input(size: _ConstantSize, working: Trace | None, broken: Trace) -> bool:
+    node = size.node
+    if node.op_type not in ("Reshape", "Expand"):
+        return False
+    if working is None:
+        return not np.isnan(size.values).any()
+    before, now = (run.shape(node.inputs[0]) or () for run in (working, broken))
+    moved = [old for old, new in zip(before, now, strict=False) if old != new]
+    # A partly computed target is to blame only if it spells out a size that has since moved.
+    return bool(moved) and (not np.isnan(size.values).any() or bool(np.isin(moved, size.values).any()))
+
+
+def _mending_cures(alignment: Alignment, trace: Trace, size: _ConstantSize, failing: Node) -> bool:
+    """Whether the failing node runs once the frozen node's output has the size that its other inputs call for."""
+    output = size.node.outputs[0]
+    shape = trace.shape(output) or ()
+    between = ancestors(descendants(alignment.blocks, [output]), failing.outputs)
+    for mended in _mended_shapes(trace, failing, shape):
+        if size.node.op_type == "Reshape" and math.prod(mended) != math.prod(shape):
+            continue  # No target could give that.
+        stand_in = trace.side.workspace.put({output: np.ones(mended, trace.dtype(output))})
+        if not trace.side.run(trace.trial(Region.of(between, failing.outputs), "screening", stand_in)).failure:
+            return True
+    return False
+
+
+def _mended_shapes(trace: Trace, failing: Node, shape: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
+    """Yield shapes that take over the sizes on which the failing node's computed inputs disagree."""
+    fed = [each for name in failing.inputs if not trace.side.graph.is_weight(name) and (each := trace.shape(name))]
+    joined = failing.attribute("axis", 0) % len(fed[0]) if failing.op_type == "Concat" and fed else None
+    for ours in fed:
+        for theirs in fed:
+            axes = (axis for axis in range(-min(len(ours), len(theirs)), 0) if len(ours) + axis != joined)
+            clashes = {axis: (ours[axis], theirs[axis]) for axis in axes if ours[axis] != theirs[axis]}
+            # The frozen output may reach the failing node with its axes in place, or transposed.
+            in_place = (
+                dict([clashes[at]] if at in clashes else []).get(shape[at], shape[at]) for at in range(-len(shape), 0)
+            )
+            anywhere = (dict(clashes.values()).get(length, length) for length in shape)
+            yield from {tuple(in_place), tuple(anywhere)} - {shape}

@@ -1,0 +1,1 @@
+"""A comparison from start to end. `pipeline.py` lists the stages."""

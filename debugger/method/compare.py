@@ -1,0 +1,82 @@
+"""One comparison: start the workers, load the models, run the pipeline, and store the run."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from ..errors import system_errors
+from ..options import DEFAULT_TIMEOUT, Options
+from ..progress import Progress
+from ..runtimes.backend import Backends
+from ..runtimes.catalog import chosen_candidate
+from ..runtimes.reference import ARBITER
+from ..runtimes.registry import parse_spec
+from ..runtimes.spec import Spec
+from ..store.results import ROLES, Comparison, Role
+from ..store.run import MODEL_FILES, RUNS_FOLDER, SampleTensors, draft_run, new_run_name, publish_run
+from ..tensors.workspace import Workspace
+
+
+def compare_models(models: Sequence[Path], options: Options, out: Path | None, progress: Progress) -> Comparison:
+    """`models` has the one file that both sides run, or else the baseline's and the candidate's."""
+    out = out or RUNS_FOLDER / new_run_name(models[0])
+    baseline = parse_spec(options.baseline)
+    # With two files the question is what the change did, so by default both run on one backend.
+    candidate, notes = chosen_candidate("ort-cpu" if models[1:] and options.candidate is None else options.candidate)
+    specs: dict[Role, Spec] = {"baseline": baseline, "candidate": parse_spec(candidate)}
+    with system_errors(), draft_run(out) as workspace:
+        with ExitStack() as stack:
+            backends = {
+                role: stack.enter_context(Backends(workspace, options.timeout or DEFAULT_TIMEOUT)) for role in ROLES
+            }
+            for role, spec in specs.items():
+                for each in (spec.at_full_precision(), spec):
+                    backends[role](each).start()
+            result, tensors = _run(models, specs, backends, workspace, options, str(out), notes, progress)
+        progress("Storing the run", 0, 0)
+        publish_run(workspace, result, tensors)
+    return result
+
+
+def _run(
+    models: Sequence[Path],
+    specs: Mapping[Role, Spec],
+    backends: Mapping[Role, Backends],
+    workspace: Workspace,
+    options: Options,
+    run: str,
+    notes: Sequence[str],
+    progress: Progress,
+) -> tuple[Comparison, dict[str, SampleTensors]]:
+    # Imported only now, so that the workers start meanwhile.
+    from ..comparison.alignment import align
+    from ..comparison.side import ModelSide
+    from ..comparison.trial_model import copy_weights
+    from ..graph.limits import check_elements
+    from ..graph.load import load_graph
+    from ..inputs.sample import make_sample, read_expected
+    from .pipeline import investigate
+    from .report import report, tensors_to_store
+
+    progress("Loading the model", 0, 0)
+    graphs = [load_graph(path, weights_file) for path, weights_file in zip(models, MODEL_FILES.values(), strict=False)]
+    alignment = align(graphs[0], graphs[-1])
+    sample = make_sample(graphs[0], options)
+    expected = workspace.put(read_expected(graphs[0], options.expected))
+    for graph in graphs:
+        check_elements(graph, sample.symbols)
+        copy_weights(graph, workspace)
+    sides = {
+        role: ModelSide(graph, specs[role], backends[role], workspace, options.memory_budget)
+        for role, graph in zip(ROLES, (graphs[0], graphs[-1]), strict=True)
+    }
+    progress("Starting the backends", 0, 0)
+    for role in ROLES:
+        backends[role](specs[role]).wait()
+    arbiter = ModelSide(graphs[0], ARBITER, backends["baseline"], workspace, options.memory_budget, is_truth=True)
+
+    found = investigate(sides, alignment, arbiter, sample, expected, options, progress)
+
+    for trace, file in zip(list(found.screening.traces.values())[: len(graphs)], MODEL_FILES, strict=False):
+        (workspace.folder / file).write_bytes(trace.side.graph.serialized(trace.side.ir_version))
+    return report(found, sides, sample, options, run, notes), {sample.name: tensors_to_store(found)}

@@ -1,0 +1,1 @@
+"""The stages of a comparison. Each takes values and returns values."""

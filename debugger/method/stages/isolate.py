@@ -1,0 +1,73 @@
+"""Run each suspect alone, with both sides fed the baseline's values. Only this makes one block a culprit."""
+
+from dataclasses import replace
+
+from ...comparison.alignment import Block, exposing_all
+from ...comparison.comparator import Comparator
+from ...comparison.judge import Judgement, is_repeated, judge
+from ...comparison.trace import Traces
+from ...progress import Progress
+from .measurement import Measurement, Unchecked, measurement_of
+from .screen import Screening
+from .untouched import Untouched
+
+_ATTEMPTS = 4  # A block that was seen to go wrong once may do so only now and then.
+
+
+def isolate(
+    comparator: Comparator, screening: Screening, untouched: Untouched, progress: Progress
+) -> dict[Block, Measurement]:
+    """Return a measurement for every block, in order."""
+    measured = dict(screening.settled)
+    for done, block in enumerate(screening.suspects):
+        progress("Running each suspect alone", done, len(screening.suspects))
+        measured[block] = _run_alone(comparator, screening.traces, untouched, block)
+    return {
+        block: measured.get(block) or _random(comparator, untouched, block) for block in comparator.alignment.blocks
+    }
+
+
+def _run_alone(comparator: Comparator, traces: Traces, untouched: Untouched, block: Block) -> Measurement:
+    def fails_only_when_cut_out(judgement: Judgement) -> bool:
+        return any(
+            failure.kind == "error" and (traces[role].ran(block) or role not in untouched.failures)
+            for role, failure in judgement.failures.items()
+        )
+
+    trial = comparator.reference.trial(exposing_all([block]))
+    # Waiting for a hang twice would be slow, so a block that failed in the trace gets its fresh workers at once.
+    if is_fresh := not all(trace.ran(block) for trace in traces.values()):
+        comparator.restart()
+    judgement = judge(comparator, trial, attempts=_ATTEMPTS)
+    if fails_only_when_cut_out(judgement):  # Some runtimes need axes or shapes to be constant.
+        judgement = judge(comparator, trial.frozen(), attempts=_ATTEMPTS)
+    if judgement.symptom and not is_fresh:
+        judgement = _in_fresh_workers(comparator, judgement)
+    if fails_only_when_cut_out(judgement) or (judgement.failures and not judgement.symptom):
+        return Measurement.not_run(judgement.failures)
+    measurement = measurement_of(
+        traces, block, judgement.outcomes, judgement.differences, judgement.allowances, ran_alone=True
+    )
+    return replace(measurement, failing=judgement, units=0.0) if judgement.symptom else measurement
+
+
+def _in_fresh_workers(comparator: Comparator, judgement: Judgement) -> Judgement:
+    """Judge a suspect again, in case an earlier fault corrupted the workers that it ran in."""
+    assert judgement.symptom is not None
+    comparator.restart()
+    fresh = comparator.run_again(judgement.trial, judgement.outcomes)
+    # The same bits would get the same judgement. But one run cannot show that a side varies.
+    if not judgement.symptom.sides and is_repeated(judgement, fresh):
+        return judgement
+    return judge(comparator, judgement.trial, attempts=_ATTEMPTS, done=[fresh])
+
+
+def _random(comparator: Comparator, untouched: Untouched, block: Block) -> Measurement:
+    """A random block's values cannot be compared, but it can still be why the untouched model fails."""
+    if untouched.failures and comparator.reference.can_feed(block):
+        judgement = judge(comparator, comparator.reference.trial(exposing_all([block])))
+        if judgement.symptom and judgement.symptom.failure:
+            return Measurement(failing=judgement)
+        if judgement.failures:
+            return Measurement.not_run(judgement.failures)
+    return Measurement(unchecked=Unchecked("random"))

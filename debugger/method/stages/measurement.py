@@ -1,0 +1,109 @@
+"""What one block does when both sides are fed the same values: its own difference."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from ...comparison.alignment import Block
+from ...comparison.comparator import Outcomes
+from ...comparison.judge import Judgement, compare_values
+from ...comparison.trace import Trace, Traces
+from ...runtimes.outcome import Failure, Outcome
+from ...store.results import ROLES, Role
+from ...tensors.allowance import UNITS, Allowance
+from ...tensors.difference import Difference
+from ...tensors.workspace import Values
+
+
+@dataclass(frozen=True)
+class Unchecked:
+    """Why a block does not count as checked."""
+
+    why: Literal["unfed", "random", "failed", "fell back", "folded"]
+    role: Role | None = None
+    provider: str = ""
+    """Where it fell back to."""
+    failures: Mapping[Role, Failure] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Measurement:
+    differences: Mapping[str, Difference] = field(default_factory=dict)
+    values: Mapping[Role, Values] = field(default_factory=dict)
+    units: float = 0.0
+    """By how many units in the last place the sides round differently."""
+    unchecked: Unchecked | None = None
+    """A block that fell back has differences all the same."""
+    failing: Judgement | None = None
+    """The trial that makes it a culprit."""
+
+    @classmethod
+    def not_run(cls, failures: Mapping[Role, Failure]) -> "Measurement":
+        return cls(unchecked=Unchecked("failed", failures=failures))
+
+    @property
+    def is_innocent(self) -> bool:
+        return bool(self.differences) and not self.failing
+
+    @property
+    def is_unsupported(self) -> bool:
+        return self.unchecked is not None and any(each.is_unsupported for each in self.unchecked.failures.values())
+
+
+def measurement_of(
+    traces: Traces,
+    block: Block,
+    outcomes: Outcomes,
+    differences: Mapping[str, Difference],
+    allowances: Mapping[str, Allowance],
+    *,
+    ran_alone: bool,
+) -> Measurement:
+    values = {
+        role: {name: outcome.values[name] for name in block.outputs}
+        for role, outcome in outcomes.items()
+        if not outcome.failure
+    }
+    fallbacks = (_fallback(role, traces[role], block, outcomes[role], ran_alone) for role in reversed(ROLES))
+    units = _units(values, differences, allowances) if differences else 0.0
+    return Measurement(differences, values, units, next(filter(None, fallbacks), None))
+
+
+def own_views(measurements: Mapping[Block, Measurement]) -> dict[Role, Values]:
+    """Return each side's values from these measurements."""
+    return {
+        role: {name: stored for each in measurements.values() for name, stored in each.values.get(role, {}).items()}
+        for role in ROLES
+    }
+
+
+def is_placement_known(trace: Trace, block: Block, outcome: Outcome) -> bool:
+    """A node that was fused or folded is not listed, and the nodes of a body are listed by their own names."""
+    return outcome.placement is None or all(
+        node.name in outcome.fallbacks
+        or (node.name in outcome.ran_itself and not (node.has_body and outcome.fallbacks))
+        for node in block.by_graph[trace.side.graph]
+    )
+
+
+def _fallback(role: Role, trace: Trace, block: Block, outcome: Outcome, ran_alone: bool) -> Unchecked | None:
+    names = [node.name for node in block.by_graph[trace.side.graph]]
+    places = [
+        run.fallbacks[name] for run in (trace.outcomes[block], outcome) for name in names if name in run.fallbacks
+    ]
+    if ran_alone:  # Whatever fell back then is a part of the block, under whatever name.
+        places += outcome.fallbacks.values()
+    if places:
+        return Unchecked("fell back", role, places[0])
+    is_folded = ran_alone and outcome.placement is not None and not outcome.ran_itself
+    return Unchecked("folded", role) if is_folded else None
+
+
+def _units(
+    values: Mapping[Role, Values], differences: Mapping[str, Difference], allowances: Mapping[str, Allowance]
+) -> float:
+    if any(allowance.tolerance or allowance.slack for allowance in allowances.values()):
+        strict = {name: replace(allowance, tolerance=0, slack=0) for name, allowance in allowances.items()}
+        differences = compare_values(values["baseline"], values["candidate"], strict)
+    scores = [differences[name].score for name, each in allowances.items() if not (each.exact or each.step)]
+    return UNITS * max(scores, default=0)

@@ -1,0 +1,100 @@
+"""Run the model as it is, before anything is exposed: exposing a tensor switches fusions off, and can hide a bug."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from ...comparison.alignment import Alignment, Block, Region, exposing_all
+from ...comparison.comparator import Comparator, Outcomes
+from ...comparison.judge import Judgement, failures_in, judge
+from ...comparison.side import ModelSide
+from ...comparison.trace import Trace, Traces
+from ...comparison.trial import Trial
+from ...graph.dataflow import ancestors, outputs_of
+from ...graph.operators import is_random
+from ...inputs.sample import Sample
+from ...progress import Progress
+from ...runtimes.outcome import Failure
+from ...store.results import ROLES, Role
+
+
+@dataclass(frozen=True)
+class Untouched:
+    traces: Traces
+    """Where each side's trace starts: with the sample, and one draw of each random node for both sides."""
+    trial: Trial
+    """The model itself; or, if it draws random numbers and runs, the same graph fed that draw."""
+    runs: Sequence[Outcomes]
+
+    @property
+    def failures(self) -> dict[Role, Failure]:
+        return failures_in(self.runs[-1])
+
+    @property
+    def refusals(self) -> list[Failure]:
+        return [failure for failure in self.failures.values() if failure.kind == "declined"]
+
+
+def run_untouched(
+    sides: Mapping[Role, ModelSide], alignment: Alignment, sample: Sample, progress: Progress
+) -> Untouched:
+    progress("Running the untouched model", 0, 0)
+    start = Trace.of(sides["baseline"], sample)
+    untouched = _run({role: replace(start, side=side) for role, side in sides.items()}, alignment)
+    # ONNX saves in its newest IR version, often ahead of the runtimes, although the model needs nothing of it.
+    older = {role: replace(side, lowers_ir_version=True) for role, side in sides.items()}
+    if untouched.refusals and any(older[role].ir_version != sides[role].ir_version for role in ROLES):
+        retried = _run({role: replace(start, side=side) for role, side in older.items()}, alignment)
+        if retried.refusals != untouched.refusals:
+            return retried
+    return untouched
+
+
+def judge_untouched(
+    comparator: Comparator, untouched: Untouched, culprits: Sequence[Judgement], progress: Progress
+) -> Judgement:
+    """Once a culprit is known, no finding rests on the whole model, so its noise is not measured."""
+    progress("Judging the untouched model", 0, 0)
+    return judge(comparator, untouched.trial, done=untouched.runs, measure_noise=not culprits)
+
+
+def run_twice(comparator: Comparator, trial: Trial, roles: Sequence[Role] = ROLES) -> list[Outcomes]:
+    """Some faults show only from a session's second run on. A first run that fails is not repeated."""
+    first = comparator.run(trial, roles)
+    return [first] if failures_in(first) else [first, comparator.run_again(trial, first)]
+
+
+def _run(traces: Traces, alignment: Alignment) -> Untouched:
+    comparator, outputs = Comparator.of(traces, alignment), alignment.graph.outputs
+    whole = comparator.reference.trial(Region.of(alignment.blocks, outputs), "untouched")
+    if not (random := [block for block in alignment.blocks if block.is_random]):
+        return Untouched(traces, whole, run_twice(comparator, whole))
+
+    drawing = comparator.reference.trial(_seeded_draw(alignment, random), "screening")
+    first = comparator.sides["baseline"].run(drawing)
+    values = first.values or comparator.sides["candidate"].run(drawing).values
+    draws = {name: values[name] for name in outputs_of(random) if values}
+    traces = {role: trace.with_values(draws) for role, trace in traces.items()}
+    reference = traces["baseline"]
+    # The candidate must show that it runs the random nodes too, although its values from them are of no use.
+    if (
+        first.failure
+        or comparator.sides["candidate"].run(reference.trial(exposing_all(random), "screening", values)).failure
+    ):
+        if failures_in(outcomes := comparator.run(whole)):
+            return Untouched(traces, whole, [outcomes])
+        if not values:
+            return Untouched(traces, drawing, run_twice(comparator, drawing))
+    pinned = reference.trial(Region.of(alignment.steady, outputs), "screening")
+    return Untouched(traces, pinned, run_twice(comparator, pinned))
+
+
+def _seeded_draw(alignment: Alignment, random: Sequence[Block]) -> Region:
+    """Return the region that computes the random blocks, with seeds: the same command should give the same verdict."""
+    fed = [name for block in random for name in block.inputs if name in alignment.producer]
+    region = Region.of(ancestors(alignment.blocks, outputs_of(random)), dict.fromkeys(outputs_of(random) + fed))
+    for graph, nodes in (each for block in random for each in block.by_graph.items()):
+        for node in nodes:
+            if is_random(graph, node) and not node.has_body and node.attribute("seed") is None:
+                seed = node.index if node.op_type == "Dropout" else float(node.index)
+                region = region.with_node(node, node.with_attribute("seed", seed))
+    return region

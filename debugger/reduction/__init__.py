@@ -1,0 +1,1 @@
+"""Make a stored finding fail again, and shrink it."""

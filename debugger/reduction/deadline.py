@@ -1,0 +1,20 @@
+"""The time that shrinking may take."""
+
+import time
+
+from ..progress import Progress
+
+
+class Deadline:
+    def __init__(self, seconds: float, progress: Progress) -> None:
+        self._end, self._progress = time.monotonic() + seconds, progress
+        self._attempts = 0
+        self.ran_out = False
+
+    def allows(self, stage: str) -> bool:
+        """Whether there is time for one more attempt. Once there is not, every search ends with its best so far."""
+        self.ran_out = time.monotonic() >= self._end
+        if not self.ran_out:
+            self._attempts += 1
+            self._progress(stage, self._attempts, 0)
+        return not self.ran_out

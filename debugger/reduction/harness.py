@@ -1,0 +1,88 @@
+"""Run a reproducer on both sides, and judge it as `compare` would."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import onnx
+
+from ..comparison.alignment import Alignment, Region, align
+from ..comparison.comparator import Comparator
+from ..comparison.judge import Judgement, Symptom, judge
+from ..comparison.side import ModelSide, Side
+from ..comparison.trace import Trace
+from ..comparison.tracing import trace
+from ..comparison.trial import Trial
+from ..diagnosis.remedies import RaisePrecision
+from ..store.results import Role
+from .reproducer import Reproducer
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """A reproducer, and what the sides made of it."""
+
+    reproducer: Reproducer
+    comparator: Comparator
+    arbiter: Side
+    judgement: Judgement
+
+    @property
+    def symptom(self) -> Symptom:
+        assert self.judgement.symptom is not None
+        return self.judgement.symptom
+
+    def outputs(self, role: Role) -> dict[str, Any]:
+        return {name: stored.load() for name, stored in self.judgement.outcomes[role].values.items()}
+
+    def traced(self) -> dict[str, Any]:
+        """Return every tensor, as the healthy side computes it."""
+        return {name: stored.load() for name, stored in self.comparator.reference.values.items()}
+
+
+@dataclass(frozen=True)
+class Harness:
+    sides: Mapping[Role, ModelSide]
+    arbiter: Side
+    healthy: Role
+    """The side that computes the tensors inside a reproducer."""
+    attempts: int
+    tolerance: float
+    truth: Side | None = None
+    """If both sides make the same mistake: what stands in for the baseline."""
+
+    @property
+    def is_recorded(self) -> bool:
+        """Whether the right values are known only for the run's own inputs and weights."""
+        return self.truth is not None and not self.truth.computes
+
+    @property
+    def full_precision(self) -> list[RaisePrecision]:
+        """The remedies that switch off the sides' lossy settings, if they have any."""
+        settings = {role: tuple(side.spec.precision_settings()) for role, side in self.sides.items()}
+        return [RaisePrecision(role, each) for role, each in settings.items() if each]
+
+    def comparator(self, alignment: Alignment, reference: Trace) -> Comparator:
+        baseline, candidate = self.truth or self.sides["baseline"], self.sides["candidate"]
+        graph = alignment.graph
+        return Comparator(
+            {"baseline": baseline.on(graph), "candidate": candidate.on(graph)}, alignment, reference, self.tolerance
+        )
+
+    def judge(self, comparator: Comparator, trial: Trial) -> Judgement:
+        return judge(comparator, trial, attempts=self.attempts)
+
+    def model_of(self, comparator: Comparator, trial: Trial) -> onnx.ModelProto:
+        """Return one model of the trial that suits both sides."""
+        strictest = max(self.sides.values(), key=lambda side: side.traits.needs_shapes)
+        return strictest.on(comparator.alignment.graph).model_of(trial)
+
+    def examine(self, reproducer: Reproducer) -> Evidence:
+        graph = reproducer.graph
+        alignment, healthy = align(graph, graph), self.sides[self.healthy].on(graph)
+        start = Trace(healthy, reproducer.symbols, healthy.workspace.put(reproducer.feeds))
+        # What rounding explains depends on the inner tensors too.
+        reference = trace({self.healthy: start}, alignment.blocks)[self.healthy]
+        comparator = self.comparator(alignment, reference)
+        judgement = self.judge(comparator, reference.trial(Region.of(alignment.blocks, graph.outputs)))
+        return Evidence(reproducer, comparator, self.arbiter.on(graph), judgement)

@@ -1,0 +1,157 @@
+"""Make a stored finding fail again, in the fewest nodes."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from ..comparison.alignment import Alignment, Block, Exposure, Region, align, exposing_all, exposing_ends
+from ..comparison.comparator import Comparator
+from ..comparison.judge import Judgement
+from ..comparison.search import smallest_failing
+from ..comparison.side import ModelSide, RecordedSide, Side
+from ..comparison.trace import Trace
+from ..comparison.tracing import trace
+from ..comparison.trial import Trial
+from ..errors import DebuggerError
+from ..graph.dataflow import ancestors, descendants, outputs_of
+from ..inputs.sample import make_sample
+from ..options import InputOptions
+from ..store.results import ROLES, Finding, Role
+from ..store.run import Run, Source
+from ..tensors.workspace import Values, Workspace
+from .deadline import Deadline
+from .harness import Evidence, Harness
+from .reproducer import Reproducer
+
+_DIFFERING = {"values", "shape", "precision"}
+
+
+def reproduce(
+    run: Run, index: int, sides: Mapping[Role, ModelSide], arbiter: Side, deadline: Deadline
+) -> tuple[Harness, Evidence]:
+    """Return the first harness that the finding shows in, and a reproducer. Raises DebuggerError if there is none."""
+    result, graph = run.result, sides["baseline"].graph
+    finding, alignment = result.findings[index], align(graph, graph)
+    harnesses = _harnesses(finding, sides, arbiter, result.tolerance or 0.0)
+    inputs = {name: run.tensor(name, "baseline", sample=finding.sample) for name in graph.inputs}
+    reference = Trace.of(harnesses[0].sides["baseline"], make_sample(graph, InputOptions(inputs=inputs)))
+    for harness, blocks, exposure in _attempts(run, index, alignment, harnesses):
+        reference = _restored(run, finding.sample, reference, harnesses[0], alignment, blocks)
+        comparator, region = harness.comparator(alignment, reference), exposure(blocks)
+        if not (region.outputs and set(outputs_of(blocks)).issuperset(region.outputs) and reference.can_feed(region)):
+            continue
+        for trial in (reference.trial(region), reference.trial(region).frozen()):
+            for promising in _promising(harness, comparator, finding, trial, exposure, deadline):
+                if evidence := _examined(harness, comparator, finding, promising):
+                    return harness, evidence
+    if finding.needs_context and not finding.nodes:
+        raise DebuggerError(
+            "The fault shows only in the model's own file, and not in the same graph written anew, so it cannot be "
+            "shrunk and no bundle was written. Report it with that file."
+        )
+    raise DebuggerError(
+        f"The finding does not show again with {result.candidate.spec} against {result.baseline.spec}, so no "
+        "bundle was written. Bundle it on the machine, and in the environment, where the model was compared; "
+        "if a backend has changed since, compare again."
+    )
+
+
+def _harnesses(finding: Finding, sides: Mapping[Role, ModelSide], arbiter: Side, tolerance: float) -> list[Harness]:
+    """Return where to look for the finding: at full precision, as nodes were judged, and then as given."""
+    healthy: Role = "candidate" if finding.wrong_side == "baseline" else "baseline"
+    as_given = Harness(sides, arbiter, healthy, 4 if finding.kind == "nondeterministic" else 1, tolerance)
+    blames_a_setting = not finding.nodes and not finding.needs_context
+    if blames_a_setting or not as_given.full_precision:
+        return [as_given]
+    return [replace(as_given, sides={role: side.at_full_precision() for role, side in sides.items()}), as_given]
+
+
+def _attempts(
+    run: Run, index: int, alignment: Alignment, harnesses: Sequence[Harness]
+) -> Iterator[tuple[Harness, Sequence[Block], Exposure]]:
+    """Yield the finding's own blocks, then ever more around them. Other findings' culprits stay out."""
+    finding, first = run.result.findings[index], harnesses[0]
+    foreign = {name for other in run.result.findings for name in other.nodes} - set(finding.nodes)
+    own = [block for block in alignment.blocks if block.nodes[0].name in finding.nodes]
+    rest = [block for block in alignment.steady if block.nodes[0].name not in foreign]
+    tensors = [finding.tensor] if finding.tensor else []
+    upstream = ancestors(rest, tensors)
+    if tensors and (expected := run.tensor(tensors[0], "expected", index, finding.sample)) is not None:
+        if len(own) == 1:
+            yield replace(first, truth=first.arbiter), own, exposing_ends
+        recorded = replace(first, truth=RecordedSide(first.sides["baseline"].workspace.put({tensors[0]: expected})))
+        onwards = {*own, *descendants(alignment.blocks, outputs_of(own))}
+        for blocks in (ancestors([block for block in rest if block in onwards], tensors), upstream):
+            yield recorded, blocks, lambda blocks: Region.of(blocks, tensors)
+        return
+    exposures = (exposing_ends, alignment.exposing_crossing, exposing_all, alignment.exposing_outputs)
+    for blocks in filter(None, (own, upstream, rest)):
+        distinct = {exposure(blocks): exposure for exposure in exposures}
+        yield from ((harness, blocks, exposure) for harness in harnesses for exposure in distinct.values())
+
+
+def _restored(
+    run: Run, sample: str, reference: Trace, harness: Harness, alignment: Alignment, blocks: Sequence[Block]
+) -> Trace:
+    """Return the trace with these blocks' tensors too: from the run, or else computed again."""
+    workspace, values = reference.side.workspace, dict(reference.values)
+    wanted = {name for block in blocks for name in (*block.inputs, *block.outputs)}
+
+    def lacking(block: Block) -> list[str]:
+        return [name for name in block.outputs if name in wanted and name not in values]
+
+    missing: list[Block] = []
+    for block in filter(lacking, reversed(alignment.blocks)):
+        values |= _stored(run, sample, "baseline", lacking(block), workspace)
+        if lacking(block):
+            missing.insert(0, block)
+            wanted.update(block.inputs)
+    # The candidate's values stand in where the baseline has none, as they did in the run.
+    for role in ROLES:
+        values |= _stored(run, sample, role, wanted - values.keys(), workspace)
+        start = Trace(harness.sides[role], reference.symbols, values)
+        values = dict(trace({role: start}, list(filter(lacking, missing)))[role].values)
+    return reference.with_values(values)
+
+
+def _stored(run: Run, sample: str, source: Source, names: Iterable[str], workspace: Workspace) -> Values:
+    found = ((name, run.tensor(name, source, sample=sample)) for name in names)
+    return workspace.put({name: value for name, value in found if value is not None})
+
+
+def _promising(
+    harness: Harness, comparator: Comparator, finding: Finding, trial: Trial, exposure: Exposure, deadline: Deadline
+) -> list[Trial]:
+    """Return the trials that are worth making a reproducer of, the smallest first."""
+    if not trial.region.is_group:
+        return [trial]
+    first = harness.judge(comparator, trial)
+    if not _is_the_finding(first, finding):
+        return []
+    if harness.is_recorded:  # Cutting the front off would feed the nodes values that the recording never had.
+        return [trial]
+
+    def judged(region: Region) -> Judgement | None:
+        reference = comparator.reference
+        if not (region.outputs and reference.can_feed(region) and deadline.allows("Dropping nodes")):
+            return None
+        part = reference.trial(region)
+        return harness.judge(comparator, part.frozen() if trial.form == "frozen" else part)
+
+    return [smallest_failing(first, exposure, judged).trial, trial]
+
+
+def _examined(harness: Harness, comparator: Comparator, finding: Finding, trial: Trial) -> Evidence | None:
+    """Most faults survive tidying, so that goes first: each look at tensors of full size is dear."""
+    whole = Reproducer.of(harness.model_of(comparator, trial), comparator.alignment.graph, trial.feeds)
+    values = comparator.reference.values
+    tidied = whole.tidied({name: values[name].load() for name in trial.region.outputs if name in values})
+    looks = map(harness.examine, (tidied, whole) if tidied.model != whole.model else (whole,))
+    return next((evidence for evidence in looks if _is_the_finding(evidence.judgement, finding)), None)
+
+
+def _is_the_finding(judgement: Judgement, finding: Finding) -> bool:
+    symptom = judgement.symptom
+    if symptom is None or symptom.failure is None:
+        return symptom is not None and (symptom.kind == finding.kind or {symptom.kind, finding.kind} <= _DIFFERING)
+    stored = replace(symptom, kind=finding.kind, failure=replace(symptom.failure, message=finding.message))
+    return stored.resembles(symptom)

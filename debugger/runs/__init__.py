@@ -1,1 +1,0 @@
-"""Result types and the on-disk run."""

@@ -1,0 +1,155 @@
+"""A backend as the analysis sees it: a worker process that may crash or hang without harm."""
+
+import re
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Self
+
+from ..errors import DebuggerError, unavailable
+from ..options import DEFAULT_TIMEOUT
+from ..tensors.workspace import Values, Workspace
+from .outcome import Failure, Outcome, Traits
+from .process import Process
+from .spec import Spec
+
+LOAD_SECONDS = 300.0
+BUILD_SECONDS = 3600.0  # TensorRT may take many minutes over one engine, which is not a hang.
+
+
+class Backend:
+    """Runs models on one spec. After a crash or a hang, the next run gets a fresh worker."""
+
+    def __init__(self, spec: Spec, workspace: Workspace, timeout: float = DEFAULT_TIMEOUT) -> None:
+        self.spec = spec
+        self._workspace = workspace
+        self._timeout = timeout
+        self._process: Process | None = None
+        self._traits: Traits | None = None
+        self._closed = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._closed = True
+        self.restart()
+
+    @property
+    def traits(self) -> Traits:
+        if self._traits is None:
+            self.wait()
+        assert self._traits is not None
+        return self._traits
+
+    def start(self) -> None:
+        """Let the worker start while the caller does something else. A run would start it too."""
+        self._running()
+
+    def wait(self) -> None:
+        """Wait until it is ready. Raises BackendUnavailableError, with the cause and the fix, if it does not start."""
+        self._ready()
+
+    def restart(self) -> None:
+        """End the worker, so that the next run inherits nothing from earlier ones."""
+        process, self._process = self._process, None
+        if process is not None:
+            process.end()
+
+    def run(
+        self,
+        model: Path,
+        feeds: Values,
+        outputs: Sequence[str],
+        *,
+        known: Values | None = None,
+        disabled_optimizers: Sequence[str] = (),
+        timeout: float | None = None,
+    ) -> Outcome:
+        """Run a model. An output that equals its `known` value is not stored again. `timeout` can only shorten."""
+        process = self._ready()
+        builds = self.traits.compiles_at_first_run
+        load_seconds = max(self._timeout, BUILD_SECONDS if builds else LOAD_SECONDS)
+        known = {name: known[name] for name in outputs if known and name in known and not known[name].is_dropped}
+        process.send(
+            {
+                "model": str(model.absolute()),
+                "disabled_optimizers": list(disabled_optimizers),
+                "feeds": {name: stored.reference for name, stored in feeds.items()},
+                "outputs": list(outputs),
+                "known": {name: stored.reference for name, stored in known.items()},
+                "pack": str(self._workspace.new_path(".pack")),
+                "limit": 3 * load_seconds,
+            }
+        )
+        started = time.monotonic()
+        event = process.receive(load_seconds)
+        if event["event"] == "loaded":
+            started = time.monotonic()
+            run_seconds = min(self._timeout, timeout or self._timeout)
+            event = process.receive(load_seconds if builds and event["fresh"] else run_seconds)
+        seconds = time.monotonic() - started
+        if event["event"] == "ran":  # Storing the outputs is our time, not the backend's.
+            event = process.receive(load_seconds)
+        if event["event"] == "failed":
+            return Outcome(failure=self._failure(event["kind"], event["message"]), seconds=seconds)
+        values = {
+            name: known[name] if reference is None else self._workspace.adopt(reference)
+            for name, reference in event["outputs"].items()
+        }
+        return Outcome(values, placement=event["placement"], seconds=seconds)
+
+    def _failure(self, kind: Any, message: str) -> Failure:
+        spec = self.spec
+        if kind == "memory":
+            raise DebuggerError(f"{spec} ran out of memory ({message[:200]}). Use smaller inputs, or free some memory.")
+        if kind == "disk":
+            raise DebuggerError(f"Cannot store the tensors ({message}). Free some disk space, or choose another --out.")
+        if kind == "unavailable":
+            raise unavailable(spec, message)
+        # A fault on a GPU can poison its process.
+        if kind in ("crash", "hang") or (kind == "error" and self.traits.uses_gpu):
+            self.restart()
+        # The workspace's paths say nothing to the user, and differ from run to run.
+        message = re.sub(re.escape(str(self._workspace.folder)) + r"[/\\][\w.]+", "the model", message)
+        return Failure(kind, message[:4000])
+
+    def _running(self) -> Process:
+        if self._closed:
+            raise DebuggerError("The run was cancelled.")
+        if (process := self._process) is None:
+            process = self._process = Process(self.spec, self._workspace.new_path(".log"))
+            process.send({"adapter": self.spec.adapter, "arguments": self.spec.arguments(self._workspace.new_path)})
+        return process
+
+    def _ready(self) -> Process:
+        if (process := self._running()).is_ready:
+            return process
+        event = process.receive(LOAD_SECONDS)
+        if event["event"] == "failed":
+            logged = process.last_words() if self.spec.logs_why_unavailable and event["kind"] == "unavailable" else ""
+            self.restart()
+            raise unavailable(self.spec, event["message"] + f" The runtime logged: {logged}" * bool(logged))
+        self._traits, process.is_ready = Traits(**event["traits"]), True
+        return process
+
+
+class Backends:
+    """One side's backends: one for each spec that is asked for, such as the user's and its full-precision form."""
+
+    def __init__(self, workspace: Workspace, timeout: float = DEFAULT_TIMEOUT) -> None:
+        self._workspace, self._timeout = workspace, timeout
+        self._backends: dict[Spec, Backend] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        for backend in list(self._backends.values()):
+            backend.close()
+
+    def __call__(self, spec: Spec) -> Backend:
+        return self._backends.setdefault(spec, Backend(spec, self._workspace, self._timeout))

@@ -1,0 +1,54 @@
+"""OpenVINO."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, ClassVar
+
+from .outcome import Traits
+from .spec import Menu, Setting, Spec
+
+_PRECISIONS = ("f32", "f16", "bf16")
+_SCRIPT = """\
+    sys.modules["openvino.tools.ovc"] = sys.modules["openvino_telemetry"] = None  # No telemetry.
+    import openvino as ov
+    core, device = ov.Core(), {{ spec.device|py }}
+    yield "OpenVINO %s on %s" % (ov.__version__, core.get_property(device, "FULL_DEVICE_NAME").strip())
+    model = core.compile_model(MODEL, device, {"INFERENCE_PRECISION_HINT": {{ spec.precision|py }}})
+    yield None
+    fed = [feeds[name] for port in model.inputs for name in sorted(port.get_names() & set(feeds))[:1]]
+    {{ again }}yield list(model([value.astype(str) if value.dtype == object else value for value in fed]).to_tuple())
+"""
+
+
+class OpenVinoSpec(Spec):
+    adapter = "openvino"
+    script = _SCRIPT
+    choices: ClassVar[Mapping[str, tuple[str, ...]]] = {"precision": _PRECISIONS}
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        return ("device", "precision")
+
+    @property
+    def menus(self) -> Mapping[str, Menu]:
+        return {"precision": Menu("Precision", _PRECISIONS)}
+
+    @property
+    def device(self) -> str:
+        return self.options.get("device", "CPU").upper()
+
+    @property
+    def precision(self) -> str:
+        return self.options.get("precision", "f32")
+
+    def arguments(self, new_path: Callable[[str], Path]) -> dict[str, Any]:
+        return {"device": self.device, "precision": self.precision}
+
+    def precision_settings(self) -> list[Setting]:
+        return [] if self.precision == "f32" else [Setting("precision", "f32")]
+
+    def requirements(self, traits: Traits) -> list[str]:
+        return [f"openvino=={traits.release}"]
+
+    def title(self, traits: Traits) -> str:
+        return f"OpenVINO {traits.release} on {self.device}, in {self.precision}"

@@ -1,0 +1,196 @@
+"""ONNX Runtime, with any provider."""
+
+import difflib
+import json
+import shutil
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+from ..errors import BackendUnavailableError, DebuggerError
+from .ort_releases import interpreter_for
+from .outcome import Traits
+from .spec import NO_TF32, Menu, Setting, Spec
+from .worker.ort import CPU, CUDA, LEVELS, TENSORRT, WEBGPU, provider_list
+
+PROVIDERS = {"ort-cpu": CPU, "ort-cuda": CUDA, "ort-tensorrt": TENSORRT, "ort-webgpu": WEBGPU}
+_LOW_PRECISION_SWITCHES = ("trt_fp16_enable", "trt_bf16_enable", "trt_int8_enable")
+_MENUS = {CUDA: {"use_tf32": Menu("TF32", ("0", "1"))}, TENSORRT: {"trt_fp16_enable": Menu("FP16", ("0", "1"))}}
+_PROBE = """
+    <ir_version: 6, opset_import: ["" : 11]>
+    probe (float[1,1,4,4] x) => (float[1,1,3,3] y) <float[1,1,2,2] w = {1, 2, 3, 4}> { y = Conv(x, w) }
+"""
+_SCRIPT = """\
+    import onnxruntime as ort
+    options = ort.SessionOptions()
+    options.graph_optimization_level = ort.GraphOptimizationLevel.{{ spec.level }}
+    provider = {{ spec.provider|py }}
+{% if spec.provider == "CPUExecutionProvider" %}
+    yield "ONNX Runtime %s on the CPU" % ort.__version__
+    session = ort.InferenceSession(MODEL, options, providers=[provider])
+{% else %}
+{% if spec.needs_cuda %}
+    getattr(ort, "preload_dlls", lambda: None)()
+{% endif %}
+{% if spec.provider == "TensorrtExecutionProvider" %}
+    try:
+        import tensorrt_libs  # Loads libnvinfer, if it came from a wheel.
+    except ImportError:
+        pass
+{% endif %}
+{% if ran_every_node %}
+    options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+{% endif %}
+    options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
+    providers = {{ spec.providers|py }}
+{% if spec.provider == "WebGpuExecutionProvider" %}
+    if provider not in ort.get_available_providers():
+        import onnxruntime_ep_webgpu as plugin
+        ort.register_execution_provider_library("webgpu", plugin.get_library_path())
+        devices = [each for each in ort.get_ep_devices() if each.ep_name == provider]
+        if not devices:
+            raise RuntimeError("WebGPU finds no GPU")
+        device = max(devices, key=lambda each: each.device.type == ort.OrtHardwareDeviceType.GPU)
+        options.add_provider_for_devices([device], providers.pop()[1])
+        provider_name = "%s (device type %s)" % (provider, device.device.type.name)
+    else:
+        provider_name = provider
+    yield "ONNX Runtime %s, asked for %s" % (ort.__version__, provider_name)
+{% elif spec.needs_cuda %}
+    yield "ONNX Runtime %s (CUDA %s), asked for %s" % (ort.__version__, getattr(ort, "cuda_version", "?"), provider)
+{% else %}
+    yield "ONNX Runtime %s, asked for %s" % (ort.__version__, provider)
+{% endif %}
+    session = ort.InferenceSession(MODEL, options, providers=providers or None, enable_fallback=False)
+    session.disable_fallback()
+    used = session.get_providers()
+    if provider in used and hasattr(session, "get_provider_graph_assignment_info"):
+        used = [part.ep_name for part in session.get_provider_graph_assignment_info()]
+    if provider not in used:
+        raise NotImplementedError("%s runs no node: ONNX Runtime fell back to the CPU" % provider)
+{% endif %}
+    yield None
+    {{ again }}yield session.run(OUTPUTS, feeds)
+"""
+
+
+class OrtSpec(Spec):
+    adapter = "ort"
+    script = _SCRIPT
+    choices: ClassVar[Mapping[str, tuple[str, ...]]] = {"opt": tuple(LEVELS)}
+    # NumPy starts a pool of spinning threads on import, which only a backend that computes with NumPy needs.
+    default_environment: ClassVar[Mapping[str, str]] = {"OPENBLAS_NUM_THREADS": "1"}
+    logs_why_unavailable = True
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        return ("opt", "python", *{"ort-cpu": ["version"], "ort": ["provider"]}.get(self.name, []))
+
+    @property
+    def menus(self) -> Mapping[str, Menu]:
+        if self.name not in PROVIDERS:
+            return {}
+        return {"opt": Menu("Optimization", tuple(LEVELS), self._default_opt), **_MENUS.get(self.provider, {})}
+
+    @property
+    def provider(self) -> str:
+        """ONNX Runtime's name for the provider."""
+        name = PROVIDERS.get(self.name) or self.options["provider"]
+        name = name.removesuffix("ExecutionProvider") + "ExecutionProvider"
+        return {known.lower(): known for known in PROVIDERS.values()}.get(name.lower(), name)
+
+    @property
+    def provider_options(self) -> dict[str, str]:
+        return {key: value for key, value in self.options.items() if key not in self.keys}
+
+    @property
+    def providers(self) -> list[tuple[str, dict[str, str]]]:
+        return provider_list(self.provider, self.provider_options)
+
+    @property
+    def needs_cuda(self) -> bool:
+        return self.provider in (CUDA, TENSORRT)
+
+    @property
+    def opt(self) -> str:
+        return self.options.get("opt", self._default_opt)
+
+    @property
+    def level(self) -> str:
+        return LEVELS[self.opt]
+
+    @property
+    def _default_opt(self) -> str:
+        return "none" if self.name == "ort-cpu" else "all"
+
+    def takes(self, key: str) -> bool:
+        """Any other key is an option of the provider, unless it looks like one of ours, misspelt."""
+        misspelt = difflib.get_close_matches(key, self.keys, cutoff=0.65)
+        return key in self.keys or (self.name != "ort-cpu" and not misspelt)
+
+    def check(self) -> None:
+        if "version" in self.provider_options:
+            raise DebuggerError(
+                f"Only ort-cpu takes `version`. Install that release, and write {self.name}:python=PATH."
+            )
+        super().check()
+        if self.name == "ort":
+            self.require("provider")
+        if {"python", "version"} <= self.options.keys():
+            raise DebuggerError(f"'{self}' names both an interpreter and a release. Keep `python` or `version`.")
+
+    @property
+    def runs_user_code(self) -> bool:
+        return super().runs_user_code or "python" in self.options or "version" in self.options
+
+    def without_paths(self) -> Self:
+        options = super().without_paths().options
+        return replace(self, options={key: value for key, value in options.items() if key != "python"})
+
+    def interpreter(self) -> list[str]:
+        if version := self.options.get("version"):
+            return interpreter_for(version)
+        if given := self.options.get("python"):
+            if found := shutil.which(Path(given).expanduser()):
+                return [found]
+            raise BackendUnavailableError(f"'{given}' is no Python interpreter. Name one that has onnxruntime.")
+        return super().interpreter()
+
+    def arguments(self, new_path: Callable[[str], Path]) -> dict[str, Any]:
+        probe = new_path(".onnx")
+        if self.provider != CPU:
+            from onnx.parser import parse_model
+
+            probe.write_bytes(parse_model(_PROBE).SerializeToString())
+        return {"provider": self.provider, "opt": self.opt, "options": self.provider_options, "probe": str(probe)}
+
+    def precision_settings(self) -> list[Setting]:
+        switches = [key for key in _LOW_PRECISION_SWITCHES if self.options.get(key, "0").lower() not in ("0", "false")]
+        has_tf32 = self.needs_cuda or self.provider.startswith("NvTensorRT")
+        uses_tf32 = has_tf32 and self.options.get("use_tf32") != "0" and not self.has_variable(NO_TF32)
+        return [Setting(key, "0") for key in switches] + [NO_TF32] * uses_tf32
+
+    def workaround(self, disabled_optimizers: Sequence[str]) -> str:
+        lines = [
+            "options = onnxruntime.SessionOptions()",
+            f"options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.{self.level}",
+        ]
+        arguments = ['"model.onnx", options']
+        if self.provider == WEBGPU:
+            lines += [
+                "import onnxruntime_ep_webgpu as plugin",
+                'onnxruntime.register_execution_provider_library("webgpu", plugin.get_library_path())',
+                f'devices = [each for each in onnxruntime.get_ep_devices() if each.ep_name == "{WEBGPU}"]',
+                f"options.add_provider_for_devices(devices[:1], {json.dumps(self.provider_options)})",
+            ]
+        else:
+            pairs = (f"({json.dumps(name)}, {json.dumps(options)})" for name, options in self.providers)
+            arguments.append(f"providers=[{', '.join(pairs)}]")
+        arguments.append(f"disabled_optimizers={json.dumps(list(disabled_optimizers))}")
+        return "\n".join([*lines, "session = onnxruntime.InferenceSession(", *(f"    {a}," for a in arguments), ")"])
+
+    def requirements(self, traits: Traits) -> list[str]:
+        runtime = "onnxruntime-gpu[cuda,cudnn]" if self.needs_cuda else "onnxruntime"
+        extras = {TENSORRT: ["tensorrt-cu13-libs<11"], WEBGPU: ["onnxruntime-ep-webgpu"]}
+        return [f"{runtime}=={traits.release}", *extras.get(self.provider, [])]

@@ -1,0 +1,44 @@
+"""What the worker needs from a runtime."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import Any
+
+
+class UnavailableError(Exception):
+    """The runtime does not start. The message gives the cause and the fix."""
+
+
+class MissingOperatorError(Exception):
+    """The runtime has no kernel for a node: no fault, unless the runtime made that node itself by fusing others."""
+
+
+class Session(ABC):
+    """A loaded model. Raising NotImplementedError, here or at load, means "unchecked"."""
+
+    @abstractmethod
+    def run(self, feeds: dict[str, Any], outputs: list[str]) -> list[Any]: ...
+
+    def placement(self) -> list[tuple[str, str]] | None:
+        """After a run, list each executed node with "" or, if it fell back, where it ran. None: nothing can."""
+        return None
+
+
+class Adapter(ABC):
+    description: str
+    release = ""
+    """The runtime's version, as pip names it."""
+    uses_gpu = False
+    """Whether it runs on a GPU, or may. This is the one answer to that question."""
+    needs_shapes = False
+    """Whether each tensor of a cut must have its inferred shape declared."""
+    takes_any_shape = False
+    """Whether it runs a node the same way with every dimension dynamic."""
+    compiles_at_first_run = False
+    optimizers: tuple[str, ...] = ()
+    """The passes that `load` can disable."""
+
+    @abstractmethod
+    def load(self, path: Path, disabled_optimizers: list[str]) -> Session: ...

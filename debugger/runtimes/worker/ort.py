@@ -1,0 +1,195 @@
+"""ONNX Runtime, from 1.2.0 on, with any provider. A session or a node that falls back never passes unseen."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from . import nvidia, ort_values
+from .adapter import Adapter, MissingOperatorError, Session, UnavailableError
+from .ort_optimizers import OPTIMIZERS
+
+CPU, CUDA, TENSORRT, WEBGPU = (f"{name}ExecutionProvider" for name in ("CPU", "CUDA", "Tensorrt", "WebGpu"))
+LEVELS = {
+    "none": "ORT_DISABLE_ALL",
+    "basic": "ORT_ENABLE_BASIC",
+    "extended": "ORT_ENABLE_EXTENDED",
+    "all": "ORT_ENABLE_ALL",
+}
+_MISSING = re.compile(
+    r"Could not find an implementation for.*|\S+ is not a registered function/op|No Op registered for.*"
+    r"|Failed to find kernel for.*|Kernel not found"
+)
+_TOO_NEW = re.compile(r"(Unsupported|Unknown) model (file format|IR) version.*|Opset \d+ is under development")
+_WEBGPU_FIX = "Install the GPU's Vulkan, Metal or Direct3D 12 driver."
+_FIXES = {CUDA: nvidia.CUDA_FIX, TENSORRT: nvidia.TENSORRT_FIX, WEBGPU: _WEBGPU_FIX}
+
+
+class OrtSession(Session):
+    def __init__(self, ort: Any, session: Any, provider: str) -> None:
+        self._ort, self._session, self._provider = ort, session, provider
+        self._placed: list[tuple[str, str]] | None = None
+
+    def run(self, feeds: dict[str, Any], outputs: list[str]) -> list[Any]:
+        if ort_values.are_needed(self._session):
+            return ort_values.run(self._ort, self._session, feeds, outputs)
+        try:
+            return list(self._session.run(outputs, feeds))
+        except RuntimeError as error:
+            if re.search("No corresponding Numpy type|can't be converted to MLDataType", str(error)):
+                raise NotImplementedError("Python cannot exchange this dtype with ONNX Runtime") from error
+            raise
+
+    def placement(self) -> list[tuple[str, str]] | None:
+        if self._provider == CPU:
+            return None
+        if self._placed is None:
+            # Layout changes rename a node by adding `_token_N`.
+            self._placed = [
+                (re.sub(r"(_token_\d+)+$", "", name), "" if provider == self._provider else provider)
+                for name, op_type, provider in self._executed_nodes()
+                if not op_type.startswith("Memcpy")
+            ]
+        return self._placed
+
+    def _executed_nodes(self) -> list[tuple[str, str, str]]:
+        if _records_placement(self._ort):
+            groups = self._session.get_provider_graph_assignment_info()
+            return [(node.name, node.op_type, group.ep_name) for group in groups for node in group.get_nodes()]
+        events = json.loads(Path(self._session.end_profiling()).read_text(encoding="utf-8"))
+        return [
+            (event["name"][: -len("_kernel_time")], event["args"]["op_name"], event["args"]["provider"])
+            for event in events
+            if event.get("cat") == "Node" and event["name"].endswith("_kernel_time")
+        ]
+
+
+class OrtAdapter(Adapter):
+    def __init__(self, ort: Any, provider: str, opt: str, options: dict[str, str], folder: Path) -> None:
+        self._ort, self._provider, self._opt, self._options, self._folder = ort, provider, opt, options, folder
+        self._version = tuple(int(part) for part in re.findall(r"\d+", ort.__version__)[:2])
+        self._plugin_device = None
+        self.release = ort.__version__
+        self.uses_gpu = provider != CPU  # Providers do not say, and most of them run on one.
+        self.needs_shapes = self.compiles_at_first_run = provider == TENSORRT
+        self.takes_any_shape = provider == CPU
+        self.optimizers = OPTIMIZERS if opt != "none" and self._version >= (1, 8) else ()
+        self.description = f"ONNX Runtime {ort.__version__} on {self._find_device()}, opt={opt}"
+
+    def _find_device(self) -> str:
+        if self._provider == WEBGPU and WEBGPU not in self._ort.get_available_providers():
+            return self._find_webgpu_device()
+        available = self._ort.get_available_providers()
+        if self._provider not in available:
+            fix = "Install a build that has it"
+            if self._provider in (CUDA, TENSORRT):
+                fix = "Run `pip uninstall onnxruntime`, then `pip install --force-reinstall onnxruntime-gpu`"
+            raise UnavailableError(f"This ONNX Runtime has no {self._provider}, only {', '.join(available)}. {fix}.")
+        if self._provider not in (CUDA, TENSORRT):
+            return "the CPU" if self._provider == CPU else self._provider
+        gpu = nvidia.find_gpu(int(self._options.get("device_id", 0)), getattr(self._ort, "cuda_version", "") or "")
+        nvidia.preload(self._ort, tensorrt=self._provider == TENSORRT)
+        return f"{gpu} through {'CUDA' if self._provider == CUDA else 'TensorRT'}"
+
+    def _find_webgpu_device(self) -> str:
+        try:
+            import onnxruntime_ep_webgpu as plugin
+        except ImportError as error:
+            raise UnavailableError("The WebGPU plugin is missing. Run `pip install onnxruntime-ep-webgpu`.") from error
+        self._ort.register_execution_provider_library("webgpu", plugin.get_library_path())
+        devices = [device for device in self._ort.get_ep_devices() if device.ep_name == WEBGPU]
+        if not devices:
+            raise UnavailableError(
+                f"WebGPU finds no GPU. {_WEBGPU_FIX} To run on a software adapter, such as Mesa's lavapipe, "
+                "set ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER=1."
+            )
+        gpus = [device for device in devices if device.device.type == self._ort.OrtHardwareDeviceType.GPU]
+        self._plugin_device, self.uses_gpu = (gpus or devices)[0], bool(gpus)
+        return f"a {gpus[0].device.vendor} GPU through WebGPU" if gpus else "WebGPU's software adapter (no GPU)"
+
+    def prove(self, model: Path) -> None:
+        """Run a small convolution: a provider is listed even where its libraries or its device are missing."""
+        try:
+            self.load(model, []).run({"x": np.ones((1, 1, 4, 4), np.float32)}, ["y"])
+        except Exception as error:
+            fix = _FIXES.get(self._provider, "Install the libraries that it needs.")
+            also = " Check the provider options too." if self._options else ""
+            raise UnavailableError(f"{str(error).strip().rstrip('.')}. {fix}{also}") from error
+
+    def load(self, path: Path, disabled_optimizers: list[str]) -> Session:
+        try:
+            session = self._create_session(str(path), disabled_optimizers)
+        except Exception as error:
+            too_new, missing = _TOO_NEW.search(str(error)), _MISSING.search(str(error))
+            if too_new:
+                raise NotImplementedError(f"the model is too new for this release: {too_new.group()}") from error
+            if missing:
+                raise MissingOperatorError(missing.group()) from error
+            raise
+        if self._provider not in session.get_providers():
+            raise UnavailableError(f"{self._provider} did not start, and ONNX Runtime fell back to the CPU.")
+        session.disable_fallback()  # Otherwise a failed run is tried again on the CPU.
+        return OrtSession(self._ort, session, self._provider)
+
+    def _create_session(self, path: str, disabled_optimizers: list[str]) -> Any:
+        settings = self._ort.SessionOptions()
+        settings.graph_optimization_level = getattr(self._ort.GraphOptimizationLevel, LEVELS[self._opt])
+        settings.log_severity_level = 3
+        settings.enable_cpu_mem_arena = False  # An arena would keep each run's memory.
+        if hasattr(settings, "add_session_config_entry"):  # Both sides run at once, so neither may spin.
+            settings.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        if self._provider != CPU and _records_placement(self._ort):
+            settings.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
+        elif self._provider != CPU:
+            settings.enable_profiling = True
+            settings.profile_file_prefix = str(self._folder / "profile")
+        if self._version < (1, 8):
+            return self._ort.InferenceSession(path, settings, providers=[self._provider])
+        keywords: dict[str, Any] = {"enable_fallback": False, "disabled_optimizers": disabled_optimizers}
+        if self._plugin_device is None:
+            keywords["providers"] = self._providers()
+        else:
+            settings.add_provider_for_devices([self._plugin_device], self._options)
+        return self._ort.InferenceSession(path, settings, **keywords)
+
+    def _providers(self) -> list[tuple[str, dict[str, str]]]:
+        if self._provider == CUDA and self._version >= (1, 18) and os.environ.get("NVIDIA_TF32_OVERRIDE") == "0":
+            return [(CUDA, {**self._options, "use_tf32": "0"})]  # So that cuDNN is not even offered TF32 engines.
+        if self._provider != TENSORRT:
+            return provider_list(self._provider, self._options)
+        # The engine cache would confuse similar cuts, so only the timing cache is on.
+        options = {"trt_timing_cache_enable": "True", "trt_timing_cache_path": str(self._folder), **self._options}
+        return provider_list(TENSORRT, {**options, "trt_engine_cache_enable": "False"})
+
+
+def provider_list(provider: str, options: dict[str, str]) -> list[tuple[str, dict[str, str]]]:
+    """Return a session's `providers`. TensorRT needs CUDA after it."""
+    if provider != TENSORRT:
+        return [(provider, options)]
+    switches = {"0": "False", "1": "True"}  # Older releases take no digits for a switch.
+    options = {key: switches.get(text, text) if key.endswith("_enable") else text for key, text in options.items()}
+    return [(TENSORRT, options), (CUDA, {"device_id": options.get("device_id", "0")})]
+
+
+def _records_placement(ort: Any) -> bool:
+    return hasattr(ort.InferenceSession, "get_provider_graph_assignment_info")
+
+
+def start(provider: str, opt: str, options: dict[str, str], probe: str) -> Adapter:
+    try:
+        import onnxruntime
+    except ImportError as error:
+        raise UnavailableError(f"This Python cannot import onnxruntime ({error}). Install it there.") from error
+    if hasattr(onnxruntime, "disable_telemetry_events"):
+        onnxruntime.disable_telemetry_events()
+    known = {name.lower(): name for name in (*onnxruntime.get_all_providers(), WEBGPU)}
+    provider = known.get(provider.lower()) or known.get(f"{provider.lower()}executionprovider", provider)
+    adapter = OrtAdapter(onnxruntime, provider, opt, options, Path(probe).parent)
+    if provider != CPU:
+        adapter.prove(Path(probe))
+    return adapter

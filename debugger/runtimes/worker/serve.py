@@ -1,0 +1,124 @@
+"""The worker's loop: one JSON request a line in, JSON events out."""
+
+from __future__ import annotations
+
+import faulthandler
+import gc
+import importlib
+import json
+import os
+import queue
+import re
+import threading
+from pathlib import Path
+from typing import Any, TextIO
+
+from ...tensors import packs
+from .adapter import Adapter, MissingOperatorError, Session, UnavailableError
+
+_OUT_OF_MEMORY = re.compile(r"bad_alloc|out of memory|ALLOC_FAILED|Failed to allocate memory", re.IGNORECASE)
+_GRACE_SECONDS = 30
+_TRAITS = (
+    "description",
+    "release",
+    "uses_gpu",
+    "needs_shapes",
+    "takes_any_shape",
+    "compiles_at_first_run",
+    "optimizers",
+)
+
+
+class Server:
+    def __init__(self, adapter: Adapter, events: TextIO) -> None:
+        self._adapter = adapter
+        self._events = events
+        self._loaded: tuple[Any, Session] | None = None
+
+    def handle(self, request: dict[str, Any]) -> None:
+        # This ends an orphan even if its runtime hangs while holding the interpreter's lock.
+        faulthandler.dump_traceback_later(request["limit"] + _GRACE_SECONDS, exit=True)
+        folder = Path(request["pack"]).parent
+        try:
+            feeds = {name: packs.read(folder, reference) for name, reference in request["feeds"].items()}
+            session = self._session(request)
+            results = session.run(feeds, request["outputs"])
+            send(self._events, event="ran")
+            outputs = [packs.normalise(value) for value in results]
+            placement = session.placement()
+        except Exception as error:
+            self._loaded = None
+            send(self._events, event="failed", kind=_kind_of(error), message=_message_of(error))
+        else:
+            del feeds, results
+            self._reply(request, outputs, placement)
+        faulthandler.cancel_dump_traceback_later()
+
+    def _session(self, request: dict[str, Any]) -> Session:
+        key = (request["model"], request["disabled_optimizers"])
+        fresh = self._loaded is None or self._loaded[0] != key
+        if self._loaded is None or fresh:
+            self._loaded = None  # Free the last model before the next one is loaded.
+            self._loaded = (key, self._adapter.load(Path(key[0]), key[1]))
+        send(self._events, event="loaded", fresh=fresh)
+        return self._loaded[1]
+
+    def _reply(self, request: dict[str, Any], outputs: list[Any], placement: Any) -> None:
+        path, references = Path(request["pack"]), {}
+        try:
+            with path.open("wb") as pack:
+                for name, value in zip(request["outputs"], outputs):
+                    known = request["known"].get(name)
+                    repeats = known is not None and packs.same_bits(value, packs.read(path.parent, known))
+                    references[name] = None if repeats else packs.write(pack, value)
+        except OSError as error:
+            send(self._events, event="failed", kind="disk", message=str(error))
+        else:
+            send(self._events, event="done", outputs=references, placement=placement)
+
+
+def send(events: TextIO, **event: Any) -> None:
+    events.write(json.dumps(event) + "\n")
+    events.flush()
+
+
+def _kind_of(error: Exception) -> str:
+    if isinstance(error, MemoryError) or _OUT_OF_MEMORY.search(str(error)):
+        return "memory"
+    if isinstance(error, UnavailableError):
+        return "unavailable"
+    if isinstance(error, MissingOperatorError):
+        return "missing"
+    return "declined" if isinstance(error, NotImplementedError) else "error"
+
+
+def _message_of(error: Exception) -> str:
+    ours = isinstance(error, (UnavailableError, MissingOperatorError, NotImplementedError))
+    return str(error).strip() if ours and str(error) else f"{type(error).__name__}: {error}".strip()
+
+
+def _read_requests(lines: TextIO, requests: queue.Queue[dict[str, Any]]) -> None:
+    for line in lines:
+        requests.put(json.loads(line))
+    os._exit(0)  # The debugger is gone.
+
+
+def main() -> None:
+    # Runtimes print, and may read: keep both pipes out of their reach.
+    lines, events = os.fdopen(os.dup(0), encoding="utf-8"), os.fdopen(os.dup(1), "w", encoding="utf-8")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    requests: queue.Queue[dict[str, Any]] = queue.Queue()
+    threading.Thread(target=_read_requests, args=(lines, requests), daemon=True).start()
+    setup = requests.get()
+    try:
+        adapter = importlib.import_module("." + setup["adapter"], __package__).start(**setup["arguments"])
+    except Exception as error:
+        send(events, event="failed", kind="unavailable", message=_message_of(error))
+        return
+    gc.freeze()
+    gc.enable()
+    send(events, event="ready", traits={name: getattr(adapter, name) for name in _TRAITS})
+    server = Server(adapter, events)
+    while True:
+        server.handle(requests.get())

@@ -1,0 +1,1 @@
+"""Result types, and the stored run."""

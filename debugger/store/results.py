@@ -1,0 +1,162 @@
+"""What a comparison returns. `--json` prints these fields under these names."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from ..tensors.difference import Difference
+
+Role = Literal["baseline", "candidate"]
+Verdict = Literal["agree", "diverges", "inconclusive"]
+Kind = Literal["values", "shape", "error", "crash", "hang", "nondeterministic", "precision"]
+WrongSide = Literal["baseline", "candidate", "both", "unknown"]
+Status = Literal["identical", "rounding", "inherited", "culprit", "unchecked"]
+
+ROLES: tuple[Role, Role] = ("baseline", "candidate")
+
+
+def opposite(role: Role) -> Role:
+    return "candidate" if role == "baseline" else "baseline"
+
+
+@dataclass(frozen=True, kw_only=True)
+class TensorResult:
+    """One output of a node. A difference is None where it could not be measured."""
+
+    name: str
+    dtype: str | None
+    shape: tuple[int, ...] | None
+    accumulated: Difference | None
+    """With each side fed its own earlier values."""
+    own: Difference | None
+    """With both sides fed the same values."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class NodeResult:
+    """One node of the graph. Its name is unique, and is made up where the model gives none."""
+
+    name: str
+    scope: tuple[str, ...] = ()
+    """The nodes and attributes whose bodies hold it, outermost first. Empty in the main graph."""
+    op_type: str
+    status: Status
+    reason: str = ""
+    """Why the node is unchecked, or that it is a constant."""
+    inputs: tuple[str, ...] = ()
+    outputs: tuple[TensorResult, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class CauseInfo:
+    """A cause of `diagnosis/causes.py`, as plain data. A number that is not finite is None."""
+
+    id: str
+    parameters: dict[str, Any] = field(hash=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RemedyInfo:
+    """A remedy of `diagnosis/remedies.py`, as plain data."""
+
+    id: str
+    side: Role
+    parameters: dict[str, Any] = field(hash=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    """One independent fault."""
+
+    kind: Kind
+    nodes: tuple[str, ...]
+    """The culprit; with `needs_context`, the smallest group that still fails; empty if a setting is to blame."""
+    needs_context: bool = False
+    wrong_side: WrongSide = "unknown"
+    optimizers: tuple[str, ...] = ()
+    """ONNX Runtime passes whose removal cures it."""
+    cause: str
+    """One sentence for a person. It gives a reason only if an experiment confirmed it."""
+    pattern: str = ""
+    """A short label for that reason, the same in every model, such as `broken tie`."""
+    message: str = ""
+    """The runtime's own words, for an error, a crash or a hang."""
+    workaround: str = ""
+    """Lines of Python that avoid the fault."""
+    input_shapes: tuple[str, ...] = ()
+    """The real shapes that the nodes were fed, such as `1x3x224x224`."""
+    tensor: str | None = None
+    """The tensor that shows the fault."""
+    difference: Difference | None = None
+    other_nodes: tuple[str, ...] = ()
+    """The same nodes under their names in the candidate's model."""
+    sample: str = ""
+    """The sample that shows it."""
+    diagnosis: CauseInfo | None = None
+    """The reason that `cause` words. None if there is only what was seen."""
+    remedies: tuple[RemedyInfo, ...] = ()
+    """What `workaround` does."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class BackendInfo:
+    """Whether a backend starts on this machine."""
+
+    spec: str
+    available: bool = True
+    description: str = ""
+    """The runtime, its version and its device. It says so if the backend is emulated or simulated."""
+    reason: str = ""
+    """Why it does not start, and the fix."""
+    self_test: Literal["passed", "failed"] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class InputInfo:
+    """One input as it was fed."""
+
+    name: str
+    dtype: str
+    shape: tuple[int, ...]
+    origin: str
+    """The file that it came from, or how it was generated."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class SampleResult:
+    """One set of inputs that was tried."""
+
+    name: str
+    verdict: Verdict
+
+
+@dataclass(frozen=True, kw_only=True)
+class Comparison:
+    """The result of `compare`."""
+
+    schema: int = 1
+    verdict: Verdict
+    summary: str
+    """The verdict in one sentence."""
+    run: str
+    """The folder that holds the run."""
+    model: str
+    """The model's file name."""
+    other_model: str | None = None
+    """The candidate's file name, if it ran another model."""
+    created: str
+    """When the run ended, in ISO 8601."""
+    baseline: BackendInfo
+    candidate: BackendInfo
+    tolerance: float | None = None
+    timeout: float | None = None
+    first_divergence: str | None
+    findings: tuple[Finding, ...]
+    checked: int
+    """How many nodes ran on both sides. Constant nodes are weights, and count neither here nor as unchecked."""
+    unchecked: int
+    notes: tuple[str, ...] = ()
+    inputs: tuple[InputInfo, ...] = ()
+    samples: tuple[SampleResult, ...] = ()
+    outputs: dict[str, Difference] = field(default_factory=dict)
+    """The outputs of the untouched model; empty unless it ran on both sides."""
+    nodes: tuple[NodeResult, ...] = field(repr=False)

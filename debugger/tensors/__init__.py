@@ -1,0 +1,1 @@
+"""Tensors in files, and the one rule for their differences and masks."""

@@ -1,0 +1,32 @@
+"""Facts about dtypes, including those that NumPy gets from ml_dtypes."""
+
+import functools
+from collections.abc import Iterable
+
+import ml_dtypes
+import numpy as np
+
+
+@functools.cache
+def is_float(dtype: np.dtype) -> bool:
+    return dtype.kind == "c" or "float" in dtype.name
+
+
+@functools.cache
+def is_integer(dtype: np.dtype) -> bool:
+    return "int" in dtype.name
+
+
+@functools.cache
+def epsilon(dtype: np.dtype) -> float:
+    return float(ml_dtypes.finfo(dtype).eps)
+
+
+@functools.cache
+def dtype_name(dtype: np.dtype) -> str:
+    return "string" if dtype.kind == "O" else dtype.name
+
+
+def coarsest(dtypes: Iterable[np.dtype | None]) -> np.dtype | None:
+    """Return the least precise of the floats among these dtypes."""
+    return max((dtype for dtype in dtypes if dtype is not None and is_float(dtype)), key=epsilon, default=None)

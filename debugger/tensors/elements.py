@@ -1,0 +1,87 @@
+"""The one rule for how far two elements are apart, and for which elements are masks. The judge and the app share it."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from .dtypes import is_float
+
+_MASK_BELOW, _MASK_ABOVE = -9000.0, 1e30
+_PART = 2**17
+
+
+def is_text(array: np.ndarray) -> bool:
+    return array.dtype.kind in "OSU"
+
+
+def parts(size: int) -> Iterator[slice]:
+    """Split flat work into parts that fit the processor's cache: that is faster, and needs no memory to speak of."""
+    return (slice(start, start + _PART) for start in range(0, size, _PART))
+
+
+def gap_between(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Return the flat absolute difference.
+
+    It is 0 where both hold the same NaN or infinity, and infinite only where one of those has no twin.
+    """
+    if is_text(first) or is_text(second):
+        return (first.astype(object) != second.astype(object)).ravel().astype(np.float32)
+    if first.dtype.kind == second.dtype.kind and first.dtype.kind in "iu":
+        # Floats would round away a difference of 1 between two large integers.
+        low, high = (pick(first, second).ravel().astype(np.uint64) for pick in (np.minimum, np.maximum))
+        return (high - low).astype(np.float64)
+    one, other = widened(first), widened(second)
+    with np.errstate(all="ignore"):
+        gap = one - other
+        gap = np.abs(gap, out=None if gap.dtype.kind == "c" else gap)
+    if not (is_float(first.dtype) or is_float(second.dtype)):
+        return np.maximum(gap, (first != second).ravel())
+    if gap.size and not np.isfinite(gap.max()):
+        gap[np.isnan(gap)] = np.inf
+        gap[np.isinf(gap) & np.isfinite(one) & np.isfinite(other)] = np.finfo(gap.dtype).max
+        gap[(one == other) | (np.isnan(one) & np.isnan(other))] = 0
+    return gap
+
+
+def widened(array: np.ndarray) -> np.ndarray:
+    """Return the flat values in a dtype that NumPy computes well in."""
+    if array.dtype.kind == "c":
+        return array.ravel()
+    narrow = is_float(array.dtype) and array.dtype.itemsize <= 4
+    return array.ravel().astype(np.float32 if narrow else np.float64, copy=False)
+
+
+def ordinary(values: np.ndarray) -> np.ndarray | slice:
+    """Select the flat values that are finite and no mask constant, such as -10000 or -3.4e38."""
+    if values.dtype.kind == "c":
+        return np.isfinite(values)
+    if not values.size or (values.min() > _MASK_BELOW and float(values.max()) < _MASK_ABOVE):
+        return slice(None)
+    finite = np.isfinite(values)
+    unmasked = finite & (values > _MASK_BELOW) & (values < _MASK_ABOVE)
+    # A mask stands far from the rest. Without that gap, the tensor merely has large values.
+    stands_apart = unmasked.any() and np.abs(values[unmasked]).max() < -_MASK_BELOW / 4
+    return unmasked if stands_apart else finite
+
+
+def scale_of(values: np.ndarray) -> float:
+    """Return the root mean square of the ordinary ones among these flat values."""
+    squares = 0.0
+    for part in parts(values.size):
+        widened_part = widened(values[part])
+        with np.errstate(all="ignore"):
+            square = float(np.einsum("i,i", widened_part, widened_part.conj()).real)
+        # A small sum rules out masks and infinities with no further pass.
+        if not (square < _MASK_BELOW**2 or (np.isfinite(square) and isinstance(ordinary(widened_part), slice))):
+            break
+        squares += square
+    else:
+        if squares > 1e-20:  # Otherwise the squares may have underflowed.
+            return (squares / values.size) ** 0.5
+    flat = widened(values)
+    sizes = np.abs(flat[ordinary(flat)])
+    largest = float(sizes.max(initial=0))
+    if largest == 0:
+        return 0.0
+    sizes /= largest
+    return largest * float(np.sqrt(np.square(sizes, out=sizes).mean()))

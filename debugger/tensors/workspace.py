@@ -1,0 +1,108 @@
+"""Tensors that live in a folder's pack files."""
+
+import contextlib
+import hashlib
+import itertools
+import threading
+import weakref
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..errors import DebuggerError
+from ..text import is_utf8
+from . import packs
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A handle on one value: an array, a list of values (a sequence) or None (an empty optional)."""
+
+    folder: Path
+    reference: dict[str, Any]
+
+    def load(self) -> Any:
+        return packs.read(self.folder, self.reference)
+
+    @property
+    def shape(self) -> tuple[int, ...] | None:
+        return tuple(self.reference["shape"]) if "shape" in self.reference else None
+
+    @property
+    def size_in_bytes(self) -> int:
+        return int(self.reference.get("length", 0))
+
+    @property
+    def dtype(self) -> np.dtype | None:
+        return packs.dtype_named(self.reference["dtype"]) if "dtype" in self.reference else None
+
+    def is_known_to_equal(self, other: "Stored") -> bool:
+        """Whether the references alone show that two values have the same bits."""
+        if "sha256" not in self.reference:
+            return self == other
+        return all(self.reference[key] == other.reference.get(key) for key in ("sha256", "dtype", "shape"))
+
+    def has_bits_of(self, other: "Stored") -> bool:
+        return self.is_known_to_equal(other) or packs.same_bits(self.load(), other.load())
+
+    @property
+    def can_drop(self) -> bool:
+        return self.reference.get("file", "").endswith(packs.OWN_FILE_SUFFIX) and not self.is_dropped
+
+    @property
+    def is_dropped(self) -> bool:
+        return "dropped" in self.reference
+
+    def drop(self) -> None:
+        """Delete a large array. Its dtype and its shape stay known."""
+        self.reference["dropped"] = True
+        _delete(self.folder / self.reference["file"])
+
+
+Values = Mapping[str, Stored]
+
+
+def holds(values: Values, others: Values) -> bool:
+    """Whether each of the others is among the values, with the same bits."""
+    return all(name in values and values[name].has_bits_of(other) for name, other in others.items())
+
+
+class Workspace:
+    """The folder that the debugger and its workers exchange models and tensors in."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder.resolve()
+        if not is_utf8(self.folder):
+            raise DebuggerError(f"The runtimes cannot open '{self.folder}', which is not UTF-8. Choose another folder.")
+        self._numbers = itertools.count()
+        self._writing = threading.Lock()
+
+    def new_path(self, suffix: str) -> Path:
+        return self.folder / f"{next(self._numbers):05}{suffix}"
+
+    def model_file(self, content: bytes) -> Path:
+        """Return a file with this model. Equal models share one, so that a worker can keep the one that it loaded."""
+        path = self.folder / f"{hashlib.sha256(content).hexdigest()[:24]}.onnx"
+        with self._writing:
+            if not path.exists():
+                path.write_bytes(content)
+        return path
+
+    def put(self, values: Mapping[str, Any]) -> dict[str, Stored]:
+        with self.new_path(".pack").open("wb") as pack:
+            return {name: self.adopt(packs.write(pack, packs.normalise(value))) for name, value in values.items()}
+
+    def adopt(self, reference: dict[str, Any]) -> Stored:
+        """Return the handle on a value that was just written. A large array's file lives as long as its handle."""
+        stored = Stored(self.folder, reference)
+        if stored.can_drop:
+            weakref.finalize(stored, _delete, self.folder / reference["file"]).atexit = False
+        return stored
+
+
+def _delete(path: Path) -> None:
+    with contextlib.suppress(OSError):  # It is gone with its folder, or Windows still has it mapped.
+        path.unlink()

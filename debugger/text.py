@@ -1,0 +1,29 @@
+"""Bits of text that the engine and both fronts share."""
+
+import os
+import shlex
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def format_shape(shape: Sequence[int | str | None] | None) -> str:
+    if shape is None:
+        return "unknown"
+    separator = " x " if any(isinstance(dim, str) for dim in shape) else "x"
+    texts = ("?" if dim is None else str(dim) for dim in shape)
+    return separator.join(f"({text})" if " " in text else text for text in texts) or "scalar"
+
+
+def is_utf8(path: str | Path) -> bool:
+    """A name from an older system may be in another encoding, and the runtimes cannot open such a path."""
+    return not any("\ud800" <= character <= "\udfff" for character in str(path))
+
+
+def quoted(*words: str) -> str:
+    """Return the words as this system's shell needs them."""
+    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)

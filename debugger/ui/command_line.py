@@ -1,0 +1,22 @@
+"""The command that does what the app was asked to."""
+
+from pathlib import Path
+from typing import Any
+
+from ..options import Options
+from ..text import quoted
+
+
+def command_line(model: Path, options: Options) -> str:
+    """It works in the folder where the app was started."""
+    words = ["onnx-debugger", "compare", str(model)]
+    shown: dict[str, Any] = {"baseline": options.baseline, "candidate": options.candidate, **options.changed}
+    for name, value in shown.items():
+        if name == "dims":
+            words += [word for dim, size in value.items() for word in ("--dim", f"{dim}={size}")]
+        elif name == "shapes":
+            sizes = {tensor: "x".join(map(str, shape)) for tensor, shape in value.items()}
+            words += [word for tensor, shape in sizes.items() for word in ("--shape", f"{tensor}={shape}")]
+        else:
+            words += [f"--{name}", str(value)]
+    return quoted(*words)

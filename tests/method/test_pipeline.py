@@ -1,0 +1,140 @@
+"""The method, on a fake runner. Every fault here is simulated."""
+
+import itertools
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from method.fake import Fakes, failing, only_if, scaled
+from support import build, chain, named, statuses
+
+from onnx_debugger.comparison.alignment import Alignment, Block
+from onnx_debugger.method.stages.diagnose import MOST_EXPLAINED
+
+seeded = settings(derandomize=True, deadline=None, database=None, max_examples=40)
+hidden = only_if(lambda step: not step.is_exposed)
+if_corrupted = only_if(lambda step: step.process.get("corrupted"))
+
+
+@pytest.fixture
+def fakes(tmp_path):
+    return Fakes(tmp_path)
+
+
+def corrupting(step):
+    step.process["corrupted"] = True
+    return scaled(step)
+
+
+@st.composite
+def graphs(draw):
+    """Each node reads one or two earlier tensors, and stays near 1 so that no fault is lost in a sum."""
+    nodes = []
+    for index in range(draw(st.integers(2, 9))):
+        first, second = (f"t{draw(st.integers(0, index))}" for _ in range(2))
+        call = draw(st.sampled_from([f"Cos({first})", f"Max({first}, {second})", f"Sigmoid({first})"]))
+        nodes.append(f"[n{index}] t{index + 1} = {call}")
+    return build(f"g (float[3,5] t0) => (float[3,5] t{len(nodes)}) {{ {' '.join(nodes)} }}")
+
+
+@seeded
+@given(data=st.data(), model=graphs(), memory=st.sampled_from([1, 600, None]))
+def test_exactly_the_faulty_nodes_are_named_whatever_the_budget(tmp_path_factory, data, model, memory):
+    names = [node.name for node in model.graph.node]
+    faults = data.draw(st.dictionaries(st.sampled_from(names), st.sampled_from([scaled, failing("crash")])))
+    result = Fakes(tmp_path_factory.mktemp("fake")).compare(model, faults, memory=memory)
+
+    assert named(result) == [(name,) for name in names if name in faults]
+    assert result.verdict == ("diverges" if faults else "agree")
+    assert result.unchecked == 0
+
+
+@pytest.mark.parametrize(("culprit", "victim"), list(itertools.permutations(["n0", "n1", "n3"], 2)))
+def test_no_node_is_blamed_for_a_worker_that_another_corrupted(fakes, culprit, victim):
+    # n0 and n3 have the same operator.
+    assert named(fakes.compare(chain(5), {culprit: corrupting, victim: if_corrupted})) == [(culprit,)]
+
+
+def test_a_fault_that_hides_when_watched_is_named_with_its_reader_beside_an_ordinary_one(fakes):
+    result = fakes.compare(chain(8), {"n1": scaled, "n4": hidden})
+    assert [(each.nodes, each.needs_context) for each in result.findings] == [(("n1",), False), (("n4", "n5"), True)]
+    assert (statuses(result)["n0"], statuses(result)["n2"]) == ("identical", "inherited")
+
+
+def test_the_search_grows_with_the_logarithm_of_the_model(tmp_path_factory):
+    loads = []
+    for length in (12, 192):
+        fakes, middle = Fakes(tmp_path_factory.mktemp("fake")), length // 2 + 1
+        assert named(fakes.compare(chain(length), {f"n{middle}": hidden})) == [(f"n{middle}", f"n{middle + 1}")]
+        loads.append(sum(runner.loads for runner in fakes.runners))
+    assert loads[1] < 2 * loads[0]
+
+
+def test_the_remedy_has_only_the_passes_that_it_needs(fakes):
+    fused = only_if(lambda step: "n1" in step.together and "Fuse" not in step.disabled_optimizers)
+    (finding,) = fakes.compare(chain(4), {"n2": fused}).findings
+    (remedy,) = finding.remedies
+    assert (finding.nodes, finding.optimizers) == (("n1", "n2"), ("Fuse",))
+    assert (remedy.id, remedy.side, remedy.parameters) == ("disable optimizers", "candidate", {"optimizers": ["Fuse"]})
+
+
+@pytest.mark.parametrize("role", ["baseline", "candidate"])
+@pytest.mark.parametrize(("lossy", "needed"), [("fast", ["fast"]), ("rough", ["fast", "rough"])])
+def test_a_lossy_setting_is_one_finding_and_buries_no_fault(fakes, role, lossy, needed):
+    faults = {"n0": only_if(lambda step: step.options[lossy] == "1"), "n2": scaled}
+    side = {"options": {"fast": "1", "rough": "1"}}
+    if role == "baseline":
+        result = fakes.compare(chain(4), baseline={"faults": faults, **side})
+    else:
+        result = fakes.compare(chain(4), faults, candidate=side)
+
+    fault, setting = result.findings
+    assert (fault.nodes, setting.nodes, setting.kind, setting.wrong_side) == (("n2",), (), "precision", role)
+    assert (setting.diagnosis.id, setting.pattern, setting.remedies[0].side) == ("lossy setting", "", role)
+    assert [each["name"] for each in setting.remedies[0].parameters["settings"]] == needed
+
+
+def test_a_node_that_fell_back_or_is_unsupported_never_counts_as_checked(fakes):
+    result = fakes.compare(chain(3), candidate={"fallbacks": ["n1"]})
+    assert (result.verdict, result.checked, statuses(result)["n1"]) == ("agree", 2, "unchecked")
+    assert fakes.compare(chain(3), candidate={"fallbacks": ["n0", "n1", "n2"]}).verdict == "inconclusive"
+    result = fakes.compare(chain(3), {"n1": failing("declined")})
+    assert (result.verdict, result.checked, result.findings) == ("inconclusive", 2, ())
+
+
+def test_a_mistake_of_both_sides_is_found_against_recorded_values(fakes):
+    x = np.linspace(-1, 1, 64, dtype=np.float32).reshape(4, 16)
+    both = {"n1": scaled}
+    result = fakes.compare(
+        chain(3), both, baseline={"faults": both}, inputs={"t0": x}, expected={"t3": np.sinh(-np.sin(x))}
+    )
+    (finding,) = result.findings
+    assert (finding.nodes, finding.wrong_side, finding.diagnosis.id) == (("n1",), "both", "shared mistake")
+
+
+def test_only_the_first_findings_get_every_experiment(fakes):
+    result = fakes.compare(chain(MOST_EXPLAINED + 1), {f"n{index}": scaled for index in range(MOST_EXPLAINED + 1)})
+    assert [each.pattern for each in result.findings] == ["scaled output"] * MOST_EXPLAINED + [""]
+
+
+def test_a_random_node_that_is_an_output_is_fed_its_one_draw(fakes):
+    model = "m (float[4] x) => (float[4] r, float[4] y) { [draw] r = RandomUniformLike(x) [add] y = Add(x, r) }"
+    result = fakes.compare(model)
+    assert (result.verdict, statuses(result)) == ("agree", {"draw": "unchecked", "add": "identical"})
+
+
+@pytest.mark.parametrize(("factor", "culprits"), [(6, []), (7, [(("double", "triple"), ("fused",))])])
+def test_the_stages_take_blocks_of_several_nodes(fakes, factor, culprits):
+    start, end = "m (float[4,4] x) => (float[4,4] y)", "[last] y = Sin(t) }"
+    model = f"{start} <float a = {{2}}, float b = {{3}}> {{ [double] d = Mul(x, a) [triple] t = Mul(d, b) {end}"
+    other = f"{start} <float c = {{{factor}}}> {{ [fused] t = Mul(x, c) {end}"
+
+    def align(first, second):
+        fused = Block(0, {first: tuple(first.nodes[:2]), second: tuple(second.nodes[:1])}, ("x",), ("t",))
+        last = Block(1, {first: (first.nodes[2],), second: (second.nodes[1],)}, ("t",), ("y",))
+        return Alignment(first, [fused, last])
+
+    result = fakes.compare(model, other=other, align=align)
+    assert [(each.nodes, each.other_nodes) for each in result.findings] == culprits
+    assert result.checked == 3
