@@ -1,6 +1,7 @@
 """Times the whole `compare` process beside Polygraphy, and beside the floor: two plain runs of the model.
 
 Run `python benchmarks/speed.py MODELS`, on the folder that get_models.py wrote. It needs `pip install polygraphy`.
+With `--release PYTHON`, it is timed beside the release of onnx-debugger that this other interpreter has installed.
 """
 
 import argparse
@@ -22,9 +23,12 @@ for level in (onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL, onnxruntime.Gr
 """
 
 
-def commands(model: Path, inputs: Path) -> dict[str, tuple[object, ...]]:
+def commands(model: Path, inputs: Path, release: Path | None) -> dict[str, tuple[object, ...]]:
+    compare = (*DEBUGGER, "compare", model, "--inputs", inputs, "--candidate", "ort-cpu:opt=all")
+    if release:
+        return {"compare": compare, "other release": (release, *compare[1:])}
     return {
-        "compare": (*DEBUGGER, "compare", model, "--inputs", inputs, "--candidate", "ort-cpu:opt=all"),
+        "compare": compare,
         "Polygraphy": (sys.executable, POLYGRAPHY, model, inputs, "default"),
         "Polygraphy, cosine": (sys.executable, POLYGRAPHY, model, inputs, "cosine"),
         "floor": (sys.executable, "-c", FLOOR, model, inputs),
@@ -35,10 +39,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", type=lambda text: Path(text).resolve())
     parser.add_argument("--repeats", type=int, default=3)
+    # Not resolved: a virtual environment's interpreter is a link.
+    parser.add_argument("--release", type=lambda text: Path(text).absolute(), metavar="PYTHON")
     arguments = parser.parse_args()
     ratios: dict[str, list[float]] = {}
     for name in MODELS:
-        lines = commands(arguments.models / f"{name}.onnx", arguments.models / f"{name}.inputs.npz")
+        lines = commands(arguments.models / f"{name}.onnx", arguments.models / f"{name}.inputs.npz", arguments.release)
         rounds = [
             {tool: measure(*line, env={"ORT_DISABLE_TELEMETRY": "1"}) for tool, line in lines.items()}
             for _ in range(arguments.repeats)
