@@ -15,7 +15,7 @@ _SIMULATED = "python:module=onnx_debugger.sample_models.simulated."
 @dataclass(frozen=True)
 class SampleModel:
     name: str
-    title: str
+    headline: str
     description: str
     build: Callable[[], models.Built]
     candidate: str | None
@@ -25,6 +25,10 @@ class SampleModel:
     @property
     def simulated(self) -> bool:
         return self.candidate is not None and self.candidate.startswith(_SIMULATED)
+
+    @property
+    def title(self) -> str:
+        return self.headline + " (simulated)" * self.simulated
 
     def write(self, folder: Path) -> tuple[Path, Path]:
         """Write the model and its inputs, and return their paths."""
@@ -47,21 +51,21 @@ _SAMPLES = (
     ),
     SampleModel(
         "constant-resize",
-        "Resize gives 0.5 everywhere (simulated)",
+        "Resize gives 0.5 everywhere",
         "As in ONNX Runtime 1.11 on CUDA: the output is constant, but only while another node feeds the Resize.",
         models.constant_resize,
         candidate=_SIMULATED + "constant_resize",
     ),
     SampleModel(
         "align-corners",
-        "Resize ignores align_corners (simulated)",
+        "Resize ignores align_corners",
         "As in onnx-tensorrt: a bilinear Resize from 224 to 448 runs with another coordinate mode.",
         models.aligned_resize,
         candidate=_SIMULATED + "ignored_align_corners",
     ),
     SampleModel(
         "frozen-batch",
-        "Resize freezes the batch at 1 (simulated)",
+        "Resize freezes the batch at 1",
         "As in onnx-tensorrt: the dynamic batch stops following the input.",
         models.aligned_resize,
         candidate=_SIMULATED + "frozen_batch",
@@ -82,14 +86,14 @@ _SAMPLES = (
     ),
     SampleModel(
         "transpose-launch",
-        "A 5-D Transpose fails to launch (simulated)",
+        "A 5-D Transpose fails to launch",
         "As in ONNX Runtime 1.7 on CUDA, with EfficientDet: cudaErrorInvalidConfiguration.",
         models.detector_head,
         candidate=_SIMULATED + "transpose_launch",
     ),
     SampleModel(
         "transpose-race",
-        "The same Transpose varies from run to run (simulated)",
+        "The same Transpose varies from run to run",
         "As after that bug's first fix. NonMaxSuppression looks guilty, but only inherits the error.",
         models.detector_head,
         candidate=_SIMULATED + "transpose_race",

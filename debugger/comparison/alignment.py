@@ -47,6 +47,7 @@ class Region:
 
     blocks: tuple[Block, ...]
     outputs: tuple[str, ...]
+    _cuts: dict[Graph, Cut] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @classmethod
     def of(cls, blocks: Iterable[Block], outputs: Iterable[str]) -> "Region":
@@ -71,7 +72,10 @@ class Region:
 
     def cut(self, graph: Graph) -> Cut:
         """Return this region of one of the models."""
-        return Cut.of(graph, (node for block in self.blocks for node in block.by_graph[graph]), self.outputs)
+        if graph not in self._cuts:
+            nodes = (node for block in self.blocks for node in block.by_graph[graph])
+            self._cuts[graph] = Cut.of(graph, nodes, self.outputs)
+        return self._cuts[graph]
 
     def with_node(self, old: Node, new: Node) -> "Region":
         """Return the region with one node exchanged, for an experiment."""

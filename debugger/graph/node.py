@@ -18,7 +18,7 @@ class NodeId(NamedTuple):
     name: str
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, slots=True)
 class Node:
     """A node. If, Loop and Scan count as one, and their inputs include what the body captures."""
 

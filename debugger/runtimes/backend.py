@@ -9,7 +9,7 @@ from typing import Any, Self
 from ..errors import DebuggerError, unavailable
 from ..options import DEFAULT_TIMEOUT
 from ..tensors.workspace import Values, Workspace
-from .outcome import Failure, Outcome, Traits
+from .outcome import Failure, Outcome, Placement, Traits
 from .process import Process
 from .spec import Spec
 
@@ -100,7 +100,8 @@ class Backend:
             name: known[name] if reference is None else self._workspace.adopt(reference)
             for name, reference in event["outputs"].items()
         }
-        return Outcome(values, placement=event["placement"], seconds=seconds)
+        placement = None if event["placement"] is None else Placement.of(event["placement"])
+        return Outcome(values, placement=placement, seconds=seconds)
 
     def _failure(self, kind: Any, message: str) -> Failure:
         spec = self.spec
@@ -143,13 +144,18 @@ class Backends:
     def __init__(self, workspace: Workspace, timeout: float = DEFAULT_TIMEOUT) -> None:
         self._workspace, self._timeout = workspace, timeout
         self._backends: dict[Spec, Backend] = {}
+        self._closed = False
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
+        self._closed = True
         for backend in list(self._backends.values()):
             backend.close()
 
     def __call__(self, spec: Spec) -> Backend:
-        return self._backends.setdefault(spec, Backend(spec, self._workspace, self._timeout))
+        backend = self._backends.setdefault(spec, Backend(spec, self._workspace, self._timeout))
+        if self._closed:  # After Ctrl-C, the other side's thread must not start a worker that nothing ends.
+            backend.close()
+        return backend

@@ -1,8 +1,7 @@
 """What a backend answers: its traits once it has started, and an outcome for each run."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Literal
 
 from ..tensors.workspace import Values
@@ -38,17 +37,32 @@ class Failure:
 
 
 @dataclass(frozen=True)
+class Placement:
+    """Where the nodes of one run were executed. A node that was fused or folded is in neither field."""
+
+    ran_itself: frozenset[str]
+    fallbacks: Mapping[str, str]
+    """The nodes that another provider took, each with that provider."""
+
+    @classmethod
+    def of(cls, executed: Sequence[tuple[str, str]]) -> "Placement":
+        """`executed` has each node, with "" or the provider that it fell back to."""
+        own = frozenset(name for name, place in executed if not place)
+        return cls(own, {name: place for name, place in executed if place})
+
+
+@dataclass(frozen=True, slots=True)
 class Outcome:
     values: Values = field(default_factory=dict)
     failure: Failure | None = None
-    placement: list[tuple[str, str]] | None = None
-    """Each executed node, with "" or the provider that it fell back to. None if the backend cannot fall back."""
+    placement: Placement | None = None
+    """None if the backend cannot fall back."""
     seconds: float = 0.0
 
-    @cached_property
-    def fallbacks(self) -> dict[str, str]:
-        return {name: place for name, place in self.placement or [] if place}
+    @property
+    def fallbacks(self) -> Mapping[str, str]:
+        return self.placement.fallbacks if self.placement else {}
 
-    @cached_property
-    def ran_itself(self) -> set[str]:
-        return {name for name, place in self.placement or [] if not place}
+    @property
+    def ran_itself(self) -> frozenset[str]:
+        return self.placement.ran_itself if self.placement else frozenset()

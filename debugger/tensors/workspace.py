@@ -17,7 +17,7 @@ from ..text import is_utf8
 from . import packs
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True, weakref_slot=True)
 class Stored:
     """A handle on one value: an array, a list of values (a sequence) or None (an empty optional)."""
 
@@ -46,7 +46,10 @@ class Stored:
         return all(self.reference[key] == other.reference.get(key) for key in ("sha256", "dtype", "shape"))
 
     def has_bits_of(self, other: "Stored") -> bool:
-        return self.is_known_to_equal(other) or packs.same_bits(self.load(), other.load())
+        if self.is_known_to_equal(other):
+            return True
+        has_digests = "sha256" in self.reference and "sha256" in other.reference
+        return not has_digests and packs.same_bits(self.load(), other.load())
 
     @property
     def can_drop(self) -> bool:

@@ -15,7 +15,7 @@ from onnx_debugger.method.pipeline import investigate
 from onnx_debugger.method.report import report
 from onnx_debugger.options import Options
 from onnx_debugger.progress import no_progress
-from onnx_debugger.runtimes.outcome import Failure, Outcome, Traits
+from onnx_debugger.runtimes.outcome import Failure, Outcome, Placement, Traits
 from onnx_debugger.runtimes.spec import Setting, Spec
 from onnx_debugger.tensors.workspace import Workspace
 
@@ -75,7 +75,7 @@ class FakeRunner:
             except FailsError as failure:
                 return Outcome(failure=Failure(str(failure), f"a simulated failure at {node.name}"))
             values |= zip(node.output, results, strict=True)
-        placement = [(name, "another provider" * (name in self.fallbacks)) for name in names]
+        placement = Placement.of([(name, "another provider" * (name in self.fallbacks)) for name in names])
         return Outcome(self.workspace.put({name: values[name] for name in outputs}), placement=placement)
 
 

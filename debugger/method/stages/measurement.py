@@ -26,7 +26,7 @@ class Unchecked:
     failures: Mapping[Role, Failure] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Measurement:
     differences: Mapping[str, Difference] = field(default_factory=dict)
     values: Mapping[Role, Values] = field(default_factory=dict)

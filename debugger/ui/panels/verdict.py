@@ -22,7 +22,7 @@ def imitation_badge(description: str) -> Markup | None:
 
 def sample_title(sample: SampleModel, element: str) -> Markup:
     label = imitation_badge("simulated") if sample.simulated else None
-    return tag("div", tag(element, sample.title.removesuffix(" (simulated)")), " ", label)
+    return tag("div", tag(element, sample.headline), " ", label)
 
 
 def backend_line(side: str, backend: BackendInfo) -> Markup:
