@@ -95,7 +95,7 @@ def _show_finding(result: Comparison, finding: Finding) -> None:
     say(f"  {finding.cause}")
     if finding.difference and finding.difference.worst_index is not None:
         say(f"  Worst element {list(finding.difference.worst_index)}: {finding.difference.detail}.")
-    elif finding.difference and finding.pattern:  # With no pattern, the cause already gives the two shapes.
+    elif finding.difference and (finding.pattern or finding.kind != "shape"):  # Otherwise the cause gives the shapes.
         say(f"  The output is {finding.difference.detail}.")
     if finding.kind in ("crash", "hang"):
         say(f"  {finding.message}")

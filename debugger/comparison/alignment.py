@@ -1,5 +1,6 @@
 """Which tensors of the two sides' models mean the same, and the regions between them."""
 
+import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -38,7 +39,8 @@ class Block:
 
     @cached_property
     def is_random(self) -> bool:
-        return any(is_random(graph, node) for graph, nodes in self.by_graph.items() for node in nodes)
+        """Whether it draws random numbers in every model. If it does in only one, that is a difference to find."""
+        return all(any(is_random(graph, node) for node in nodes) for graph, nodes in self.by_graph.items())
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,8 @@ class Region:
 
     blocks: tuple[Block, ...]
     outputs: tuple[str, ...]
+    serial: int = field(default_factory=itertools.count().__next__, init=False, compare=False)
+    """Only trials of this very region share a session, so that a new one always meets a session's first run."""
     _cuts: dict[Graph, Cut] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @classmethod
@@ -140,7 +144,18 @@ def align(baseline: Graph, candidate: Graph) -> Alignment:
             raise _unalignable(f"in '{candidate.path.name}', {_made_by(node)} needs '{early[0]}', a later tensor")
         blocks.append(Block(index, by_graph, tuple(dict.fromkeys(fed)), node.outputs))
         known.update(node.outputs)
+        if blocks[-1].is_random and _definition(baseline, node) != _definition(candidate, twins[node.outputs]):
+            raise DebuggerError(
+                f"The models differ at {node.label}, which draws random numbers, so its values cannot be compared. "
+                "Give it the same attributes and weights in both, or export the models without it."
+            )
     return Alignment(baseline, blocks)
+
+
+def _definition(graph: Graph, node: Node) -> tuple[object, ...]:
+    attributes = {each.name: each for each in node.proto.attribute if each.name != "seed"}
+    weights = (graph.weight(name) for name in node.inputs)
+    return node.op_type, attributes, [None if each is None else each.tobytes() for each in weights]
 
 
 def _check_same(what: str, baseline: Graph, candidate: Graph, listed: Callable[[Graph], Iterable[str]]) -> None:

@@ -137,7 +137,7 @@ def _weigh_against_noise(comparator: Comparator, judgement: Judgement, runs: lis
     # sides, as an algorithm such as Winograd's rounds more; a group's only on one, as it takes the largest movement.
     computing = [role for role in ROLES if comparator.sides[role].computes]
     steady = [role for role in computing if not varies(role)]
-    nudged = (steady or computing)[:1] if is_group else steady
+    nudged = (steady or computing[1:])[:1] if is_group else steady
     if _has_wrong_shape(judgement):
         nudged = nudged[:1]
     suspects = {name: judgement.allowances[name] for name in beyond(judgement.differences)}

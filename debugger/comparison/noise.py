@@ -96,7 +96,7 @@ def _nudged_trial(reference: Trace, trial: Trial, nudge: Nudge) -> Trial | None:
         for graph, cut in cuts.items()
         for node in cut.nodes
         for operand in operands(graph, node)
-        if operand.use is not Use.DATA
+        if operand.use not in (Use.DATA, Use.INDEX)
     }
     computing = [node for node in nodes if node.op_type not in operators.READ_NO_VALUES]
     feeding_fixed = {name for node in ancestors(computing, fixed) for name in node.inputs}

@@ -120,7 +120,7 @@ class ModelSide(Side):
         else:
             for name in large:
                 copy_weight(self.graph, self.workspace, name)
-            path = self.workspace.model_file(self.model_of(trial).SerializeToString())
+            path = self.workspace.model_file(self.model_of(trial).SerializeToString(), trial.region.serial)
             inputs, outputs = [name for name in cut.inputs if name not in trial.constants], list(cut.outputs)
         feeds = {name: trial.feeds[name] for name in inputs}  # Some runtimes go by the order in the file.
 

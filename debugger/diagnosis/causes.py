@@ -53,6 +53,17 @@ class ChangedWeight(Pattern):
     changed: int | None
     """How many elements differ. None if the shape or the dtype does."""
     size: int
+    others: tuple[str, ...] = ()
+    """More weights that have to be the same before the sides agree."""
+
+
+@dataclass(frozen=True)
+class ChangedNode(Pattern):
+    id = "changed node"
+    op_type: str
+    other_op_type: str
+    attributes: tuple[str, ...]
+    """Those that differ."""
 
 
 @dataclass(frozen=True)

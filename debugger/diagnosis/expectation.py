@@ -13,6 +13,7 @@ from ..progress import Progress
 from ..runtimes.outcome import Outcome
 from ..store.results import ROLES, Role, WrongSide
 from ..store.run import Source
+from ..tensors.allowance import measure
 from ..tensors.workspace import Values
 from .causes import SharedMistake
 from .diagnosis import Diagnosis
@@ -83,6 +84,14 @@ def _shared_mistake(
 ) -> Diagnosis:
     whole, suspects = expectation.judged["baseline"][name], expectation.suspects(name)
     difference = whole.differences[name]
+    # A tensor that is right in the trace goes wrong only when nodes run together, so right tensors clear none of them.
+    traced = comparator.reference.values
+    is_right_in_trace = (
+        name in traced
+        and not measure(traced[name].load(), expectation.expected[name].load(), whole.allowances[name]).beyond_rounding
+    )
+    if is_right_in_trace:
+        suspects = ancestors(comparator.alignment.blocks, [name])
     evidence: dict[Source, Values] = {"expected": {name: expectation.expected[name]}}
     for role in ROLES:
         evidence[role] = {name: expectation.judged[role][name].outcomes["baseline"].values[name]}

@@ -12,16 +12,17 @@ from ..comparison.trial import Trial
 from ..store.results import ROLES, Role, WrongSide, opposite
 from . import causes, patterns, precision
 from .attributes import another_attribute
+from .changes import changed_node, changed_weight
 from .diagnosis import Diagnosis
 from .mismatch import Mismatch
 from .regions import one_region
 from .remedies import fewest_optimizers
 from .ties import broken_tie
-from .weights import changed_weight
 from .wrong_side import as_wrong_side, wrong_side
 
 EXPERIMENTS: Mapping[type[causes.Pattern], Callable[[Mismatch], causes.Pattern | None]] = {
     causes.ChangedWeight: changed_weight,
+    causes.ChangedNode: changed_node,
     causes.InnerOverflow: precision.inner_overflow,
     causes.LowerPrecision: precision.lower_precision,
     causes.FrozenDimension: patterns.frozen_dimension,

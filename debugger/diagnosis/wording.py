@@ -95,8 +95,12 @@ def _what_happens(diagnosis: Diagnosis) -> str:
     opening = _OPENINGS.get(blamed, f"The {blamed} is wrong")
     if diagnosis.cause is None:
         return f"{opening}: {_observation(judgement)}"
+    # The first model is the original, so it is only news if expected values show that one to be wrong.
+    differ = {"baseline": "The models differ, and the first is wrong", "both": "The models differ, and both are wrong"}
     if isinstance(diagnosis.cause, causes.ChangedWeight):
-        return f"The models differ: {_changed_weight(diagnosis.cause)}"
+        return f"{differ.get(blamed, 'The models differ')}: {_changed_weight(diagnosis.cause)}"
+    if isinstance(diagnosis.cause, causes.ChangedNode):
+        return f"{differ.get(blamed, 'The models differ')}: {_changed_node(diagnosis.cause)}"
     clause = _clause(diagnosis.cause, judgement)
     return f"{opening}: {clause}" if blamed in ROLES else f"{opening}; on the {diagnosis.suspect}, {clause}"
 
@@ -161,7 +165,15 @@ def _changed_weight(cause: causes.ChangedWeight) -> str:
     how = "another shape or type"
     if cause.changed is not None:
         how = f"other values in {cause.changed:,} of {counted(cause.size, 'element')}"
-    return f'the weight "{cause.weight}"{renamed} has {how}, and with the same weights the sides agree'
+    others = "".join(f', "{name}" differs too' for name in cause.others)
+    return f'the weight "{cause.weight}"{renamed} has {how}{others}, and with the same weights the sides agree'
+
+
+def _changed_node(cause: causes.ChangedNode) -> str:
+    what = f"another {' and '.join(cause.attributes)}" if cause.attributes else "other inputs or another opset"
+    if cause.op_type != cause.other_op_type:
+        what = f"{cause.other_op_type} in place of {cause.op_type}"
+    return f"the second has {what}, and on the first the backends agree"
 
 
 def _of_setting(diagnosis: Diagnosis, overflows: bool) -> str:

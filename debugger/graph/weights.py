@@ -99,7 +99,7 @@ def _locate(tensor: TensorProto, folder: Path) -> Weight:
         )
     path = folder / location
     if not path.is_file():
-        raise DebuggerError(f"The model's weights are in '{location}', which is missing. Put it beside the model.")
+        raise DebuggerError(f"The model's weights are in '{path}', which is missing. Put it beside the model.")
     offset, size = int(entries.get("offset", 0)), path.stat().st_size
     length = int(entries.get("length", size - offset))
     if not 0 <= offset <= offset + length <= size:

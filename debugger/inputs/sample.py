@@ -138,6 +138,17 @@ def _check_names(graph: Graph, given: dict[str, Any], origin: str, notes: list[s
         notes.append(f"Not fed, as the model has no such input: {', '.join(spare)} ({origin}).")
 
 
+def check_fits(other: Graph, sample: Sample) -> None:
+    """Raises DebuggerError unless a second model takes the sample that was made for the first."""
+    for name, value in sample.values.items():
+        slot = TensorType.of(other.inputs[name])
+        if isinstance(value, np.ndarray) and not slot.admits(value.shape):
+            raise DebuggerError(
+                f"'{other.path}' takes the input '{name}' as {format_shape(slot.shape)}, and not as "
+                f"{format_shape(value.shape)}. Choose a shape that both models take, with --shape or --inputs."
+            )
+
+
 def _check_shape(name: str, slot: TensorType, shape: Sequence[int]) -> None:
     if not slot.admits(shape) or any(size < 0 for size in shape):
         raise DebuggerError(

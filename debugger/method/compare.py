@@ -54,7 +54,7 @@ def _run(
     from ..comparison.trial_model import copy_weights
     from ..graph.limits import check_elements
     from ..graph.load import load_graph
-    from ..inputs.sample import make_sample, read_expected
+    from ..inputs.sample import check_fits, make_sample, read_expected
     from .pipeline import investigate
     from .report import report, tensors_to_store
 
@@ -63,6 +63,8 @@ def _run(
     alignment = align(graphs[0], graphs[-1])
     sample = make_sample(graphs[0], options)
     expected = workspace.put(read_expected(graphs[0], options.expected))
+    for other in graphs[1:]:
+        check_fits(other, sample)
     for graph in graphs:
         check_elements(graph, sample.symbols)
         copy_weights(graph, workspace)

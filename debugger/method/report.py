@@ -7,6 +7,7 @@ import numpy as np
 
 from ..comparison.side import ModelSide
 from ..diagnosis.causes import LossySetting
+from ..diagnosis.changes import differing_weights
 from ..diagnosis.wording import finding_of
 from ..inputs.sample import Sample
 from ..options import Options
@@ -19,6 +20,8 @@ from .pipeline import Investigation
 from .stages.groups import MOST_GROUPS
 from .stages.measurement import own_views
 from .statuses import first_divergence, node_results
+
+_MOST_LISTED = 5
 
 
 def report(
@@ -42,12 +45,15 @@ def report(
     baseline, candidate = (
         BackendInfo(spec=str(specs[role]), description=sides[role].traits.description) for role in ROLES
     )
+    model, other_model = graph.path.name, other_graph.path.name
+    if other_graph is not graph and model == other_model:
+        model, other_model = (f"{each.path.absolute().parent.name}/{model}" for each in (graph, other_graph))
     return Comparison(
         verdict=verdict,
         summary=summary,
         run=run,
-        model=graph.path.name,
-        other_model=None if other_graph is graph else other_graph.path.name,
+        model=model,
+        other_model=None if other_graph is graph else other_model,
         created=datetime.now().astimezone().isoformat(timespec="seconds"),
         baseline=baseline,
         candidate=candidate,
@@ -115,6 +121,10 @@ def _notes(found: Investigation, options: Options) -> Iterator[str]:
         )
     for role in found.groups.slow_sides:
         yield f"The {role} is slow, not hung: its parts took {traces[role].seconds:.3g} s. Raise --timeout."
+    innocent = (block for block, each in found.measurements.items() if not each.failing)
+    if weights := list(dict.fromkeys(f"'{name}'" for name, _ in differing_weights(innocent))):
+        listed = ", ".join(weights[:_MOST_LISTED]) + ", ..." * (len(weights) > _MOST_LISTED)
+        yield f"The models differ in {counted(len(weights), 'weight')} whose change these inputs do not show: {listed}."
     if len(found.groups.failing) == MOST_GROUPS:
         yield f"The search stopped after {MOST_GROUPS} faults that need context; there may be more."
     if expectation.expected:

@@ -86,9 +86,9 @@ class Workspace:
     def new_path(self, suffix: str) -> Path:
         return self.folder / f"{next(self._numbers):05}{suffix}"
 
-    def model_file(self, content: bytes) -> Path:
-        """Return a file with this model. Equal models share one, so that a worker can keep the one that it loaded."""
-        path = self.folder / f"{hashlib.sha256(content).hexdigest()[:24]}.onnx"
+    def model_file(self, content: bytes, session: int | None = None) -> Path:
+        """Return a file with this model. Equal models of one `session` share it, and a worker loads it only once."""
+        path = self.folder / f"{hashlib.sha256(content).hexdigest()[:24]}.{session}.onnx"
         with self._writing:
             if not path.exists():
                 path.write_bytes(content)

@@ -71,7 +71,7 @@ def test_external_weights_must_be_whole_and_beside_the_model(tmp_path):
     with pytest.raises(DebuggerError, match="cut short"):
         inspect(path)
     (tmp_path / "weights").unlink()
-    with pytest.raises(DebuggerError, match="'weights', which is missing"):
+    with pytest.raises(DebuggerError, match="/weights', which is missing"):
         inspect(path)
     path.write_bytes(path.read_bytes().replace(b"weights", b"../eats"))
     with pytest.raises(DebuggerError, match="outside the model's folder"):

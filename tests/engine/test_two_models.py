@@ -64,14 +64,22 @@ def test_a_finding_has_each_models_own_names(compare_two):
     )
     (finding,) = compare_two(model, other).findings
     assert (finding.nodes, finding.other_nodes) == (("mix",), ("blend",))
-    assert finding.diagnosis.parameters == {"weight": "w", "other_weight": "v", "changed": 12, "size": 16}
+    assert {
+        "weight": "w",
+        "other_weight": "v",
+        "changed": 12,
+        "size": 16,
+    }.items() <= finding.diagnosis.parameters.items()
 
 
 def test_a_changed_attribute_or_operator_is_located(compare_two):
     text = NETWORK.replace("Softmax<axis = -1>", "Softmax<axis = 1>").replace("Tanh(s)", "Sigmoid(s)")
     result = compare_two(network(), build(text, w1=(8, 4, 3, 3), w2=(8, 8, 3, 3), w3=(144, 144)))
     assert named(result) == [("tanh",), ("softmax",)]
-    assert [each.pattern for each in result.findings] == ["", "another attribute"]
+    assert [(each.pattern, each.diagnosis.parameters) for each in result.findings] == [
+        ("changed node", {"op_type": "Tanh", "other_op_type": "Sigmoid", "attributes": []}),
+        ("changed node", {"op_type": "Softmax", "other_op_type": "Softmax", "attributes": ["axis"]}),
+    ]
 
 
 @pytest.mark.parametrize(
@@ -80,6 +88,7 @@ def test_a_changed_attribute_or_operator_is_located(compare_two):
         (PAIR.format("t = Neg(x) y = Neg(t) z = Sin(x)"), "has no node that makes 't'"),
         (PAIR.format("z = Sin(x) y = Neg(z)"), "needs 'z', a later tensor"),
         (PAIR.format("y = Neg(x) z = Sin(x)").replace("float", "double"), "has no input 'x' of float32"),
+        (PAIR.format("y = Neg(x) z = Sin(x)").replace("2,4", "3,4"), "takes the input 'x' as 3x4"),
         ("m (float[2,4] x) => (float[2,4] y) { y = Neg(x) z = Sin(x) }", "has no output 'z'"),
     ],
 )
@@ -103,3 +112,26 @@ def test_the_command_takes_two_files_and_offers_no_bundle(tmp_path):
     with pytest.raises(DebuggerError, match="compares two models"):
         write_bundle(tmp_path / "run", tmp_path / "bug.zip")
     assert json.loads(command("compare", "a.onnx", "a.onnx", "--json", cwd=tmp_path).stdout)["verdict"] == "agree"
+
+
+@pytest.mark.parametrize(("nudge", "needed"), [(1e-7, ("b", [])), (0.5, ("w", ["b"]))])
+def test_the_weights_that_matter_are_named(compare_two, nudge, needed):
+    text, ones = PAIR.format("y = Gemm(x, w, b) z = Sin(x)"), np.ones((4, 4), np.float32)
+    (finding,) = compare_two(build(text, w=ones, b=ones[0]), build(text, w=ones + nudge, b=2 * ones[0])).findings
+    assert (finding.diagnosis.parameters["weight"], finding.diagnosis.parameters["others"]) == needed
+
+
+def test_a_change_in_a_random_node_is_never_agreement(compare_two):
+    text, half = PAIR.format("[drop] y = Dropout(x, ratio, training) z = Sin(x)"), np.array(0.5, np.float32)
+    evaluating, training = (build(text, ratio=half, training=np.array(mode)) for mode in (False, True))
+    assert named(compare_two(evaluating, training)) == named(compare_two(training, evaluating)) == [("drop",)]
+    assert compare_two(training, training).verdict == "agree"
+    with pytest.raises(DebuggerError, match="draws random numbers"):
+        compare_two(training, build(text, ratio=np.array(0.1, np.float32), training=np.array(True)))
+
+
+def test_a_changed_weight_that_the_inputs_do_not_reach_is_a_note(compare_two):
+    text, table = "m (int64[2] i) => (float[2] y) { y = Gather(table, i) }", np.arange(4, dtype=np.float32)
+    result = compare_two(build(text, table=table), build(text, table=table % 3), inputs={"i": np.array([0, 1])})
+    assert result.verdict == "agree"
+    assert "'table'" in result.notes[0]

@@ -43,6 +43,8 @@ class Step:
     disabled_optimizers: tuple
     process: dict
     """Lives until the backend is restarted."""
+    is_first_run: bool
+    """Of its session. As a worker does, the runner keeps the model that it loaded last."""
 
 
 @dataclass
@@ -61,6 +63,7 @@ class FakeRunner:
 
     def run(self, model, feeds, outputs, *, known=None, disabled_optimizers=(), timeout=None):
         self.loads += 1
+        is_first_run, self.process["model"] = self.process.get("model") != model, model
         model = onnx.load(model)
         nodes, opsets = model.graph.node, {each.domain: each.version for each in model.opset_import}
         values = {each.name: onnx.numpy_helper.to_array(each) for each in model.graph.initializer}
@@ -71,7 +74,7 @@ class FakeRunner:
                 results = ReferenceEvaluator(node, opsets=opsets).run(None, {name: values[name] for name in node.input})
                 if fault := self.faults.get(node.name):
                     where = (node.output[0] in outputs, names, self.spec.options, disabled_optimizers, self.process)
-                    results[0] = fault(Step(results[0], *where))
+                    results[0] = fault(Step(results[0], *where, is_first_run))
             except FailsError as failure:
                 return Outcome(failure=Failure(str(failure), f"a simulated failure at {node.name}"))
             values |= zip(node.output, results, strict=True)

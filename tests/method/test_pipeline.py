@@ -3,6 +3,7 @@
 import itertools
 
 import numpy as np
+import onnx
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -138,3 +139,45 @@ def test_the_stages_take_blocks_of_several_nodes(fakes, factor, culprits):
     result = fakes.compare(model, other=other, align=align)
     assert [(each.nodes, each.other_nodes) for each in result.findings] == culprits
     assert result.checked == 3
+
+
+def test_a_fault_in_only_the_first_run_of_a_session_is_found(fakes):
+    model = (
+        "m (float[4,8] x) => (int64[4,1] y) { [a] t = Tanh(x) n = Neg(t) [b] s = Sigmoid(n) y = ArgMax<axis = 1>(s) }"
+    )
+    faults = {"a": lambda step: np.nextafter(step.value, 1), "b": only_if(lambda step: step.is_first_run)}
+    assert [(each.nodes, each.kind) for each in fakes.compare(model, faults).findings] == [(("b",), "nondeterministic")]
+
+
+def test_data_that_also_picks_an_index_has_its_rounding_measured(fakes):
+    model = """
+        m (float[8] x) => (float[8] y, float z) <float k = {3000}>
+        { [a] h = Tanh(x) b = Mul(h, k) y = Sin(b) i = ArgMax<keepdims = 0>(x) z = Gather(x, i) }
+    """
+    assert fakes.compare(model, {"a": lambda step: np.nextafter(step.value, 1)}).verdict == "agree"
+
+
+def test_a_race_is_not_excused_as_its_own_noise(fakes):
+    rng, x = np.random.default_rng(0), np.linspace(-1, 1, 64, dtype=np.float32).reshape(4, 16)
+    racing = {"n1": lambda step: rng.permutation(step.value)}
+    result = fakes.compare(chain(3), racing, inputs={"t0": x}, expected={"t3": 1.01 * np.sinh(-np.sin(x))})
+    assert [(each.nodes, each.wrong_side) for each in result.findings] == [(("n1",), "candidate")]
+
+
+def test_nodes_that_noise_clears_do_not_pass_the_disk_budget(fakes):
+    sums = " ".join(f"[n{i}] t{i + 1} = MatMul(t{i}, w)" for i in range(4))
+    # Each sum is of terms near 1000 that cancel.
+    model = build(f"m (float[512,64] t0) => (float[512,64] y) {{ {sums} y = Neg(t4) }}", w=(64, 64))
+    offsets = np.full((512, 64), 1000, np.float32) + np.random.default_rng(0).random((512, 64), np.float32)
+    weight = onnx.numpy_helper.to_array(model.graph.initializer[0])
+    model.graph.initializer[0].raw_data = (weight - weight.mean(axis=0)).tobytes()
+    result = fakes.compare(model, {"n0": lambda step: step.value + np.float32(1e-4)}, inputs={"t0": offsets}, disk=1)
+    assert result.verdict == "agree"
+    assert "4 tensors" in result.notes[0]
+
+
+def test_a_shared_fault_that_hides_when_watched_is_not_pinned_on_the_last_node(fakes):
+    x = np.linspace(-1, 1, 64, dtype=np.float32).reshape(4, 16)
+    both, expected = {"n1": hidden}, {"t1": np.sin(x), "t2": -np.sin(x), "t3": np.sinh(-np.sin(x))}
+    result = fakes.compare(chain(3), both, baseline={"faults": both}, inputs={"t0": x}, expected=expected)
+    assert [(each.nodes, each.wrong_side) for each in result.findings] == [(("n0", "n1", "n2"), "both")]

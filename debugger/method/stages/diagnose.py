@@ -6,7 +6,7 @@ from dataclasses import replace
 from ...comparison.comparator import Comparator
 from ...comparison.judge import Judgement
 from ...comparison.side import Side
-from ...diagnosis.causes import ChangedWeight, InnerOverflow, LowerPrecision
+from ...diagnosis.causes import ChangedNode, ChangedWeight, InnerOverflow, LowerPrecision
 from ...diagnosis.diagnosis import Diagnosis
 from ...diagnosis.expectation import Expectation, shared_mistakes
 from ...diagnosis.explain import EXPERIMENTS, explain, explain_whole_model
@@ -14,7 +14,7 @@ from ...progress import Progress
 
 MOST_EXPLAINED = 12
 # Later findings get only the experiments that say what kind of finding they are.
-_ALWAYS_TRIED = (ChangedWeight, InnerOverflow, LowerPrecision)
+_ALWAYS_TRIED = (ChangedWeight, ChangedNode, InnerOverflow, LowerPrecision)
 
 
 def diagnose(

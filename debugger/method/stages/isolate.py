@@ -1,5 +1,6 @@
 """Run each suspect alone, with both sides fed the baseline's values. Only this makes one block a culprit."""
 
+from collections import Counter
 from dataclasses import replace
 
 from ...comparison.alignment import Block, exposing_all
@@ -12,6 +13,7 @@ from .screen import Screening
 from .untouched import Untouched
 
 _ATTEMPTS = 4  # A block that was seen to go wrong once may do so only now and then.
+_CONFIRMED = 3  # Once fresh workers have shown so many nodes of an operator to fail, its next ones are believed.
 
 
 def isolate(
@@ -19,15 +21,20 @@ def isolate(
 ) -> dict[Block, Measurement]:
     """Return a measurement for every block, in order."""
     measured = dict(screening.settled)
+    culprits: Counter[str] = Counter()
     for done, block in enumerate(screening.suspects):
         progress("Running each suspect alone", done, len(screening.suspects))
-        measured[block] = _run_alone(comparator, screening.traces, untouched, block)
+        op_type = block.nodes[0].op_type
+        measured[block] = _run_alone(comparator, screening.traces, untouched, block, culprits[op_type] < _CONFIRMED)
+        culprits[op_type] += measured[block].failing is not None
     return {
         block: measured.get(block) or _random(comparator, untouched, block) for block in comparator.alignment.blocks
     }
 
 
-def _run_alone(comparator: Comparator, traces: Traces, untouched: Untouched, block: Block) -> Measurement:
+def _run_alone(
+    comparator: Comparator, traces: Traces, untouched: Untouched, block: Block, confirm: bool
+) -> Measurement:
     def fails_only_when_cut_out(judgement: Judgement) -> bool:
         return any(
             failure.kind == "error" and (traces[role].ran(block) or role not in untouched.failures)
@@ -41,7 +48,7 @@ def _run_alone(comparator: Comparator, traces: Traces, untouched: Untouched, blo
     judgement = judge(comparator, trial, attempts=_ATTEMPTS)
     if fails_only_when_cut_out(judgement):  # Some runtimes need axes or shapes to be constant.
         judgement = judge(comparator, trial.frozen(), attempts=_ATTEMPTS)
-    if judgement.symptom and not is_fresh:
+    if judgement.symptom and confirm and not is_fresh:
         judgement = _in_fresh_workers(comparator, judgement)
     if fails_only_when_cut_out(judgement) or (judgement.failures and not judgement.symptom):
         return Measurement.not_run(judgement.failures)

@@ -9,7 +9,7 @@ import numpy as np
 from ...comparison.alignment import Alignment, Block, exposing_all
 from ...comparison.comparator import Comparator, Outcomes
 from ...comparison.disk_budget import DiskBudget
-from ...comparison.judge import beyond, compare_values, failures_in
+from ...comparison.judge import beyond, compare_values, failures_in, judge
 from ...comparison.rounding import plain_allowances
 from ...comparison.trace import Traces
 from ...comparison.tracing import trace_in_windows
@@ -101,12 +101,19 @@ def _cleared(comparator: Comparator, traces: Traces, traced: Mapping[Block, _Com
     own = {block: compared for block, compared in traced.items() if has_same_inputs(traces, block)}
     for batch in _batches(comparator.alignment, [block for block in traced if block not in own]):
         own |= _run_batch(comparator, batch)
+    own |= {block: _with_noise(comparator, block, each) for block, each in own.items() if beyond(each.differences)}
     return {
         block: measurement_of(traces, block, each.outcomes, each.differences, each.allowances, ran_alone=False)
         for block, each in own.items()
         if not beyond(each.differences)
         if all(is_placement_known(traces[role], block, each.outcomes[role]) for role in ROLES)
     }
+
+
+def _with_noise(comparator: Comparator, block: Block, compared: _Compared) -> _Compared:
+    """Noise is measured now, while the block's tensors are at hand, so that the disk budget may then drop them."""
+    judgement = judge(comparator, comparator.reference.trial(exposing_all([block])), done=[compared.outcomes])
+    return compared if judgement.symptom else _Compared(compared.outcomes, judgement.differences, judgement.allowances)
 
 
 def _batches(alignment: Alignment, blocks: Sequence[Block]) -> Iterator[list[Block]]:
