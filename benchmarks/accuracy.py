@@ -1,6 +1,6 @@
 """Counts false alarms on healthy real models, and misses among faults that are planted in them.
 
-Run `python benchmarks/accuracy.py MODELS [healthy] [planted] [kinds]`, on the folder that get_models.py wrote.
+Run `python benchmarks/accuracy.py MODELS [CHECK ...]`, on the folder that get_models.py and get_more_models.py wrote.
 The faults are simulated. The exit status is 1 after any false alarm, or if more than one fault in 100 is missed.
 """
 
@@ -22,6 +22,8 @@ import planted
 
 FLOAT32_MODELS = ("resnet50", "minilm", "distilgpt2")
 ALL_MODELS = (*FLOAT32_MODELS, "minilm_fp16", "minilm_int8", "piper")
+MORE_MODELS = ("t5_encoder", "dinov2_op18", "dinov2_op23")
+FLOAT16_MODELS = ("minilm_fp16", "dinov2_op18_fp16")
 FAULTS, FAULTS_A_RUN = 100, 12
 KINDS = {
     "unless_exposed": "values",
@@ -50,6 +52,9 @@ class Models:
 def healthy(models: Models) -> bool:
     pairs = [(name, "ort-cpu:opt=all", False) for name in ALL_MODELS]
     pairs += [(name, "openvino", generated) for name in FLOAT32_MODELS for generated in (False, True)]
+    pairs += [(name, candidate, False) for name in MORE_MODELS for candidate in ("ort-cpu:opt=all", "openvino")]
+    pairs += [("piper", "openvino", False), ("dinov2_qdq", "ort-cpu:opt=all", False)]
+    pairs += [("minilm_fp16", candidate, False) for candidate in ("reference", "ort-webgpu", "cupy:device=emulated")]
     good = True
     for name, candidate, generated in pairs:
         result = models.compare(name, candidate, generated=generated)
@@ -65,23 +70,39 @@ def healthy(models: Models) -> bool:
 
 
 def random_faults(models: Models) -> bool:
-    """Plant several faults in each run: every other node of that run must then stay innocent."""
     rng, named, blamed = random.Random(0), 0, 0
     for index, name in enumerate(FLOAT32_MODELS):
-        run = onnx_debugger.open_run(models.compare(name, "ort-cpu").run)
-        outputs = {node.name: run.tensor(node.outputs[0].name, "baseline") for node in run.result.nodes}
-        sizes = {node: value.size for node, value in outputs.items() if _can_be_spoilt(value)}
-        chosen = rng.sample(sorted(sizes), len(range(index, FAULTS, len(FLOAT32_MODELS))))
-        faults = {node: rng.choice(["scale:1.0001", f"element:{rng.randrange(sizes[node])}"]) for node in chosen}
-        for start in range(0, len(chosen), FAULTS_A_RUN):
-            some = {node: faults[node] for node in chosen[start : start + FAULTS_A_RUN]}
-            found = [finding.nodes for finding in models.with_faults(name, some).findings]
-            missed = {node: fault for node, fault in some.items() if (node,) not in found}
-            named += len(some) - len(missed)
-            blamed += len(found) - len(some) + len(missed)
-            print(f"{name:12} {len(some)} planted, {len(found)} findings, missed: {missed or 'none'}", flush=True)
+        values = _outputs(models, name, np.float32)
+        chosen = rng.sample(sorted(values), len(range(index, FAULTS, len(FLOAT32_MODELS))))
+        faults = {node: rng.choice(["scale:1.0001", f"element:{rng.randrange(values[node].size)}"]) for node in chosen}
+        hits, others = _plant(models, name, faults, FAULTS_A_RUN)
+        named, blamed = named + hits, blamed + others
     print(f"{named} of {FAULTS} planted faults named, and {blamed} other findings")
     return named >= FAULTS - 1 and not blamed
+
+
+def float16_faults(models: Models) -> bool:
+    good = True
+    for name in FLOAT16_MODELS:
+        values = _outputs(models, name, np.float16)
+        for seed, kind in enumerate(("scale16:1.05", "scale16:0", "next_channel")):
+            faults = {node: _if_it_changes(kind, values[node]) for node in sorted(values)}
+            changing = [node for node, fault in faults.items() if fault]
+            chosen = random.Random(seed).sample(changing, FAULTS)
+            named, blamed = _plant(models, name, {node: faults[node] for node in chosen}, FAULTS // 4)
+            print(f"{name}, {kind}: {named} of {FAULTS} planted faults named, and {blamed} other findings")
+            good &= named >= FAULTS - 1 and not blamed
+    return good
+
+
+def tf32(models: Models) -> bool:
+    good, rounding = True, {f"*{op_type}": "tf32" for op_type in ("Conv", "Gemm", "MatMul")}
+    for name, op_type in (("resnet50", "Conv"), ("minilm", "MatMul")):
+        result, node = models.with_faults(name, rounding), _middle(models, name, op_type)
+        findings = models.with_faults(name, rounding | {node: "tf32?scale:1.05"}).findings
+        print(f"{name:12} {result.summary} {' '.join(result.notes)}\n{'':12} {[each.cause for each in findings]}")
+        good &= result.verdict == "agree" and len(result.notes) == 1 and [each.nodes for each in findings] == [(node,)]
+    return good
 
 
 def kinds(models: Models) -> bool:
@@ -89,11 +110,11 @@ def kinds(models: Models) -> bool:
         (name, op_type, fault) for name, op_type in (("resnet50", "Conv"), ("minilm", "Softmax")) for fault in KINDS
     ]
     good = True
-    for name, op_type, fault in [*trials, ("minilm_int8", "Softmax", "unless_exposed")]:
-        nodes = [
-            node.name for node in onnx_debugger.inspect(models.folder / f"{name}.onnx").nodes if node.op_type == op_type
-        ]
-        node = nodes[len(nodes) // 2]
+    for name, op_type, fault in [
+        *trials,
+        *((name, "Softmax", "unless_exposed") for name in ("minilm_int8", "dinov2_qdq")),
+    ]:
+        node = _middle(models, name, op_type)
         findings = models.with_faults(name, {node: fault}, timeout=3 if fault == "hang" else None).findings
         right = [(node in each.nodes, len(each.nodes) <= 2, each.kind) for each in findings] == [
             (True, True, KINDS[fault])
@@ -103,13 +124,43 @@ def kinds(models: Models) -> bool:
     return good
 
 
-def _can_be_spoilt(value: Any) -> bool:
-    """Scaling changes nothing in a tensor of zeros and infinities."""
-    return getattr(value, "dtype", None) == np.float32 and bool((np.isfinite(value) & (value != 0)).any())
+def _plant(models: Models, name: str, faults: dict[str, str], in_each_run: int) -> tuple[int, int]:
+    """Return how many faults are named, and how many other findings there are. Each run has several faults."""
+    named = blamed = 0
+    for start in range(0, len(faults), in_each_run):
+        some = dict(list(faults.items())[start : start + in_each_run])
+        found = [finding.nodes for finding in models.with_faults(name, some).findings]
+        missed = {node: fault for node, fault in some.items() if (node,) not in found}
+        others = [nodes for nodes in found if len(nodes) != 1 or nodes[0] not in some]
+        named, blamed = named + len(some) - len(missed), blamed + len(others)
+        print(f"{name:12} {len(some)} planted, missed: {missed or 'none'}, others: {others or 'none'}", flush=True)
+    return named, blamed
+
+
+def _outputs(models: Models, name: str, dtype: type) -> dict[str, np.ndarray]:
+    """Return each node's output of this dtype, unless it holds only zeros and infinities, which no scale changes."""
+    run = onnx_debugger.open_run(models.compare(name, "ort-cpu").run)
+    outputs = {node.name: run.tensor(node.outputs[0].name, "baseline") for node in run.result.nodes}
+    of_dtype = {node: value for node, value in outputs.items() if getattr(value, "dtype", None) == dtype}
+    return {node: value for node, value in of_dtype.items() if (np.isfinite(value) & (value != 0)).any()}
+
+
+def _if_it_changes(kind: str, value: np.ndarray) -> str:
+    """The channels are the last axis that has more than one."""
+    if kind != "next_channel":
+        return kind
+    axes = [axis for axis, length in enumerate(value.shape) if length > 1]
+    return f"{kind}:{axes[-1]}" if axes and (np.roll(value, 1, axes[-1]) != value).any() else ""
+
+
+def _middle(models: Models, name: str, op_type: str) -> str:
+    nodes = onnx_debugger.inspect(models.folder / f"{name}.onnx").nodes
+    names = [node.name for node in nodes if node.op_type == op_type]
+    return names[len(names) // 2]
 
 
 def main() -> int:
-    checks = {"healthy": healthy, "planted": random_faults, "kinds": kinds}
+    checks = {"healthy": healthy, "planted": random_faults, "float16": float16_faults, "kinds": kinds, "tf32": tf32}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", type=Path)
     parser.add_argument("checks", nargs="*", help=", ".join(checks))

@@ -46,13 +46,13 @@ SPEEDUPS = (
     ),
     Speedup("Early workers", "minilm", "runtimes.backend", "Backend.start", "lambda self: None"),
     Speedup("Two threads", "resnet50", "method.stages.screen", "_THREADED_FROM_BYTES", NEVER),
-    Speedup("Cached nudges", "minilm_int8", "comparison.noise", "_moved_weight", "original.__wrapped__"),
+    Speedup("Shared random numbers", "piper", "comparison.moves", "_TURNS", NEVER),
     Speedup(
-        "No movement after a culprit",
+        "No noise after a culprit",
         "minilm",
         "method.pipeline",
         "judge_untouched",
-        "lambda comparator, untouched, culprits, progress: original(comparator, untouched, [], progress)",
+        "lambda comparator, untouched, _, progress: original(comparator, untouched, False, progress)",
         with_fault=True,
     ),
 )

@@ -41,3 +41,12 @@ def system_errors() -> Iterator[None]:
         raise DebuggerError("The debugger ran out of memory. Use smaller inputs, or free some memory.") from error
     except OSError as error:
         raise DebuggerError(f"Cannot read or write a file: {error}. Check the disk's space and rights.") from error
+
+
+class Terminated(KeyboardInterrupt):
+    """Another program asked this one to end. As on Ctrl-C the workers end, but nobody waits for a partial answer."""
+
+
+def terminate(*signal: object) -> None:
+    """Handle SIGTERM."""
+    raise Terminated

@@ -15,6 +15,7 @@ Tensors = str | os.PathLike[str] | Mapping[str, Any]
 DEFAULT_TIMEOUT = 120.0
 DEFAULT_MEMORY = 2**30
 DEFAULT_DISK = 4 * 2**30
+ACCEPTABLE_ERROR = 0.01
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,6 +62,11 @@ class Options(InputOptions):
         """The options that do not have their default."""
         defaults = vars(Options())
         return {name: value for name, value in vars(self).items() if value != defaults[name]}
+
+    @property
+    def acceptable_error(self) -> float:
+        """The error of an output up to which a lower precision is only a cost."""
+        return self.tolerance or ACCEPTABLE_ERROR
 
     @property
     def memory_budget(self) -> int:

@@ -11,6 +11,12 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def percent(share: float) -> str:
+    """Return two significant digits, with an exponent only where a row of zeros would be harder to read."""
+    value = float(f"{100 * share:.2g}")
+    return f"{value:.8f}".rstrip("0").rstrip(".") + "%" if 1e-7 <= value < 1e6 else f"{value:g}%"
+
+
 def format_shape(shape: Sequence[int | str | None] | None) -> str:
     if shape is None:
         return "unknown"

@@ -36,6 +36,22 @@ def scale(model, node, factor="1.0001"):
     spoil(model, node, f"factor = Constant<value = float {{{factor}}}>() wrong = Mul(right, factor)")
 
 
+def scale16(model, node, factor):
+    steps = f"wide = Constant<value = float {{{factor}}}>() factor = Cast<to = 10>(wide) wrong = Mul(right, factor)"
+    spoil(model, node, steps)
+
+
+def next_channel(model, node, axis):
+    """Give each channel along this axis the values of the next."""
+    steps = f"""
+        axis = Constant<value = int64[1] {{{axis}}}>() zero = Constant<value = int64[1] {{0}}>()
+        one = Constant<value = int64[1] {{1}}>() end = Constant<value = int64[1] {{{2**62}}}>()
+        first = Slice(right, zero, one, axis) rest = Slice(right, one, end, axis)
+        wrong = Concat<axis = {axis}>(rest, first)
+    """
+    spoil(model, node, steps)
+
+
 def element(model, node, index="0"):
     """Move one element by a hundredth of its size, and by 0.01."""
     steps = f"""
@@ -122,6 +138,12 @@ def only_in(model, node, doc_string):
         scale(model, node, "1.25")
 
 
+def stall_in_isolation(model, node):
+    """Never load the node alone in a fresh worker, which is where a suspect is confirmed."""
+    if "HAS_LOADED" not in os.environ and len(model.graph.node) == 1:
+        _stall_once()
+
+
 def unsupported(model, node):
     raise NotImplementedError(f"no {node.op_type} here")
 
@@ -141,6 +163,8 @@ FAULTS = {
     each.__name__: each
     for each in (
         scale,
+        scale16,
+        next_channel,
         element,
         unless_exposed,
         with_producer,
@@ -153,6 +177,7 @@ FAULTS = {
         half,
         tf32,
         only_in,
+        stall_in_isolation,
         unsupported,
     )
 }
@@ -199,4 +224,5 @@ def prepare(model, base_dir=None):
                 dtypes[node.output[0]] = argument[0]
             else:
                 FAULTS[name](model, node, *argument)
+    os.environ["HAS_LOADED"] = "1"
     return Planted(model, at_run, dtypes, base_dir)

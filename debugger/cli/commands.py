@@ -71,8 +71,14 @@ def inspect(model: Path, json: bool, **settings: Any) -> None:
 @click.argument("other_model", type=PATH, required=False)
 @options.comparison
 @click.option("--out", type=PATH, metavar="RUN", help="Where to store the run. By default, in runs/.")
+@click.option(
+    "--fail-on",
+    type=click.Choice(["findings", "outputs"]),
+    default="findings",
+    help="With `outputs`, exit 0 if no finding reaches an output of the model.",
+)
 @options.json
-def compare(model: Path, json: bool, **settings: Any) -> None:
+def compare(model: Path, fail_on: str, json: bool, **settings: Any) -> None:
     """Name the nodes where two backends part.
 
     With OTHER_MODEL, which must have the same tensor names, the candidate runs that file, by default on ort-cpu.
@@ -80,13 +86,19 @@ def compare(model: Path, json: bool, **settings: Any) -> None:
     Exits 0 if they agree, 1 if they diverge, 3 if inconclusive.
     """
     from .. import api
-
-    with progress_bar() as progress:
-        result = api.compare(model, progress=progress, **settings)
+    from ..method.compare import Interrupted
     from .render import show_comparison
 
-    print_json(result) if json else show_comparison(result)
-    sys.exit(EXIT_STATUS[result.verdict])
+    show = print_json if json else show_comparison
+    try:
+        with progress_bar() as progress:
+            result = api.compare(model, progress=progress, **settings)
+    except Interrupted as interruption:
+        show(interruption.result)
+        raise
+    show(result)
+    spares_outputs = result.findings and not any(finding.reaches_outputs for finding in result.findings)
+    sys.exit(0 if fail_on == "outputs" and spares_outputs else EXIT_STATUS[result.verdict])
 
 
 @cli.command()

@@ -12,7 +12,7 @@ import traceback
 
 import click
 
-from ..errors import DebuggerError
+from ..errors import DebuggerError, terminate
 from .commands import cli
 from .terminal import Notices, announce, plain
 
@@ -29,7 +29,7 @@ def main() -> None:
     gc.set_threshold(50_000)  # A large graph is many small objects that all live to the end.
     atexit.register(gc.freeze)  # And one last walk over them would only delay the exit.
     logging.getLogger("onnx_debugger").addHandler(Notices())
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # End the workers and drop the draft, as on Ctrl-C.
+    signal.signal(signal.SIGTERM, terminate)
     try:
         sys.exit(_run())
     except KeyboardInterrupt:

@@ -5,12 +5,14 @@ from collections.abc import Sequence
 
 from ..store.inspection import Inspection, TensorInfo
 from ..store.results import BackendInfo, Comparison, Finding, InputInfo, Verdict
+from ..store.summary import alike_findings, output_text, reach_of, same_again
 from ..text import counted, format_shape, quoted
 from .terminal import plain, say
 
 _VERDICT_COLOURS = {"agree": "green", "diverges": "red", "inconclusive": "yellow"}
 _MOST_FINDINGS = 5
 _MOST_REASONS = 4
+_MOST_TENSORS = 8
 
 
 def show_comparison(result: Comparison) -> None:
@@ -21,19 +23,21 @@ def show_comparison(result: Comparison) -> None:
     if result.other_model:
         baseline, candidate = f"{result.model} on {baseline}", f"{result.other_model} on {candidate}"
     show_verdict(result.verdict, f"{candidate} against {baseline}, {counts}")
-    if result.verdict == "inconclusive":
+    if result.verdict == "inconclusive" or result.incomplete:
         say(f"  {result.summary}")
     if result.tolerance:
         say(f"  With a tolerance: differences up to {result.tolerance:g} of a tensor's scale were accepted.")
-    for finding in result.findings[:_MOST_FINDINGS]:
+    groups = alike_findings(result)
+    for first, *others in groups[:_MOST_FINDINGS]:
         say()
-        _show_finding(result, finding)
-    if rest := result.findings[_MOST_FINDINGS:]:
+        _show_finding(result, result.findings[first], [result.findings[index] for index in others])
+    if rest := groups[_MOST_FINDINGS:]:
         say()
-        say(f"  And {len(rest)} more findings; the app and --json list them.")
+        say(f"  And {counted(sum(map(len, rest)), 'more finding')}; the app and --json list them.")
     say()
     if inherited := sum(node.status == "inherited" for node in result.nodes):
         say(f"  {inherited} later {'node only inherits' if inherited == 1 else 'nodes only inherit'} the error.")
+    _show_outputs(result)
     _show_unchecked(result)
     say(f"  Baseline:   {result.baseline.description}", dim=True)
     say(f"  Candidate:  {result.candidate.description}", dim=True)
@@ -79,7 +83,7 @@ def show_backends(infos: Sequence[BackendInfo]) -> None:
     say("Also: ort:provider=NAME, ort-cpu:version=1.16.3, and python:module=NAME for a backend of your own.", dim=True)
 
 
-def _show_finding(result: Comparison, finding: Finding) -> None:
+def _show_finding(result: Comparison, finding: Finding, alike: Sequence[Finding]) -> None:
     places = {node.name: (number, node) for number, node in enumerate(result.nodes, start=1)}
     if not finding.nodes:
         say("  The untouched model", bold=True)
@@ -93,14 +97,26 @@ def _show_finding(result: Comparison, finding: Finding) -> None:
         shapes += format_shape(node.outputs[0].shape)
         say(f'  {node.op_type} "{node.name}" (node {number} of {len(places)})    {shapes}', bold=True)
     say(f"  {finding.cause}")
+    if alike:
+        say(f"  {same_again(alike)}")
     if finding.difference and finding.difference.worst_index is not None:
         say(f"  Worst element {list(finding.difference.worst_index)}: {finding.difference.detail}.")
     elif finding.difference and (finding.pattern or finding.kind != "shape"):  # Otherwise the cause gives the shapes.
-        say(f"  The output is {finding.difference.detail}.")
+        say(f"  Shape and type: {finding.difference.detail}.")
+    if reach := reach_of([finding, *alike]):
+        say(f"  {reach}")
     if finding.kind in ("crash", "hang"):
         say(f"  {finding.message}")
     for line in finding.workaround.splitlines():
         say(f"      {line}", fg="cyan")
+
+
+def _show_outputs(result: Comparison) -> None:
+    worst_first = sorted(result.outputs.values(), key=lambda output: -(output.error or 0))
+    for output in worst_first[:_MOST_TENSORS]:
+        say(f"  Output:     {output.name}  {output_text(output)}")
+    if rest := worst_first[_MOST_TENSORS:]:
+        say(f"  Output:     and {len(rest)} more, with no larger error")
 
 
 def _show_unchecked(result: Comparison) -> None:
@@ -111,10 +127,10 @@ def _show_unchecked(result: Comparison) -> None:
 
 
 def _show_inputs(inputs: Sequence[InputInfo], label: str = "Input:") -> None:
-    for each in inputs[:8]:
+    for each in inputs[:_MOST_TENSORS]:
         say(f"  {label}      {each.name}  {each.dtype} {format_shape(each.shape)}, {each.origin}", dim=True)
-    if len(inputs) > 8:
-        say(f"  {label}      and {len(inputs) - 8} more", dim=True)
+    if len(inputs) > _MOST_TENSORS:
+        say(f"  {label}      and {len(inputs) - _MOST_TENSORS} more", dim=True)
 
 
 def show_verdict(verdict: Verdict, headline: str) -> None:

@@ -11,6 +11,7 @@ from typing import Any
 
 import click
 
+from ..errors import DebuggerError
 from ..progress import Progress
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
@@ -25,7 +26,7 @@ def plain(text: str, **style: Any) -> str:
 
 def say(text: str = "", *, lead: str = "", **style: Any) -> None:
     """Print a line. `lead` goes before it, and must come from `plain`."""
-    click.echo(lead + plain(text, **style), sys.stdout)
+    _print(lead + plain(text, **style))
 
 
 def announce(text: str, *, lead: str = "") -> None:
@@ -35,7 +36,17 @@ def announce(text: str, *, lead: str = "") -> None:
 
 
 def print_json(document: Any) -> None:
-    print(json.dumps(document, default=vars, allow_nan=False), flush=True)
+    _print(json.dumps(document, default=vars, allow_nan=False))
+
+
+def _print(line: str) -> None:
+    try:
+        click.echo(line, sys.stdout)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        sys.stdout = None  # Otherwise Python would try to write the rest again when it exits.
+        raise DebuggerError(f"Cannot print the answer: {error.strerror}. Send standard output elsewhere.") from error
 
 
 class Notices(logging.Handler):

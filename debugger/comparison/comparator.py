@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 from ..parallel import at_once
 from ..runtimes.outcome import Outcome
 from ..store.results import ROLES, Role
@@ -24,6 +26,8 @@ class Comparator:
     tolerance: float = 0.0
     own_units: Mapping[Block, float] = field(default_factory=dict)
     """By how many units each innocent block was seen to round differently, alone."""
+    precision: np.dtype | None = None
+    """The narrower float that a side computes in, whatever the model says."""
 
     @classmethod
     def of(cls, traces: Traces, alignment: Alignment, tolerance: float = 0.0) -> "Comparator":
@@ -32,6 +36,12 @@ class Comparator:
     @property
     def workspace(self) -> Workspace:
         return self.reference.side.workspace
+
+    @property
+    def labels(self) -> tuple[str, str]:
+        """What to call the baseline's values and the candidate's."""
+        first, second = (self.sides[role].is_truth for role in ROLES)
+        return ("expected", "computed") if first else ("computed", "expected") if second else ROLES
 
     def model_side(self, role: Role) -> ModelSide:
         """Return a side that is known to be no recording."""

@@ -2,21 +2,26 @@
 
 import difflib
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
+from ..graph import operators
 from ..runtimes.outcome import Failure
 from ..store.results import ROLES, Kind, Role
-from ..tensors.allowance import Allowance, measure, severity
+from ..tensors.allowance import Allowance, has_common_factor, measure, severity
 from ..tensors.difference import IDENTICAL, Difference
+from ..tensors.elements import error_between
 from ..tensors.workspace import Values, holds
 from .alignment import Region
 from .comparator import Comparator, Outcomes
-from .noise import widening_allowances
+from .noise import Draw, draws, neutral_side, widened_by
 from .rounding import plain_allowances
+from .side import ModelSide
 from .trial import Trial
 
 _RUNS_OF_A_NODE, _RUNS_OF_A_GROUP = 3, 2
+_FEW_DRAWS, _HOPELESS_SCORE = 8, 50
 
 
 @dataclass(frozen=True)
@@ -58,6 +63,15 @@ class Judgement:
     def worst(self) -> str | None:
         """The output that differs most."""
         return max(self.differences, key=lambda name: severity(self.differences[name]), default=None)
+
+    @cached_property
+    def errors(self) -> dict[str, float]:
+        """Each output's error: the norm of its difference over the norm of the baseline's."""
+        first, second = (self.outcomes[role].values for role in ROLES)
+        return {
+            name: 0.0 if each.kind == "identical" else error_between(first[name].load(), second[name].load())
+            for name, each in self.differences.items()
+        }
 
     def matches(self, first: Values, second: Values) -> bool:
         """Whether two other results of this region are within its rounding of each other."""
@@ -106,7 +120,10 @@ def judge(
         differences = compare_values(outcomes["baseline"].values, outcomes["candidate"].values, allowances)
         judgement = Judgement(trial, outcomes, None, differences, allowances)
         if beyond(differences):
-            return _weigh_against_noise(comparator, judgement, runs) if measure_noise else _differing(judgement)
+            judgement = _weigh_against_noise(comparator, judgement, runs) if measure_noise else _differing(judgement)
+            if judgement.symptom:
+                break
+            allowances = judgement.allowances
     return judgement
 
 
@@ -126,34 +143,53 @@ def _failed(judgement: Judgement) -> Judgement:
 
 
 def _weigh_against_noise(comparator: Comparator, judgement: Judgement, runs: list[Outcomes]) -> Judgement:
-    trial, outcomes, is_group = judgement.trial, judgement.outcomes, judgement.region.is_group
-    needed = _RUNS_OF_A_GROUP if is_group else _RUNS_OF_A_NODE
+    trial, outcomes, region = judgement.trial, judgement.outcomes, judgement.region
+    # These runs come first, while the workers still hold the sessions that made the earlier ones.
+    needed = _RUNS_OF_A_GROUP if region.is_group else _RUNS_OF_A_NODE
     runs = [*runs, *(comparator.run_again(trial, outcomes) for _ in range(len(runs), needed))]
 
     def varies(role: Role) -> bool:
         return any(run[role].failure or not judgement.matches(outcomes[role].values, run[role].values) for run in runs)
 
-    # A side that varies by itself would pass its own fault off as noise. A lone node's noise is measured on both
-    # sides, as an algorithm such as Winograd's rounds more; a group's only on one, as it takes the largest movement.
-    computing = [role for role in ROLES if comparator.sides[role].computes]
-    steady = [role for role in computing if not varies(role)]
-    nudged = (steady or computing[1:])[:1] if is_group else steady
-    if _has_wrong_shape(judgement):
-        nudged = nudged[:1]
-    suspects = {name: judgement.allowances[name] for name in beyond(judgement.differences)}
-    if _dtypes_differ(outcomes, suspects):
-        nudged = []
-    measured = {role: outcomes[role] for role in nudged}
-    for widened in widening_allowances(comparator, trial, measured, suspects) if measured else ():
-        differences = compare_values(outcomes["baseline"].values, outcomes["candidate"].values, widened)
-        judgement = replace(
-            judgement, differences=judgement.differences | differences, allowances=judgement.allowances | widened
-        )
-        if not beyond(differences):
-            return judgement
+    if not _is_never_rounding(judgement):
+        sides = {role: side for role, side in comparator.sides.items() if isinstance(side, ModelSide)}
+        steady = [side for role, side in sides.items() if not (side.is_truth or varies(role))]
+        measurable = (draws(comparator, trial, side) for side in (neutral_side(comparator), *steady))
+        judgement = _with_noise(judgement, next(filter(None, measurable), iter(())))
+        # Winograd's and Fourier's convolutions round more than the sum that defines them.
+        if [node.op_type for node in region.nodes] in (["Conv"], ["ConvTranspose"]):
+            for side in reversed(steady):
+                if beyond(judgement.differences):
+                    judgement = _with_noise(judgement, draws(comparator, trial, side) or iter(()))
+    if not beyond(judgement.differences):
+        return judgement
     if unsteady := tuple(role for role in ROLES if varies(role)):
         return replace(judgement, symptom=Symptom("nondeterministic", unsteady))
     return _differing(judgement)
+
+
+def _with_noise(judgement: Judgement, measured: Iterator[Draw]) -> Judgement:
+    """Widen the allowances by one draw after another, until they explain the differences or plainly never will."""
+    baseline, candidate = (judgement.outcomes[role].values for role in ROLES)
+    allowances = {name: judgement.allowances[name] for name in beyond(judgement.differences)}
+    may_jump = any(map(operators.jumps, judgement.region.nodes))
+    for count, draw in enumerate(measured, start=1):
+        allowances = widened_by(draw, allowances, judgement.region)
+        # Noise is no excuse where all elements are off by one factor, unless one decision may have moved them all.
+        scaled = [
+            name
+            for name, each in allowances.items()
+            if not may_jump and has_common_factor(baseline[name].load(), candidate[name].load(), each)
+        ]
+        excusing = allowances | {name: replace(allowances[name], noise=0.0) for name in scaled}
+        differences = compare_values(baseline, candidate, excusing)
+        judgement = replace(
+            judgement, differences=judgement.differences | differences, allowances=judgement.allowances | excusing
+        )
+        is_hopeless = max(each.score for each in differences.values()) > _HOPELESS_SCORE
+        if not beyond(differences) or (count >= _FEW_DRAWS and is_hopeless and not may_jump):
+            break
+    return judgement
 
 
 def _differing(judgement: Judgement) -> Judgement:
@@ -164,10 +200,12 @@ def _has_wrong_shape(judgement: Judgement) -> bool:
     return any(difference.kind == "shape" for difference in judgement.differences.values())
 
 
-def _dtypes_differ(outcomes: Outcomes, allowances: Mapping[str, Allowance]) -> bool:
-    """No noise explains another dtype."""
-    baseline, candidate = outcomes["baseline"].values, outcomes["candidate"].values
-    return any(
-        baseline[name].dtype != candidate[name].dtype and not allowance.any_dtype
-        for name, allowance in allowances.items()
-    )
+def _is_never_rounding(judgement: Judgement) -> bool:
+    """No noise explains another dtype, or another shape from a node that was fed the same values."""
+    baseline, candidate = (judgement.outcomes[role].values for role in ROLES)
+    if any(
+        baseline[name].dtype != candidate[name].dtype and not each.any_dtype
+        for name, each in judgement.allowances.items()
+    ):
+        return True
+    return _has_wrong_shape(judgement) and sum(1 for node in judgement.region.nodes for _ in node.walk()) == 1

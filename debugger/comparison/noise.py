@@ -1,76 +1,79 @@
-"""Measure rounding noise: move a region's float data by a unit in the last place, and see how far its outputs move."""
+"""Measure a region's noise: how far its outputs move when its roundings fall differently."""
 
-import zlib
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from ..graph import operators
-from ..graph.dataflow import ancestors
-from ..graph.graph import Graph, cached_per_graph
+from ..graph.dataflow import ancestors, outputs_of
 from ..graph.node import Node
 from ..graph.operands import Use, operands
+from ..runtimes.outcome import Outcome
+from ..runtimes.registry import parse_spec
 from ..tensors.allowance import Allowance
-from ..tensors.dtypes import coarsest, epsilon, is_float
-from ..tensors.elements import gap_between, ordinary, widened
-from ..tensors.workspace import Stored, Workspace
-from .comparator import Comparator, Outcomes
+from ..tensors.dtypes import coarsest, epsilon, is_float, smallest_normal
+from ..tensors.elements import common_factor, gap_between, ordinary, widened
+from ..tensors.workspace import Values
+from .alignment import Region
+from .comparator import Comparator
+from .monte_carlo import Roundings, expanded, perturbed
+from .moves import table
+from .side import ModelSide
 from .trace import Trace
 from .trial import Trial
 
-_NODE_GAIN = 32
-_GROUP_GAIN = 16
+_DRAWS = 24
+_GAIN = 4
 _FEW_ELEMENTS = 8
-_SIGNS = 65521  # A prime, so that the repeating pattern lines up with no axis.
+
+Draw = tuple[Values, Values]
+"""A region's outputs as they are, and with its roundings moved."""
 
 
-@dataclass(frozen=True)
-class Nudge:
-    seed: int
-    units: int = 1
-    weights: bool = False
+def neutral_side(comparator: Comparator) -> ModelSide:
+    """A faulty side would pass its own fault off as noise, so plain ONNX Runtime measures it where it can."""
+    return replace(
+        comparator.reference.side, spec=parse_spec("ort-cpu"), disabled_optimizers=(), lowers_ir_version=True
+    )
 
 
-# From cheap to dear: other inputs need no new model, but other weights do.
-_FINE = (Nudge(0), Nudge(1), Nudge(2), Nudge(3, weights=True), Nudge(4, weights=True))
-# One unit rarely carries a value across a rounding boundary. Sixteen, tried both ways, cross those that are near.
-_COARSE = tuple(Nudge(seed, units, weights=True) for seed in (5, 6) for units in (16, -16))
+def draws(comparator: Comparator, trial: Trial, side: ModelSide) -> Iterator[Draw] | None:
+    """Return the draws, which run as they are asked for. None if the side cannot run the region."""
+    side = side.on(comparator.reference.side.graph)
+    trial = replace(trial, form="screening") if trial.form == "untouched" else trial
+    graph = expanded(side.graph, side.model_of(trial))
+    model, flushed = perturbed(graph, _roundings(comparator, trial.region)), _flushed(comparator, trial)
+    if not (model or flushed):
+        return iter(())
+
+    def run(fed: Trial, draw: int | None = None) -> Outcome:
+        return side.run(fed.fed(comparator.workspace.put(table(draw))), model=model or graph.proto)
+
+    if (still := run(trial)).failure:
+        return None
+    outcomes = chain(
+        map(run, [flushed] if flushed else []), (run(trial, draw) for draw in range(_DRAWS if model else 0))
+    )
+    return ((still.values, outcome.values) for outcome in outcomes if not outcome.failure)
 
 
-def widening_allowances(
-    comparator: Comparator, trial: Trial, outcomes: Outcomes, allowances: dict[str, Allowance]
-) -> Iterator[dict[str, Allowance]]:
-    """Yield the allowances again after each nudge on these sides. They only grow, so a pass is final."""
-    nodes, own_units = trial.region.nodes, comparator.own_units
-    alone = len(nodes) == 1
-    if not any(map(operators.amplifies_rounding, nodes)):
-        return
-    # Nodes that were seen to round by many units alone may do so in a group too.
-    gain = _NODE_GAIN if alone else max(_GROUP_GAIN, *(2 * own_units.get(each, 0) for each in trial.region.blocks))
-    has_jumps = any(operators.jumps(node) and _has_float(comparator.reference, node) for node in nodes)
-    for nudge in _FINE + (_COARSE if has_jumps and (not alone or nodes[0].has_body) else ()):
-        if not (nudged := _nudged_trial(comparator.reference, trial, nudge)):
-            continue
-        weight = gain if abs(nudge.units) == 1 else 2 * gain / abs(nudge.units)
-        for role, outcome in comparator.run(nudged, list(outcomes)).items():
-            before, after = outcomes[role].values, outcome.values
-            if not outcome.failure:
-                allowances = {
-                    name: _widen(allowance, before[name].load(), after[name].load(), weight, per_element=alone)
-                    for name, allowance in allowances.items()
-                }
-        yield allowances
+def widened_by(draw: Draw, allowances: Mapping[str, Allowance], region: Region) -> dict[str, Allowance]:
+    """Return the allowances with this draw's movement. They only grow, so a pass is final."""
+    # Which elements cross a step is chance, so there each element is allowed the largest movement of any.
+    per_element = not region.is_group and not any(map(operators.jumps, region.nodes))
+    still, moved = draw
+    return {
+        name: _widen(each, still[name].load(), moved[name].load(), per_element) for name, each in allowances.items()
+    }
 
 
-def _has_float(reference: Trace, node: Node) -> bool:
-    return coarsest(map(reference.dtype, node.inputs)) is not None
-
-
-def _widen(allowance: Allowance, before: Any, after: Any, gain: float, *, per_element: bool) -> Allowance:
+def _widen(allowance: Allowance, before: Any, after: Any, per_element: bool) -> Allowance:
     if isinstance(before, list) and isinstance(after, list) and len(before) == len(after):
-        items = [_widen(Allowance(), *pair, gain, per_element=False) for pair in zip(before, after, strict=True)]
+        items = [_widen(Allowance(), *pair, per_element=False) for pair in zip(before, after, strict=True)]
         noise = max([allowance.noise, *(float(np.min(item.noise)) for item in items)])
         return replace(allowance, noise=noise, unstable=allowance.unstable or any(item.unstable for item in items))
     if before is None and after is None:
@@ -81,81 +84,56 @@ def _widen(allowance: Allowance, before: Any, after: Any, gain: float, *, per_el
     if not per_element:
         counted = movement[ordinary(widened(before))] if is_float(before.dtype) else movement
         largest = float(counted[np.isfinite(counted)].max(initial=0))
+        if largest and before.dtype == np.int64:  # An index that can move at all can move anywhere.
+            largest = math.inf
         movement = np.maximum(movement, largest) if movement.max(initial=0) > largest else largest
     with np.errstate(over="ignore"):
-        return replace(allowance, noise=np.maximum(allowance.noise, gain * movement))
+        noise = np.maximum(allowance.noise, _GAIN * movement)
+    return replace(allowance, noise=noise, factor=max(allowance.factor, _GAIN * common_factor(before, after, errors=3)))
 
 
-def _nudged_trial(reference: Trace, trial: Trial, nudge: Nudge) -> Trial | None:
-    """Return the trial with its data moved, or None if it has none. Parameters and masks are left alone."""
-    region, workspace = trial.region, reference.side.workspace
-    cuts = {graph: region.cut(graph) for graph in region.graphs}
-    nodes = [node for cut in cuts.values() for node in cut.nodes]
-    fixed = {
-        operand.name
-        for graph, cut in cuts.items()
-        for node in cut.nodes
-        for operand in operands(graph, node)
-        if operand.use not in (Use.DATA, Use.INDEX)
-    }
-    computing = [node for node in nodes if node.op_type not in operators.READ_NO_VALUES]
-    feeding_fixed = {name for node in ancestors(computing, fixed) for name in node.inputs}
-    cast = {node.input_at(0) for node in nodes if node.op_type == "Cast"}
-    # Data that is computed with in a coarser float has to move by that float's unit.
-    rounding = filter(operators.amplifies_rounding, region.nodes)
-    arithmetic = coarsest(reference.dtype(name) for node in rounding for name in node.outputs)
-    # Where a region starts from integers, only their scales can stand in for its rounding.
-    scales = {node.input_at(1) for node in nodes if node.op_type == "DequantizeLinear" and abs(nudge.units) > 1}
-
-    def moves(name: str, value: Any, *, is_weight: bool) -> bool:
-        if not isinstance(value, np.ndarray) or not is_float(value.dtype) or value.dtype.itemsize == 1:
-            return False
-        if name in scales:
-            return True
-        few = value.size <= _FEW_ELEMENTS
-        if name in fixed or (few and (is_weight or name in feeding_fixed)):
-            return False
-        return is_weight or len(region.nodes) == 1 or not _counts_or_masks(value, few or name in cast)
-
-    weights = {
-        graph: {
-            name: _moved_weight(graph, workspace, name, nudge, arithmetic)
-            for name in cut.weights
-            if moves(name, graph.weight(name), is_weight=True)
-        }
-        for graph, cut in cuts.items()
-        if nudge.weights
-    }
-    loaded = {name: stored.load() for name, stored in trial.feeds.items()}
-    data = {name: value for name, value in loaded.items() if moves(name, value, is_weight=False)}
-    moved = trial.fed(workspace.put({name: _move(name, value, nudge, arithmetic) for name, value in data.items()}))
-    if any(weights.values()):
-        return replace(moved, weights=weights)
-    return moved if data else None
+def _flushed(comparator: Comparator, trial: Trial) -> Trial | None:
+    """Return the trial with zeros for its subnormal float32 inputs, as most GPUs read them. None if it has none."""
+    values = {name: stored.load() for name, stored in trial.feeds.items() if stored.dtype == np.float32}
+    normal = {name: np.where(np.abs(value) < smallest_normal(value.dtype), 0, value) for name, value in values.items()}
+    changed = {name: value for name, value in normal.items() if not np.array_equal(value, values[name], equal_nan=True)}
+    computes = any(map(operators.computes, trial.region.nodes))
+    return trial.fed(comparator.workspace.put(changed)) if changed and computes else None
 
 
-@cached_per_graph
-def _moved_weight(graph: Graph, workspace: Workspace, name: str, nudge: Nudge, arithmetic: np.dtype | None) -> Stored:
-    return workspace.put({name: _move(name, graph.weight(name), nudge, arithmetic)})[name]
+def _roundings(comparator: Comparator, region: Region) -> Roundings:
+    reference = comparator.reference
+    spared = [node for node in region.nodes if _counts_exactly(comparator, node)]
+    seen = region.blocks if region.is_group else ()
+    return Roundings(
+        trace=reference,
+        is_group=region.is_group,
+        seen={name: comparator.own_units.get(block, 0) for block in seen for name in block.outputs},
+        spared={*outputs_of(spared), *_parameters(reference, region)},
+        narrowed=comparator.precision,
+    )
 
 
-def _counts_or_masks(value: np.ndarray, counts: bool) -> bool:
-    """Whether the floats are really a mask, or whole numbers on their way to an integer."""
-    flat = widened(value)
-    if flat.dtype.kind == "c" or not np.array_equal(flat[:64], np.round(flat[:64])):
-        return False
-    return np.array_equal(flat, np.round(flat)) and (counts or bool(np.abs(flat).max(initial=0) <= 1))
+def _counts_exactly(comparator: Comparator, node: Node) -> bool:
+    """Whether the node makes small whole numbers out of others, as masks and counts are made. Nothing rounds then."""
+    reference = comparator.reference
+
+    def is_whole(name: str) -> bool:
+        stored = reference.values.get(name)
+        value = reference.side.graph.weight(name) if stored is None or stored.is_dropped else stored.load()
+        if not isinstance(value, np.ndarray) or not is_float(value.dtype):
+            return value is not None
+        limit = 1 / epsilon(coarsest([value.dtype, comparator.precision]) or value.dtype)
+        parts = (widened(value.reshape(-1)[:end]) for end in (64, None))
+        return all(((part == np.round(part)) & (np.abs(part) < limit)).all() for part in parts)
+
+    return node.op_type in operators.KEEP_WHOLE and all(map(is_whole, (*node.outputs, *node.inputs)))
 
 
-def _move(name: str, value: Any, nudge: Nudge, arithmetic: np.dtype | None) -> np.ndarray:
-    unit, salt = coarsest([arithmetic, value.dtype]), zlib.crc32(name.encode())
-    assert unit is not None
-    flat = widened(value)
-    signs = np.random.default_rng([nudge.seed, salt]).integers(0, 2, min(flat.size, _SIGNS)) * 2 - 1
-    factors = np.resize((1 + signs * nudge.units * epsilon(unit)).astype(flat.dtype), flat.size)
-    movable = ordinary(flat)
-    if not isinstance(movable, slice):
-        factors[~movable] = 1
-    with np.errstate(all="ignore"):
-        moved = (flat * factors).astype(value.dtype, copy=False)
-    return np.where(np.isinf(moved), value.ravel(), moved).reshape(value.shape)
+def _parameters(reference: Trace, region: Region) -> list[str]:
+    """Return the few numbers that sizes and scales are computed from. One unit there would move whole pixels."""
+    graph = reference.side.graph
+    fixed = (each.name for node in region.nodes for each in operands(graph, node) if each.use is not Use.DATA)
+    computing = [node for node in region.nodes if node.op_type not in operators.READ_NO_VALUES]
+    names = outputs_of(ancestors(computing, fixed))
+    return [name for name in names if math.prod(reference.shape(name) or ()) <= _FEW_ELEMENTS]

@@ -1,15 +1,19 @@
 """What rounding explains in a region's outputs, going by its operators and dtypes alone."""
 
+from typing import Literal
+
 import numpy as np
 
 from ..graph import operators
 from ..graph.node import Node
 from ..tensors.allowance import Allowance
-from ..tensors.dtypes import coarsest, is_float
+from ..tensors.dtypes import coarsest, epsilon, is_float
 from .alignment import Region
 from .comparator import Comparator
 from .interpolation import sampling_slack
 from .trace import Trace
+
+_UNITS_OF_ONE = 4
 
 
 def plain_allowances(comparator: Comparator, region: Region) -> dict[str, Allowance]:
@@ -21,11 +25,11 @@ def plain_allowances(comparator: Comparator, region: Region) -> dict[str, Allowa
     rounded: set[str] = set()
     quantised: set[str] = set()
     for node in region.nodes:
-        dtypes = [arithmetic.get(name) for name in node.inputs]
-        if operators.amplifies_rounding(node):
+        dtypes = [comparator.precision, *(arithmetic.get(name) for name in node.inputs)]
+        if operators.computes(node):
             dtypes += map(reference.dtype, node.outputs)
         arithmetic |= dict.fromkeys(node.outputs, coarsest(dtypes))
-        if not operators.is_exact(node) or not rounded.isdisjoint(node.inputs):
+        if comparator.precision or not operators.is_exact(node) or not rounded.isdisjoint(node.inputs):
             rounded.update(node.outputs)
         if operators.rounds_to_integers(node) or (operators.is_exact(node) and node.input_at(0) in quantised):
             quantised.update(node.outputs)
@@ -35,14 +39,30 @@ def plain_allowances(comparator: Comparator, region: Region) -> dict[str, Allowa
         return Allowance(
             exact=name not in rounded,
             arithmetic=arithmetic.get(name),
-            near_one=node is not None and node.op_type in operators.NEAR_ONE,
+            carries="outliers" if region.is_group or not node else _carried(node, arithmetic.get(name)),
+            floor=_floor(node, arithmetic.get(name)) if node else 0.0,
             step=_step(reference, node, name, quantised) if node else 0.0,
             slack=sampling_slack(reference, node) if node else 0.0,
             tolerance=comparator.tolerance,
             any_dtype=any_dtype,
+            labels=comparator.labels,
         )
 
     return {name: allowance(name) for name in region.outputs}
+
+
+def _carried(node: Node, arithmetic: np.dtype | None) -> Literal["nothing", "bulk"]:
+    """One step is right to a few units of its result. But float32 kernels only approximate functions like Softplus."""
+    is_approximated = operators.is_near_one(node) and arithmetic is not None and arithmetic.itemsize >= 4
+    return "nothing" if operators.is_one_step(node) and not is_approximated else "bulk"
+
+
+def _floor(node: Node, arithmetic: np.dtype | None) -> float:
+    if arithmetic is None or not operators.is_near_one(node):
+        return 0.0
+    # A Sigmoid has no cancellation: only float32 kernels, which approximate it, lose its tiny results.
+    is_narrow_sigmoid = node.op_type == "Sigmoid" and arithmetic.itemsize < 4
+    return _UNITS_OF_ONE * epsilon(np.dtype(np.float32) if is_narrow_sigmoid else arithmetic)
 
 
 def _step(reference: Trace, node: Node, name: str, quantised: set[str]) -> float:

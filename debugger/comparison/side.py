@@ -2,17 +2,20 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol
 
+import numpy as np
 import onnx
 
 from ..graph.graph import Graph
 from ..options import DEFAULT_MEMORY
 from ..runtimes.outcome import Outcome, Traits
 from ..runtimes.spec import Setting, Spec
+from ..tensors.dtypes import coarsest
+from ..tensors.packs import dtype_named
 from ..tensors.workspace import Values, Workspace
 from .trial import Trial
 from .trial_model import copy_weight, model_of, untouched_file
@@ -111,7 +114,14 @@ class ModelSide(Side):
         model.ir_version = self.ir_version
         return model
 
-    def run(self, trial: Trial, known: Values | None = None, timeout: float | None = None) -> Outcome:
+    def run(
+        self,
+        trial: Trial,
+        known: Values | None = None,
+        timeout: float | None = None,
+        model: onnx.ModelProto | None = None,
+    ) -> Outcome:
+        """`model` is a rewriting of `model_of(trial)` that runs in its place."""
         cut = trial.region.cut(self.graph)
         large = [name for name in cut.weights if name in self.graph.weights]
         if trial.form == "untouched" and not trial.weights:
@@ -120,8 +130,10 @@ class ModelSide(Side):
         else:
             for name in large:
                 copy_weight(self.graph, self.workspace, name)
-            path = self.workspace.model_file(self.model_of(trial).SerializeToString(), trial.region.serial)
+            path = self.workspace.model_file((model or self.model_of(trial)).SerializeToString(), trial.region.serial)
             inputs, outputs = [name for name in cut.inputs if name not in trial.constants], list(cut.outputs)
+        if model is not None:
+            inputs = [value.name for value in model.graph.input if value.name in trial.feeds]
         feeds = {name: trial.feeds[name] for name in inputs}  # Some runtimes go by the order in the file.
 
         def run() -> Outcome:
@@ -135,3 +147,8 @@ class ModelSide(Side):
             outcome = run()
             self.backend.restart()
             return outcome
+
+
+def lowest_precision(sides: Iterable[ModelSide]) -> np.dtype | None:
+    """Return the narrowest float that a setting makes one of the sides compute in."""
+    return coarsest(dtype_named(side.spec.narrow_type) for side in sides if side.spec.precision_settings())

@@ -39,9 +39,26 @@ class InnerOverflow(LostPrecision):
 @dataclass(frozen=True)
 class LowerPrecision(LostPrecision):
     id = "lower precision"
-    narrowed: Literal["result", "inputs"]
+    narrowed: Literal["result", "inputs", "accuracy_level"]
     narrow_type: str
     declared_type: str
+
+
+@dataclass(frozen=True)
+class Unspecified(Pattern):
+    """The specification leaves the result open, so neither side is wrong."""
+
+
+@dataclass(frozen=True)
+class AnotherOrder(Unspecified):
+    id = "another order"
+
+
+@dataclass(frozen=True)
+class UndefinedValue(Unspecified):
+    id = "undefined value"
+    source: float = field(compare=False)
+    dtype: str
 
 
 @dataclass(frozen=True)
@@ -117,6 +134,12 @@ class LostNan(Pattern):
 
 
 @dataclass(frozen=True)
+class LostInfinity(Pattern):
+    id = "lost infinity"
+    replacement: float = field(compare=False)
+
+
+@dataclass(frozen=True)
 class ScaledOutput(Pattern):
     id = "scaled output"
     factor: float = field(compare=False)
@@ -138,7 +161,9 @@ class LossySetting(Cause):
     """A setting that trades precision for speed, such as TF32, changes the untouched model. The remedy names it."""
 
     id = "lossy setting"
-    overflows: bool = False
+    output: str
+    error: float
+    """Of that output, against the same side at full precision."""
 
 
 @dataclass(frozen=True)
@@ -150,6 +175,14 @@ class SharedMistake(Cause):
     is_located: bool = True
     """If not, the finding names every node that may be why."""
     overflows: bool = False
+
+
+@dataclass(frozen=True)
+class NarrowModel(Cause):
+    """The model's own narrow types take both sides away from the expected values."""
+
+    id = "narrow model"
+    error: float
 
 
 @dataclass(frozen=True)

@@ -27,8 +27,10 @@ class Diagnosis:
     input_shapes: Shapes
     shows_at: Block | None
     """The first block whose output it makes differ."""
+    tensor: str | None
+    """The tensor that shows it."""
     evidence: Mapping[Source, Values]
-    """The tensor that shows it, from each side."""
+    """That tensor, from each side."""
     wrong_side: WrongSide = "unknown"
     cause: Cause | None = None
     suspect: Role = "candidate"
@@ -38,12 +40,15 @@ class Diagnosis:
     """Whether ONNX's checker accepts what a side failed on."""
     repeats: int = 0
     """How many more regions have the same cause, and were merged into this one."""
+    reaches_outputs: bool | None = None
+    is_harmless: bool = False
+    """If so, it is told as a note, and is no finding."""
 
     @classmethod
-    def of(cls, judgement: Judgement, reference: Trace) -> "Diagnosis":
+    def of(cls, judgement: Judgement, reference: Trace, tensor: str | None = None) -> "Diagnosis":
         """Return what a failing judgement itself shows, with no cause yet."""
         assert judgement.symptom is not None
-        region, tensor = judgement.region, judgement.worst
+        region, tensor = judgement.region, tensor or judgement.worst
         fed = region.nodes[0].inputs if len(region.nodes) == 1 else region.inputs
         makers = [block for block in region.blocks if tensor in block.outputs] or region.blocks
         return cls(
@@ -53,6 +58,7 @@ class Diagnosis:
             needs_context=region.is_group,
             input_shapes=tuple(map(reference.shape, fed)),
             shows_at=makers[-1] if makers else None,
+            tensor=tensor,
             evidence={role: {tensor: judgement.outcomes[role].values[tensor]} for role in ROLES} if tensor else {},
         )
 

@@ -10,7 +10,7 @@ from ..comparison.judge import Judgement
 from ..comparison.side import ModelSide, Side
 from ..comparison.trial import Trial
 from ..store.results import ROLES, Role, WrongSide, opposite
-from . import causes, patterns, precision
+from . import causes, patterns, precision, unspecified
 from .attributes import another_attribute
 from .changes import changed_node, changed_weight
 from .diagnosis import Diagnosis
@@ -23,6 +23,8 @@ from .wrong_side import as_wrong_side, wrong_side
 EXPERIMENTS: Mapping[type[causes.Pattern], Callable[[Mismatch], causes.Pattern | None]] = {
     causes.ChangedWeight: changed_weight,
     causes.ChangedNode: changed_node,
+    causes.AnotherOrder: unspecified.another_order,
+    causes.UndefinedValue: unspecified.undefined_value,
     causes.InnerOverflow: precision.inner_overflow,
     causes.LowerPrecision: precision.lower_precision,
     causes.FrozenDimension: patterns.frozen_dimension,
@@ -32,6 +34,7 @@ EXPERIMENTS: Mapping[type[causes.Pattern], Callable[[Mismatch], causes.Pattern |
     causes.PermutedAxes: patterns.permuted_axes,
     causes.WrappedInteger: patterns.wrapped_integer,
     causes.LostNan: patterns.lost_nan,
+    causes.LostInfinity: patterns.lost_infinity,
     causes.ScaledOutput: patterns.scaled_output,
     causes.OneRegion: one_region,
 }
@@ -51,8 +54,9 @@ def explain(
     seen = Diagnosis.of(judgement, comparator.reference)
     if overflowing := precision.overflow_in_group(comparator, judgement):
         shapes = tuple(map(comparator.reference.shape, overflowing.nodes[0].inputs))
-        cause = causes.Float16Overflow()
-        return replace(seen.at(overflowing), kind="precision", cause=cause, wrong_side=known_side, input_shapes=shapes)
+        # What the sides differ in is a later tensor, which would mislead beside this node's name.
+        seen = replace(seen.at(overflowing), tensor=overflowing.outputs[0], evidence={}, input_shapes=shapes)
+        return replace(seen, kind="precision", cause=causes.Float16Overflow(), wrong_side=known_side)
     blamed = wrong_side(comparator, arbiter, judgement) if known_side == "unknown" else known_side
     suspects = suspects_of(blamed)
     remedy = fewest_optimizers(comparator, judgement, suspects) if seek_remedy else None
@@ -60,7 +64,7 @@ def explain(
     return replace(
         seen,
         kind="precision" if isinstance(pattern, causes.LostPrecision) else seen.kind,
-        wrong_side=blamed,
+        wrong_side="unknown" if isinstance(pattern, causes.Unspecified) else blamed,
         cause=pattern,
         suspect=suspect,
         remedies=(remedy,) if remedy else (),

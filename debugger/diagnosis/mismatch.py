@@ -45,6 +45,10 @@ class Mismatch:
         """The right side's model."""
         return self.comparator.model_side(opposite(self.role)).graph
 
+    @property
+    def wrong_graph(self) -> Graph:
+        return self.comparator.model_side(self.role).graph
+
     @cached_property
     def nodes(self) -> tuple[Node, ...]:
         return self.judgement.region.cut(self.graph).nodes

@@ -7,7 +7,7 @@ import numpy as np
 from ..tensors.dtypes import is_float, is_integer
 from ..tensors.elements import ordinary, widened
 from ..tensors.packs import same_bits
-from .causes import ConstantOutput, FrozenDimension, LostNan, PermutedAxes, ScaledOutput, WrappedInteger
+from .causes import ConstantOutput, FrozenDimension, LostInfinity, LostNan, PermutedAxes, ScaledOutput, WrappedInteger
 from .mismatch import Mismatch
 
 _MOST_PERMUTED_AXES = 5
@@ -50,7 +50,17 @@ def permuted_axes(mismatch: Mismatch) -> PermutedAxes | None:
         # A look at a few elements spares copying a large tensor for every order.
         few = mismatch.mistakes_in(np.asarray(moved.flat[:64]), np.asarray(wrong.flat[:64]))
         if few is not None and not few.any() and mismatch.is_reproduced_by(moved.reshape(wrong.shape)):
-            return PermutedAxes(order)
+            # Values that are all alike are their own permutation, so other data must show the same order.
+            other_right, other_wrong = mismatch.on_other_data
+            if (
+                other_right is None
+                or other_wrong is None
+                or (other_right.shape, other_wrong.shape) != (right.shape, wrong.shape)
+            ):
+                return PermutedAxes(order)
+            again = mismatch.mistakes_in(other_right.transpose(order).reshape(wrong.shape), other_wrong)
+            if again is not None and not again.any():
+                return PermutedAxes(order)
     return None
 
 
@@ -72,14 +82,22 @@ def wrapped_integer(mismatch: Mismatch) -> WrappedInteger | None:
 
 
 def lost_nan(mismatch: Mismatch) -> LostNan | None:
-    if (
-        mismatch.mistakes is None
-        or not is_float(mismatch.right.dtype)
-        or not np.isnan(mismatch.right[mismatch.mistakes]).all()
-    ):
+    replacement = _replacement(mismatch, np.isnan, np.positive)
+    return None if replacement is None else LostNan(replacement)
+
+
+def lost_infinity(mismatch: Mismatch) -> LostInfinity | None:
+    replacement = _replacement(mismatch, np.isinf, np.abs)
+    return LostInfinity(replacement) if replacement is not None and np.isfinite(replacement) else None
+
+
+def _replacement(mismatch: Mismatch, is_lost: np.ufunc, alike: np.ufunc) -> float | None:
+    """Return the one number that the wrong side has wherever it is wrong, if those are all lost values."""
+    mistakes = mismatch.mistakes
+    if mistakes is None or not is_float(mismatch.right.dtype) or not is_lost(widened(mismatch.right[mistakes])).all():
         return None
-    replacements = np.unique(widened(mismatch.wrong[mismatch.mistakes]))
-    return LostNan(float(replacements[0].real)) if len(replacements) == 1 else None
+    replacements = np.unique(alike(widened(mismatch.wrong[mistakes])))
+    return float(replacements[0].real) if len(replacements) == 1 else None
 
 
 def scaled_output(mismatch: Mismatch) -> ScaledOutput | None:

@@ -8,13 +8,15 @@ import numpy as np
 
 from ..comparison.alignment import Block
 from ..comparison.comparator import Comparator
-from ..comparison.judge import Judgement
+from ..comparison.judge import Judgement, judge
 from ..comparison.trace import Trace
+from ..graph import operators
+from ..tensors.dtypes import coarsest, epsilon
 from ..tensors.elements import ordinary, scale_of, widened
 from .causes import InnerOverflow, LowerPrecision
 from .mismatch import Mismatch
 
-_FLOAT16_MAX = 65504.0
+_FLOAT16, _FLOAT16_MAX = np.dtype(np.float16), 65504.0
 _ENOUGH_VALUES = 4
 
 
@@ -27,14 +29,16 @@ def _as_tf32(value: np.ndarray, half: int = 0x1000) -> np.ndarray:
     return ((bits + np.uint32(half)) & np.uint32(0xFFFFE000)).view(np.float32).astype(value.dtype).reshape(value.shape)
 
 
-# Each narrower float, its epsilon, and how to round to it.
+# Each narrower float, the dtype that rounds as it does, and how to round to it. The coarsest comes first.
 _FORMATS = (
-    ("bfloat16", 2.0**-7, _through(ml_dtypes.bfloat16)),
-    ("float16", 2.0**-10, _through(np.float16)),
-    ("TF32", 2.0**-10, _as_tf32),
-    ("TF32", 2.0**-10, lambda value: _as_tf32(value, half=0)),
-    ("float32", 2.0**-23, _through(np.float32)),
+    ("bfloat16", np.dtype(ml_dtypes.bfloat16), _through(ml_dtypes.bfloat16)),
+    ("float16", _FLOAT16, _through(np.float16)),
+    ("TF32", _FLOAT16, _as_tf32),
+    ("TF32", _FLOAT16, lambda value: _as_tf32(value, half=0)),
+    ("float32", np.dtype(np.float32), _through(np.float32)),
 )
+# What MatMulNBits may round its input to, by `accuracy_level`. Blocks of int8 round about as bfloat16 does.
+_ACCURACY_LEVELS = {2: ("float16", _FLOAT16), 3: _FORMATS[0][:2], 4: ("int8", _FORMATS[0][1])}
 
 
 def first_overflow(reference: Trace, blocks: Iterable[Block]) -> Block | None:
@@ -66,37 +70,94 @@ def overflow_in_group(comparator: Comparator, judgement: Judgement) -> Block | N
 
 
 def inner_overflow(mismatch: Mismatch) -> InnerOverflow | None:
-    """The suspect side is infinite or NaN just where float16 would be, or no longer is for smaller data."""
+    """The suspect side computes in float16, and is infinite or NaN where that overflows, or not for smaller data."""
     if mismatch.mistakes is None or mismatch.right.dtype.kind != "f":
         return None
     right, wrong = widened(mismatch.right), widened(mismatch.wrong)
     lost = np.isfinite(right) & ~np.isfinite(wrong)
-    too_large = np.isfinite(right) & (np.abs(right) > _FLOAT16_MAX + 16)
-    if lost.any() and np.array_equal(lost, too_large):
-        return InnerOverflow("result")
     data = {name: value for name, value in _floats(mismatch.data()).items() if value.size}
-    if not (lost.any() and any(float(np.abs(value).max()) ** 2 * value.size > _FLOAT16_MAX for value in data.values())):
+    if not lost.any():
         return None
-    right, wrong = mismatch.rerun(_shrunk(data))
-    if right is not None and wrong is not None and np.isfinite(wrong).all() and _is_close(right, wrong, 2.0**-10):
-        return InnerOverflow("intermediate")
-    return None
+    small_right, small_wrong = mismatch.rerun(_shrunk(data))
+    if not (_is_float16(mismatch, mismatch.right, mismatch.wrong) or _is_float16(mismatch, small_right, small_wrong)):
+        return None
+    if np.array_equal(lost, np.isfinite(right) & (np.abs(right) > _FLOAT16_MAX + 16)):
+        return InnerOverflow("result")
+    is_large = any(float(np.abs(value).max()) ** 2 * value.size > _FLOAT16_MAX for value in data.values())
+    is_cured = small_right is not None and small_wrong is not None and np.isfinite(small_wrong).all()
+    return (
+        InnerOverflow("intermediate")
+        if is_large and is_cured and _is_close(small_right, small_wrong, _FLOAT16)
+        else None
+    )
+
+
+def _is_float16(mismatch: Mismatch, right: np.ndarray | None, wrong: np.ndarray | None) -> bool:
+    """Whether the model or a setting says float16, or only the suspect side's values are all of that type."""
+    if _FLOAT16 in (mismatch.allowance.arithmetic, mismatch.right.dtype):
+        return True
+    if right is None or wrong is None or right.shape != wrong.shape:
+        return False
+    both = np.isfinite(right) & np.isfinite(wrong)
+    with np.errstate(all="ignore"):
+        return _fits(wrong[both], _through(np.float16)) and not _fits(right[both], _through(np.float16))
 
 
 def lower_precision(mismatch: Mismatch) -> LowerPrecision | None:
-    """The suspect side's error is that of a narrower float, which its output or its rounded inputs give away."""
-    if mismatch.mistakes is None or mismatch.right.dtype.kind != "f":
+    """Something gives a narrower float away, and at that precision the suspect side is right."""
+    right, wrong, mistakes = mismatch.right, mismatch.wrong, mismatch.mistakes
+    # A Cast to a narrower float is the model's own, and to leave it out is no gain.
+    if mistakes is None or right.dtype.kind != "f" or not any(map(operators.computes, mismatch.nodes)):
         return None
-    for name, epsilon, narrow in _FORMATS:
-        if epsilon <= np.finfo(mismatch.right.dtype).eps or not _is_close(mismatch.right, mismatch.wrong, epsilon):
+    if level := _accuracy_level(mismatch):
+        name, dtype = _ACCURACY_LEVELS[level]
+        return LowerPrecision("accuracy_level", name, right.dtype.name) if _passes_in(mismatch, dtype) else None
+    if _quantises_unasked(mismatch) and _passes_in(mismatch, _ACCURACY_LEVELS[4][1]):
+        return LowerPrecision("inputs", "int8", right.dtype.name)
+    for name, dtype, narrow in _FORMATS:
+        if epsilon(dtype) <= epsilon(coarsest([right.dtype, mismatch.comparator.precision]) or dtype):
             continue
         with np.errstate(all="ignore"):
-            only_wrong_fits = _fits(mismatch.wrong, narrow) and not _fits(mismatch.right, narrow)
-            if only_wrong_fits and len(np.unique(mismatch.wrong[mismatch.mistakes][:1024])) >= _ENOUGH_VALUES:
-                return LowerPrecision("result", name, mismatch.right.dtype.name)
-            if _rounding_inputs_reproduces(mismatch, narrow):
-                return LowerPrecision("inputs", name, mismatch.right.dtype.name)
+            # A few round numbers fit 16 bits by chance, but one value with 24 is proof.
+            is_enough = name == "float32" or len(np.unique(wrong[mistakes][:1024])) >= _ENOUGH_VALUES
+            is_narrow_result = is_enough and _fits(wrong, narrow) and not _fits(right, narrow)
+            is_narrow = is_narrow_result or (
+                _is_close(right, wrong, dtype) and _rounding_inputs_reproduces(mismatch, narrow)
+            )
+        if is_narrow and _passes_in(mismatch, dtype):
+            return LowerPrecision("result" if is_narrow_result else "inputs", name, right.dtype.name)
     return None
+
+
+def _passes_in(mismatch: Mismatch, precision: np.dtype) -> bool:
+    judgement = mismatch.judgement
+    again = judge(replace(mismatch.comparator, precision=precision), judgement.trial, done=[judgement.outcomes])
+    # Noise as large as the values would excuse anything.
+    return not again.symptom and all((each.smallest_fault or 0) < 1 for each in again.differences.values())
+
+
+def _accuracy_level(mismatch: Mismatch) -> int | None:
+    """Return the level that a node asks for, if the suspect side gives the other's values without it."""
+    trial = mismatch.judgement.trial
+    for node in (node for block in trial.region.blocks for node in block.by_graph[mismatch.wrong_graph]):
+        if (level := node.attribute("accuracy_level")) in _ACCURACY_LEVELS:
+            precise = replace(trial, region=trial.region.with_node(node, node.with_attribute("accuracy_level", None)))
+            if mismatch.are_alike(mismatch.right, mismatch.output(mismatch.role, precise)):
+                return int(level)
+    return None
+
+
+def _quantises_unasked(mismatch: Mismatch) -> bool:
+    """Beside quantised weights a backend may quantise the data too. Then the sides agree on data that int8 holds."""
+    if not any(map(operators.is_quantised, mismatch.nodes)) or any(map(operators.is_quantiser, mismatch.nodes)):
+        return False
+    signs = {name: np.copysign(np.ones_like(value), value) for name, value in _floats(mismatch.data()).items()}
+    if not signs or judge(mismatch.comparator, mismatch.fed(signs)).symptom:
+        return False
+    # And a side that quantises does not notice a change of a fifth of a step.
+    nearly = {name: value * np.resize(value.dtype.type([1, 0.9984]), value.shape) for name, value in signs.items()}
+    outputs = (mismatch.output(mismatch.role, mismatch.fed(each)) for each in (signs, nearly))
+    return mismatch.are_alike(*outputs)
 
 
 def _fits(value: np.ndarray, narrow: Callable[[np.ndarray], np.ndarray]) -> bool:
@@ -104,14 +165,14 @@ def _fits(value: np.ndarray, narrow: Callable[[np.ndarray], np.ndarray]) -> bool
     return all(np.array_equal(narrow(part), part, equal_nan=True) for part in (value.flat[:1024], value))
 
 
-def _is_close(right: np.ndarray, wrong: np.ndarray, epsilon: float) -> bool:
+def _is_close(right: np.ndarray, wrong: np.ndarray, precision: np.dtype) -> bool:
     if right.shape != wrong.shape:
         return False
     flat = widened(right)
     usable = ordinary(flat)
     with np.errstate(all="ignore"):
         gap = np.abs(flat[usable] - widened(wrong)[usable])
-        return bool((gap <= 32 * epsilon * (np.abs(flat[usable]) + scale_of(flat))).all())
+        return bool((gap <= 32 * epsilon(precision) * (np.abs(flat[usable]) + scale_of(flat))).all())
 
 
 def _rounding_inputs_reproduces(mismatch: Mismatch, narrow: Callable[[np.ndarray], np.ndarray]) -> bool:

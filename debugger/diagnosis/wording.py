@@ -10,7 +10,7 @@ from ..comparison.judge import Judgement
 from ..graph.node import Node
 from ..runtimes.spec import NO_TF32, Setting, Spec
 from ..store.results import ROLES, CauseInfo, Finding, RemedyInfo, Role, opposite
-from ..text import counted, format_shape
+from ..text import counted, format_shape, percent
 from . import causes
 from .diagnosis import Diagnosis
 from .remedies import DisableOptimizers, RaisePrecision, Remedy
@@ -19,8 +19,10 @@ _FAILURES = {"error": "raises an error", "crash": "crashes", "hang": "hangs"}
 _OPENINGS = {"both": "Both sides are wrong", "unknown": "The sides differ"}
 
 
-def finding_of(diagnosis: Diagnosis, specs: Mapping[Role, Spec], sample: str = "") -> Finding:
-    """`specs` are the backends as the workaround is to name them."""
+def finding_of(
+    diagnosis: Diagnosis, specs: Mapping[Role, Spec], sample: str = "", error: float | None = None
+) -> Finding:
+    """`specs` are the backends as the workaround is to name them, and `error` is the outputs' largest."""
     judgement, cause, remedies = diagnosis.judgement, diagnosis.cause, diagnosis.remedies
     failure = judgement.symptom.failure if judgement.symptom else None
     return Finding(
@@ -29,13 +31,14 @@ def finding_of(diagnosis: Diagnosis, specs: Mapping[Role, Spec], sample: str = "
         needs_context=diagnosis.needs_context,
         wrong_side=diagnosis.wrong_side,
         optimizers=tuple(name for each in remedies if isinstance(each, DisableOptimizers) for name in each.optimizers),
-        cause=f"{_sentence(diagnosis)}.",
+        cause=sentence_of(diagnosis, error),
         pattern=cause.id if isinstance(cause, causes.Pattern) else "",
         message=failure.message if failure else "",
         workaround="\n".join(_workaround(each, specs[each.side]) for each in remedies),
         input_shapes=tuple(map(format_shape, diagnosis.input_shapes)),
-        tensor=judgement.worst,
-        difference=judgement.differences[judgement.worst] if judgement.worst else None,
+        tensor=diagnosis.tensor,
+        difference=judgement.differences.get(diagnosis.tensor or "") if diagnosis.evidence else None,
+        reaches_outputs=diagnosis.reaches_outputs,
         other_nodes=tuple(node.name for block in diagnosis.blocks for node in block.other_nodes),
         sample=sample,
         diagnosis=CauseInfo(id=cause.id, parameters=_parameters(cause)) if cause else None,
@@ -47,19 +50,41 @@ def _parameters(data: causes.Cause | Remedy) -> dict[str, Any]:
     return msgspec.json.decode(msgspec.json.encode({key: value for key, value in vars(data).items() if key != "side"}))
 
 
-def _sentence(diagnosis: Diagnosis) -> str:
+def sentence_of(diagnosis: Diagnosis, error: float | None = None) -> str:
+    return f"{_sentence(diagnosis, error)}."
+
+
+def _sentence(diagnosis: Diagnosis, error: float | None) -> str:
     match diagnosis.cause:
         case causes.Float16Overflow():
             return (
                 f"{diagnosis.nodes[0].label} is the first node to overflow float16, whose largest value is 65504; "
                 "only a backend that keeps float32 between nodes gets past it"
             )
-        case causes.LossySetting(overflows):
-            return _of_setting(diagnosis, overflows)
+        case causes.LossySetting() as cause:
+            return _of_setting(diagnosis, cause)
+        case causes.LowerPrecision() as cause:
+            return _of_narrow_float(diagnosis, cause, error) + "".join(
+                f"; {_cure(each)} cures it" for each in diagnosis.remedies
+            )
+        case causes.NarrowModel(error):
+            return (
+                f"The sides agree with each other, but the model's narrow types give '{diagnosis.tensor}' "
+                f"an error of {percent(error)} against the expected values"
+            )
+        case causes.AnotherOrder():
+            return f"{diagnosis.nodes[0].label} picks the same elements in another order, which sorted=0 allows"
+        case causes.UndefinedValue(source, dtype):
+            effect = "reaches an output" if diagnosis.reaches_outputs else "reaches no output"
+            effect = "" if diagnosis.reaches_outputs is None else f", which {effect}"
+            cast = f"{diagnosis.nodes[0].label} casts {source:g} to {dtype}"
+            return f"{cast}. That is undefined, and each side gives another value{effect}"
         case causes.SharedMistake() as cause:
             return _of_shared_mistake(diagnosis, cause)
         case causes.WholeModelOnly():
-            return _of_whole_model(diagnosis.judgement)
+            return _of_whole_model(diagnosis.judgement) + "".join(
+                f"; {_cure(each)} cures it" for each in diagnosis.remedies
+            )
     return _of_region(diagnosis)
 
 
@@ -112,10 +137,6 @@ def _clause(cause: causes.Cause, judgement: Judgement) -> str:
             return "it overflows float16, whose largest value is 65504"
         case causes.InnerOverflow():
             return "it overflows inside, as float16 would: for smaller values the sides agree"
-        case causes.LowerPrecision("result", narrow, declared):
-            return f"it computes in {narrow}, not in {declared}"
-        case causes.LowerPrecision("inputs", narrow):
-            return f"it rounds its inputs to {narrow}"
         case causes.FrozenDimension(axis, size):
             return f"its dynamic dimension {axis} is frozen at {size}, and no longer follows the input"
         case causes.ConstantOutput(True, value):
@@ -137,6 +158,8 @@ def _clause(cause: causes.Cause, judgement: Judgement) -> str:
             return f"an integer saturated at the limits of {dtype}{other}"
         case causes.LostNan(replacement):
             return f"it gives {replacement:g} where the other side gives NaN"
+        case causes.LostInfinity(replacement):
+            return f"it gives a value of size {replacement:g} where the other side gives an infinity"
         case causes.ScaledOutput(factor):
             return f"its output is the other side's times {factor:.6g}"
         case causes.OneRegion():
@@ -176,17 +199,27 @@ def _changed_node(cause: causes.ChangedNode) -> str:
     return f"the second has {what}, and on the first the backends agree"
 
 
-def _of_setting(diagnosis: Diagnosis, overflows: bool) -> str:
-    judgement, role = diagnosis.judgement, diagnosis.suspect
+def _of_setting(diagnosis: Diagnosis, cause: causes.LossySetting) -> str:
     cure = " and ".join(map(_cure, diagnosis.remedies))
-    if judgement.worst is None:
-        return f"The {role} fails on the untouched model at lower precision; {cure} cures that"
-    effect = (
-        f"moves the output '{judgement.worst}' by {judgement.differences[judgement.worst].relative:.2g} of its scale"
-    )
-    if overflows:
-        effect = f"overflows first at {diagnosis.nodes[0].label}"
-    return f"The {role} computes at lower precision, which {effect}; {cure} cures that"
+    effect = f"gives the output '{cause.output}' an error of {percent(cause.error)}"
+    most = f", most of all at {diagnosis.nodes[0].label}" if diagnosis.nodes else ""
+    return f"The {diagnosis.suspect} computes at lower precision{most}, which {effect}; {cure} cures that"
+
+
+def _of_narrow_float(diagnosis: Diagnosis, cause: causes.LowerPrecision, error: float | None) -> str:
+    more = f" and {counted(diagnosis.repeats, 'more node')}" * bool(diagnosis.repeats)
+    cost = "" if error is None else f"; the outputs' error is at most {percent(error)}"
+    return f"The {diagnosis.suspect} {_narrowing(cause)}, at {diagnosis.nodes[0].label}{more}{cost}"
+
+
+def _narrowing(cause: causes.LowerPrecision) -> str:
+    match cause.narrowed:
+        case "result":
+            return f"computes in {cause.narrow_type}, not in {cause.declared_type}"
+        case "inputs":
+            return f"rounds its inputs to {cause.narrow_type}"
+        case "accuracy_level":
+            return f"computes in {cause.narrow_type}, as the attribute accuracy_level allows"
 
 
 def _of_shared_mistake(diagnosis: Diagnosis, cause: causes.SharedMistake) -> str:
@@ -197,7 +230,7 @@ def _of_shared_mistake(diagnosis: Diagnosis, cause: causes.SharedMistake) -> str
     opening = f"Both sides are wrong: they agree with each other, but not with {truth}"
     if cause.overflows:
         return f"{opening}, after {nodes[0].label} overflows float16"
-    text = f"{opening} ({_observation(judgement, 'the shapes are')})"
+    text = f"{opening} ({_observation(judgement)})"
     if cause.is_located:
         return text
     return (
@@ -216,11 +249,11 @@ def _of_whole_model(judgement: Judgement) -> str:
     return f"The untouched model diverges, but no part of it does when cut out: {seen}"
 
 
-def _observation(judgement: Judgement, before_shapes: str = "the output is") -> str:
+def _observation(judgement: Judgement) -> str:
     assert judgement.worst is not None
     difference = judgement.differences[judgement.worst]
     if difference.kind == "shape":
-        return f"{before_shapes} {difference.detail}"
+        return f"the output has another shape or type: {difference.detail}"
     return f"{difference.count:,} of {max(_size(judgement), difference.count):,} elements differ beyond rounding"
 
 

@@ -13,7 +13,7 @@ from .files import format_of, read_model
 from .graph import Graph
 from .limits import check_size
 from .node import reads
-from .weights import detach_weights
+from .weights import detach_weights, has_linked_data
 
 
 def load_graph(path: str | os.PathLike[str], weights_file: str = "weights.bin") -> Graph:
@@ -27,13 +27,14 @@ def load_graph(path: str | os.PathLike[str], weights_file: str = "weights.bin") 
         check_size(proto)
         names = [node.name for node in proto.graph.node if node.name]
         is_sorted = _first_unmade(proto) is None
+        is_linked = has_linked_data(proto, path.parent)
         weights = detach_weights(proto, path.parent, weights_file)
         if (had_functions := bool(proto.functions)) or not is_sorted:
             proto = _inlined_and_sorted(proto, sort=not is_sorted)
             if unmade := _first_unmade(proto):
                 raise ValueError(f"it uses the tensor '{unmade}', which nothing produces")
         _name_nodes(proto.graph, given=set(names))
-        needs_repair = format_of(path) != "protobuf" or len(set(names)) < len(names) or not is_sorted
+        needs_repair = format_of(path) != "protobuf" or len(set(names)) < len(names) or not is_sorted or is_linked
         graph = Graph(path, proto, weights, needs_repair=needs_repair, had_functions=had_functions)
         _check_tensors(graph)
     except DebuggerError:

@@ -1,6 +1,6 @@
 """One node of a graph, or of a body."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -101,3 +101,11 @@ def reads(node: onnx.NodeProto) -> Iterator[str]:
         local.update(name for inner in body.node for name in inner.output)
         read = [name for inner in body.node for name in reads(inner)] + [value.name for value in body.output]
         yield from (name for name in read if name not in local)
+
+
+def rename_reads(node: onnx.NodeProto, names: Mapping[str, str]) -> None:
+    """Make the node, and the nodes of its bodies, read other tensors."""
+    node.input[:] = [names.get(name, name) for name in node.input]
+    for _, body in bodies_of(node):
+        for inner in body.node:
+            rename_reads(inner, names)

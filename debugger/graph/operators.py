@@ -10,23 +10,38 @@ def names(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-_EXACT = names("""
-    Abs ArgMax ArgMin Ceil CenterCropPad Clip Compress Concat ConcatFromSequence ConstantOfShape DepthToSpace Equal
-    Expand EyeLike Flatten Floor Gather GatherElements GatherND GlobalMaxPool Greater GreaterOrEqual Hardmax Identity
-    IsInf IsNaN Less LessOrEqual Max MaxPool MaxUnpool Min Neg NonZero OneHot Pad ReduceMax ReduceMin Relu Reshape
-    ReverseSequence Round SequenceAt SequenceConstruct SequenceErase SequenceInsert Shape Sign Size Slice SpaceToDepth
-    Split SplitToSequence Squeeze Tile TopK Transpose Trilu Unique Unsqueeze Where
+_MOVE = names("""
+    CenterCropPad Compress Concat ConcatFromSequence ConstantOfShape DepthToSpace Expand EyeLike Flatten Gather
+    GatherElements GatherND Identity MaxUnpool OneHot Pad Reshape ReverseSequence SequenceAt SequenceConstruct
+    SequenceErase SequenceInsert Shape Size Slice SpaceToDepth Split SplitToSequence Squeeze Tile Transpose Trilu
+    Unsqueeze Where
 """)
-# These round, but no cancellation can amplify it: nudging their inputs would only excuse a wrong tie or border.
-_STEADY = names("Cast CastLike Mod QuantizeLinear ThresholdedRelu Shrink")
-NEAR_ONE = names("Acos Asin Atan Celu Cos Elu Erf HardSigmoid Log LogSoftmax Selu Sigmoid Sin Softplus Tanh")
-_JUMPS = names("""
-    ArgMax ArgMin Cast CastLike Ceil Equal Floor Greater GreaterOrEqual Hardmax Less LessOrEqual Mod NonMaxSuppression
-    NonZero Round Sign ThresholdedRelu TopK
+_PICK = names("Abs Clip GlobalMaxPool Max MaxPool Min Neg ReduceMax ReduceMin Relu")
+_DECIDE = names("""
+    ArgMax ArgMin Ceil Equal Floor Greater GreaterOrEqual Hardmax IsInf IsNaN Less LessOrEqual NonMaxSuppression NonZero
+    Round Sign TopK Unique
+""")
+_EXACT = _MOVE | _PICK | _DECIDE
+# These round once, and a backend has no choice in how.
+_CONVERT = names("Cast CastLike QuantizeLinear ThresholdedRelu Shrink")
+# Kernels for these are right to a few units of 1.0, and not of a tiny result.
+_NEAR_ONE = names("""
+    Acos Acosh Asin Asinh Atan Atanh Celu Cos Elu Erf HardSigmoid Log Selu Sigmoid Sin Sinh Softplus Tanh
+    LogSoftmax ReduceLogSum ReduceLogSumExp
+""")
+_ONE_STEP = (_NEAR_ONE - names("LogSoftmax ReduceLogSum ReduceLogSumExp")) | names("""
+    Add Cosh Div Exp LeakyRelu Mul Pow PRelu Reciprocal Softsign Sqrt Sub Tan
+""")
+# These look their result up, or decide on their inputs as they are, before any arithmetic.
+_LOOK_UP = names("""
+    ArrayFeatureExtractor Binarizer CastMap CategoryMapper DequantizeLinear DictVectorizer DynamicQuantizeLinear
+    FeatureVectorizer Imputer LabelEncoder Mod OneHotEncoder Range TreeEnsemble TreeEnsembleClassifier
+    TreeEnsembleRegressor ZipMap
 """)
 _RANDOM = names("Bernoulli Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike")
 PASS_VALUES_ON = names("Cast Concat Expand Flatten Identity Reshape Slice Squeeze Transpose Unsqueeze")
 BUILD_SHAPES = names("Add Cast Concat Div Gather Mul Reshape Slice Squeeze Sub Unsqueeze")
+KEEP_WHOLE = names("Add CumSum MatMul Mul Range ReduceProd ReduceSum Sub Sum")
 READ_NO_VALUES = names("Shape Size")
 
 
@@ -41,8 +56,41 @@ def is_exact(node: Node) -> bool:
     return node.op_type in _EXACT
 
 
-def amplifies_rounding(node: Node) -> bool:
-    return not is_exact(node) and node.op_type not in _STEADY
+def only_moves(node: Node) -> bool:
+    return node.op_type in _MOVE
+
+
+def computes(node: Node) -> bool:
+    """Whether the node does arithmetic, which backends round differently."""
+    return not is_exact(node) and node.op_type not in _CONVERT
+
+
+def is_one_step(node: Node) -> bool:
+    """Whether each result is one operation on its own elements, and so right to a few units of itself."""
+    return node.op_type in _ONE_STEP or node.op_type in _CONVERT
+
+
+def is_near_one(node: Node) -> bool:
+    return node.op_type in _NEAR_ONE
+
+
+def sums(node: Node) -> bool:
+    """Whether the node may add terms that cancel. That is assumed of every operator that is not known here."""
+    return computes(node) and not is_one_step(node) and node.op_type not in _LOOK_UP
+
+
+def normalises(node: Node) -> bool:
+    return node.op_type.endswith("Normalization")
+
+
+def rounds_as_its_body(graph: Graph, node: Node) -> bool:
+    """Whether the function body in its schema shows how the node rounds.
+
+    The bodies of normalisations and reductions lose the variance or overflow, which a good kernel does not.
+    """
+    schema = graph.schema(node)
+    has_body = schema is not None and (schema.has_function or schema.has_context_dependent_function)  # type: ignore[attr-defined]
+    return has_body and sums(node) and not (node.has_body or normalises(node) or node.op_type.startswith("Reduce"))
 
 
 def rounds_to_integers(node: Node) -> bool:
@@ -55,13 +103,22 @@ def is_quantiser(node: Node) -> bool:
     return node.op_type in ("QuantizeLinear", "DynamicQuantizeLinear")
 
 
+def is_quantised(node: Node) -> bool:
+    """Whether the node makes, reads or computes with numbers that stand for floats in a few bits."""
+    return any(part in node.op_type for part in ("uantize", "QLinear", "QGemm", "Integer", "NBits"))
+
+
 def jumps(node: Node) -> bool:
     """Whether the least change in a float input can move the output a long way."""
-    return node.op_type in _JUMPS or "Quantize" in node.op_type or rounds_to_integers(node) or node.has_body
+    is_step = node.op_type in _DECIDE or node.op_type in _CONVERT or node.op_type == "Mod"
+    return is_step or "Quantize" in node.op_type or rounds_to_integers(node) or node.has_body
 
 
 def is_random(graph: Graph, node: Node) -> bool:
-    if node.op_type == "Dropout" and (training := node.input_at(2)):
-        switch = graph.weight(training)
-        return switch is None or bool(np.any(switch))
-    return any(each.op_type in _RANDOM for each in node.walk())
+    def draws(each: Node) -> bool:
+        if each.op_type == "Dropout" and (training := each.input_at(2)):
+            switch = graph.weight(training)
+            return switch is None or bool(np.any(switch))
+        return each.op_type in _RANDOM
+
+    return any(map(draws, node.walk()))

@@ -64,6 +64,13 @@ def detach_weights(model: onnx.ModelProto, folder: Path, file: str) -> dict[str,
     return weights
 
 
+def has_linked_data(model: onnx.ModelProto, folder: Path) -> bool:
+    """Whether a file of weights is a link, as in Hugging Face's cache. ONNX's own loader refuses those."""
+    entries = (entry for tensor in model.graph.initializer for entry in tensor.external_data)
+    files = (folder.resolve() / name for name in {entry.value for entry in entries if entry.key == "location"})
+    return any(file.is_file() and (file.resolve() != file or file.stat().st_nlink > 1) for file in files)
+
+
 def external_tensor(like: TensorProto, file: str, offset: int, length: int) -> TensorProto:
     tensor = TensorProto(name=like.name, data_type=like.data_type, dims=like.dims, data_location=TensorProto.EXTERNAL)
     for key, value in (("location", file), ("offset", offset), ("length", length)):

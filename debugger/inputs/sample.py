@@ -12,7 +12,7 @@ from onnx import helper
 
 from ..errors import DebuggerError, suggest
 from ..graph.graph import Graph
-from ..graph.shapes import Dim, TensorType
+from ..graph.shapes import Dim, TensorType, plain_types
 from ..options import InputOptions, Tensors
 from ..store.results import InputInfo
 from ..tensors.dtypes import dtype_name, is_float
@@ -104,9 +104,11 @@ def read_expected(graph: Graph, expected: Tensors | None) -> dict[str, np.ndarra
         if name not in graph.producer:
             raise DebuggerError(f"The model has no tensor '{name}' to expect. {suggest(name, graph.producer)}")
         try:
-            arrays[name] = np.asarray(value)
+            arrays[name] = _with_its_dtype(np.asarray(value), plain_types(graph).get(name, TensorType()).dtype)
         except ValueError as error:
             raise DebuggerError(f"The expected '{name}' is no rectangular array. Save it as one.") from error
+        if arrays[name].dtype.name.startswith("void"):
+            raise DebuggerError(f"The expected '{name}' has bytes of no known dtype. Save it as float32.")
     if not arrays:
         raise DebuggerError(f"The expected values name no computed tensor. {suggest('', graph.outputs)}")
     return arrays
@@ -193,13 +195,17 @@ def _converted(graph: Graph, name: str, value: Any, slot: TensorType, notes: lis
     return value if slot.dtype is None else _as_array(name, value, slot, notes)
 
 
+def _with_its_dtype(array: np.ndarray, dtype: np.dtype | None) -> np.ndarray:
+    """.npy keeps the bytes of bfloat16 and of the 8-bit floats, but not their names."""
+    is_nameless = array.dtype.name.startswith("void")
+    return array.view(dtype) if is_nameless and dtype is not None and array.itemsize == dtype.itemsize else array
+
+
 def _as_array(name: str, value: Any, slot: TensorType, notes: list[str]) -> np.ndarray:
     assert slot.dtype is not None
     wanted = dtype_name(slot.dtype)
     try:
-        array = np.asarray(value)
-        if array.dtype.name.startswith("void") and array.dtype.itemsize == slot.dtype.itemsize:
-            array = array.view(slot.dtype)  # .npy keeps bfloat16's bytes, but not its name.
+        array = _with_its_dtype(np.asarray(value), slot.dtype)
         if (array.dtype.kind in "OSU") != (wanted == "string"):
             raise ValueError("text, numbers and nulls do not mix")
         with np.errstate(all="ignore"):

@@ -1,10 +1,11 @@
 """One comparison: start the workers, load the models, run the pipeline, and store the run."""
 
+from collections import deque
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from ..errors import system_errors
+from ..errors import Terminated, system_errors
 from ..options import DEFAULT_TIMEOUT, Options
 from ..progress import Progress
 from ..runtimes.backend import Backends
@@ -13,8 +14,24 @@ from ..runtimes.reference import ARBITER
 from ..runtimes.registry import parse_spec
 from ..runtimes.spec import Spec
 from ..store.results import ROLES, Comparison, Role
-from ..store.run import MODEL_FILES, RUNS_FOLDER, SampleTensors, draft_run, new_run_name, publish_run
+from ..store.run import (
+    MODEL_FILES,
+    RUNS_FOLDER,
+    SampleTensors,
+    draft_run,
+    new_run_name,
+    place_for_incomplete,
+    publish_run,
+)
 from ..tensors.workspace import Workspace
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C, after what was known by then has been stored."""
+
+    def __init__(self, result: Comparison) -> None:
+        super().__init__(f"An incomplete run is in {result.run}")
+        self.result = result
 
 
 def compare_models(models: Sequence[Path], options: Options, out: Path | None, progress: Progress) -> Comparison:
@@ -35,6 +52,8 @@ def compare_models(models: Sequence[Path], options: Options, out: Path | None, p
             result, tensors = _run(models, specs, backends, workspace, options, str(out), notes, progress)
         progress("Storing the run", 0, 0)
         publish_run(workspace, result, tensors)
+    if result.incomplete:
+        raise Interrupted(result)
     return result
 
 
@@ -55,6 +74,7 @@ def _run(
     from ..graph.limits import check_elements
     from ..graph.load import load_graph
     from ..inputs.sample import check_fits, make_sample, read_expected
+    from .investigation import Examination, Investigation
     from .pipeline import investigate
     from .report import report, tensors_to_store
 
@@ -77,8 +97,14 @@ def _run(
         backends[role](specs[role]).wait()
     arbiter = ModelSide(graphs[0], ARBITER, backends["baseline"], workspace, options.memory_budget, is_truth=True)
 
-    found = investigate(sides, alignment, arbiter, sample, expected, options, progress)
+    latest: deque[Examination] = deque(maxlen=1)
+    try:
+        found = investigate(sides, alignment, arbiter, sample, expected, options, progress, latest.append)
+    except KeyboardInterrupt as interruption:
+        if isinstance(interruption, Terminated) or not latest:
+            raise
+        found, run = Investigation.incomplete(latest[0]), str(place_for_incomplete(Path(run)))
 
-    for trace, file in zip(list(found.screening.traces.values())[: len(graphs)], MODEL_FILES, strict=False):
+    for trace, file in zip(list(found.examination.screening.traces.values())[: len(graphs)], MODEL_FILES, strict=False):
         (workspace.folder / file).write_bytes(trace.side.graph.serialized(trace.side.ir_version))
     return report(found, sides, sample, options, run, notes), {sample.name: tensors_to_store(found)}

@@ -1,42 +1,27 @@
 """The method, as the list of its stages. docs/verdict.md walks through it with an example."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+
+import numpy as np
 
 from ..comparison.alignment import Alignment, Block
 from ..comparison.comparator import Comparator
-from ..comparison.judge import Judgement
-from ..comparison.side import ModelSide, Side
-from ..diagnosis.diagnosis import Diagnosis
-from ..diagnosis.expectation import Expectation
+from ..comparison.side import ModelSide, Side, lowest_precision
 from ..inputs.sample import Sample
 from ..options import Options
 from ..progress import Progress
 from ..store.results import Role
 from ..tensors.workspace import Values
-from .stages.diagnose import diagnose
+from .investigation import Examination, Investigation, Keep, keep_nothing
+from .stages.diagnose import diagnose, diagnose_unexpected
 from .stages.expected import check_expected
-from .stages.groups import Groups, search_groups
+from .stages.groups import search_groups
 from .stages.isolate import isolate
-from .stages.measurement import Measurement
-from .stages.screen import Screening, screen
-from .stages.settings import blame_settings, judge_as_given
+from .stages.screen import screen
+from .stages.settings import blame_settings, run_as_given
 from .stages.untouched import Untouched, judge_untouched, run_untouched
-
-
-@dataclass(frozen=True)
-class Investigation:
-    """What the stages found, for one sample."""
-
-    alignment: Alignment
-    untouched: Untouched
-    screening: Screening
-    measurements: Mapping[Block, Measurement]
-    groups: Groups
-    expectation: Expectation
-    as_given: Judgement
-    """The untouched model, on the backends just as the user named them."""
-    diagnoses: tuple[Diagnosis, ...]
+from .stages.weigh import weigh
 
 
 def investigate(
@@ -47,39 +32,69 @@ def investigate(
     expected: Values,
     options: Options,
     progress: Progress,
+    keep: Keep = keep_nothing,
 ) -> Investigation:
-    tolerance = options.tolerance or 0.0
-    # The error of TF32 or float16 would bury a real fault, so such settings are off until the last stage.
+    """`keep` gets what is known after each step, in case the user stops the run."""
+    # The error of TF32 or float16 would bury a small fault, so such settings are off at first.
     precise = {role: side.at_full_precision() for role, side in sides.items()}
 
     # 1. Run the model as it is, since watching its tensors changes how it is run.
     untouched = run_untouched(precise, alignment, sample, progress)
 
-    # 2. Trace every block, and clear those that only round. The rest are suspects.
-    screening = screen(untouched.traces, alignment, tolerance, options.disk_budget, expected, progress)
-    comparator = Comparator.of(screening.traces, alignment, tolerance)
-
-    # 3. Run each suspect alone, on the same inputs on both sides.
-    measurements = isolate(comparator, screening, untouched, progress)
-    culprits = [each.failing for each in measurements.values() if each.failing]
-    comparator = replace(comparator, own_units={block: each.units for block, each in measurements.items()})
-
-    # 4. Judge the untouched runs, now that each block's own rounding is known.
-    whole = judge_untouched(comparator, untouched, culprits, progress)
-
-    # 5. Search the innocent blocks for groups that fail only together.
-    groups = search_groups(comparator, untouched, whole, screening, measurements, progress)
+    # 2 to 5. Find the blocks and the groups that fail.
+    found = last = _examine(untouched, alignment, options, progress, wanted=expected, keep=keep)
 
     # 6. Hold both sides against the expected values.
-    expectation = check_expected(comparator, untouched, expected, progress)
+    expectation = check_expected(found.comparator, untouched, expected, options.acceptable_error, progress)
 
     # 7. Find each fault's wrong side, cause and remedy.
-    faults = diagnose(comparator, arbiter, [*culprits, *groups.failing], groups.unlocated, expectation, progress)
+    diagnoses = diagnose(found, arbiter, expectation, progress)
 
-    # 8. Run the model with the user's own settings, and blame them if that changes it.
-    specs = {role: side.spec for role, side in sides.items()}
-    as_given = judge_as_given(comparator, specs, untouched, whole, progress)
-    of_settings = blame_settings(comparator, specs, untouched, whole, as_given, faults)
+    # 8. If the user's own settings change the result, do all that again with them, at their precision.
+    if as_given := run_as_given(found, sides, progress):
+        known = {block for each in found.failing for block in each.region.blocks}
+        last = _examine(
+            as_given, alignment, replace(options, disk=0), progress, lowest_precision(sides.values()), known
+        )
+        diagnoses += blame_settings(found, last, arbiter, diagnoses, progress)
 
-    diagnoses = (*faults, *of_settings)
-    return Investigation(alignment, untouched, screening, measurements, groups, expectation, as_given, diagnoses)
+    # 9. Ask what each difference does to the outputs. One that does no harm is a note, and no finding.
+    diagnoses = weigh(diagnoses, found.comparator, last.whole, options.acceptable_error, progress)
+    diagnoses += diagnose_unexpected(found.comparator, arbiter, expectation, diagnoses, progress)
+    return Investigation(found, expectation, last.whole, tuple(diagnoses))
+
+
+def _examine(
+    untouched: Untouched,
+    alignment: Alignment,
+    options: Options,
+    progress: Progress,
+    precision: np.dtype | None = None,
+    known: Collection[Block] = (),
+    *,
+    wanted: Collection[str] = (),
+    keep: Keep = keep_nothing,
+) -> Examination:
+    """`precision` is the narrower float that a side computes in, and `known` has blocks that are blamed already."""
+    comparator = replace(Comparator.of(untouched.traces, alignment, options.tolerance or 0.0), precision=precision)
+    found = Examination.of(comparator, untouched)
+    keep(found)
+
+    # 2. Trace every block, and clear those that only round. The rest are suspects.
+    screening = screen(comparator, untouched.traces, options.disk_budget, wanted, progress)
+    comparator = replace(comparator, reference=screening.traces["baseline"])
+    keep(found := replace(found, comparator=comparator, screening=screening, measurements=screening.settled))
+
+    # 3. Run each suspect alone, on the same inputs on both sides.
+    for measurements in isolate(comparator, screening, untouched, known, progress):
+        keep(found := replace(found, measurements=measurements))
+    comparator = replace(comparator, own_units={block: each.units for block, each in found.measurements.items()})
+
+    # 4. Judge the untouched runs, now that each block's own rounding is known.
+    whole = judge_untouched(comparator, untouched, bool(known or found.failing), progress)
+    keep(found := replace(found, comparator=comparator, whole=whole))
+
+    # 5. Search the innocent blocks for groups that fail only together.
+    for groups in search_groups(comparator, untouched, whole, screening, found.measurements, progress):
+        keep(found := replace(found, groups=groups))
+    return found

@@ -1,25 +1,28 @@
 """Sum an investigation up: the verdict, the notes, and the tensors to store."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
 
 import numpy as np
 
+from ..comparison.judge import Judgement
 from ..comparison.side import ModelSide
-from ..diagnosis.causes import LossySetting
+from ..diagnosis.causes import AnotherOrder
 from ..diagnosis.changes import differing_weights
-from ..diagnosis.wording import finding_of
+from ..diagnosis.diagnosis import Diagnosis
+from ..diagnosis.wording import finding_of, sentence_of
 from ..inputs.sample import Sample
 from ..options import Options
-from ..store.results import ROLES, BackendInfo, Comparison, Role, SampleResult, Verdict
+from ..store.results import ROLES, BackendInfo, Comparison, OutputResult, Role, SampleResult, Verdict
 from ..store.run import SampleTensors, Source, View
 from ..tensors.dtypes import is_float
+from ..tensors.elements import gap_between
 from ..tensors.workspace import Values
-from ..text import counted
-from .pipeline import Investigation
-from .stages.groups import MOST_GROUPS
+from ..text import counted, percent
+from .investigation import Investigation
 from .stages.measurement import own_views
-from .statuses import first_divergence, node_results
+from .statuses import as_rounding, first_divergence, node_results
 
 _MOST_LISTED = 5
 
@@ -38,6 +41,8 @@ def report(
     unchecked = sum(node.status == "unchecked" for node in nodes)
     checked = len(graph.operators) - unchecked
     verdict, summary = _verdict(found, checked, unchecked)
+    if not found.is_complete:
+        summary = f"The run was stopped, and is incomplete. {summary}"
     if options.tolerance:
         summary += f" Differences up to {options.tolerance:g} of a tensor's scale were accepted."
     first = first_divergence(found)
@@ -60,13 +65,14 @@ def report(
         tolerance=options.tolerance or None,
         timeout=options.timeout,
         first_divergence=first.name if first else None,
-        findings=tuple(finding_of(each, specs, sample.name) for each in found.diagnoses),
+        findings=tuple(finding_of(each, specs, sample.name, _largest_error(found)) for each in found.faults),
         checked=checked,
         unchecked=unchecked,
         notes=(*notes, *sample.notes, *_notes(found, options)),
         inputs=sample.describe(),
         samples=(SampleResult(name=sample.name, verdict=verdict),),
-        outputs=found.as_given.differences,
+        outputs={output.name: output for output in _outputs(found)},
+        incomplete=not found.is_complete,
         nodes=nodes,
     )
 
@@ -74,24 +80,51 @@ def report(
 def tensors_to_store(found: Investigation) -> SampleTensors:
     views: dict[tuple[View, Source], Values] = {
         ("accumulated", "expected"): found.expectation.expected,
-        ("pooled", "candidate"): found.screening.pictures,
+        ("pooled", "candidate"): found.examination.screening.pictures,
     }
-    for role, own in own_views(found.measurements).items():
+    for role, own in own_views(found.examination.measurements).items():
         views["untouched", role] = found.as_given.outcomes[role].values
-        views["accumulated", role] = found.screening.traces[role].own_values()
+        views["accumulated", role] = found.examination.screening.traces[role].own_values()
         views["own", role] = own
-    for index, diagnosis in enumerate(found.diagnoses):
+    for index, diagnosis in enumerate(found.faults):
         views |= {(index, source): values for source, values in diagnosis.evidence.items()}
     return views
+
+
+def _outputs(found: Investigation) -> Iterator[OutputResult]:
+    whole = found.as_given
+    for name, difference in whole.differences.items():
+        if not found.faults and found.is_complete:
+            difference = as_rounding(difference)
+        if len({outcome.values[name].shape for outcome in whole.outcomes.values()}) > 1:
+            difference = replace(difference, kind="shape")
+        yield OutputResult(**vars(difference), name=name, error=whole.errors[name])
+
+
+def _largest_error(found: Investigation) -> float | None:
+    return max(found.as_given.errors.values(), default=None)
+
+
+def _of_harmless(found: Investigation) -> Iterator[str]:
+    """Tell the first difference of each harmless cause, and count the others."""
+    alike: dict[object, list[Diagnosis]] = {}
+    for each in (each for each in found.diagnoses if each.is_harmless):
+        alike.setdefault((type(each.cause), each.suspect), []).append(each)
+    for first, *others in alike.values():
+        yield sentence_of(
+            first, _largest_error(found)
+        ) + f" The same holds for {counted(len(others), 'more node')}." * bool(others)
 
 
 def _verdict(found: Investigation, checked: int, unchecked: int) -> tuple[Verdict, str]:
     """Return the verdict, and one sentence that says it."""
     counts = f"{counted(checked, 'node')} checked" + (f", {unchecked} unchecked" if unchecked else "")
-    if found.diagnoses:
+    if found.faults:
         first = first_divergence(found)
         where = f" first at {first.label}" if first else ""
-        return "diverges", f"The backends diverge{where}: {counted(len(found.diagnoses), 'finding')}, {counts}."
+        return "diverges", f"The backends diverge{where}: {counted(len(found.faults), 'finding')}, {counts}."
+    if not found.is_complete:
+        return "inconclusive", f"No fault had been found: {counts}."
     if failures := found.as_given.failures:
         role, failure = next(iter(failures.items()))
         where = "either side" if len(failures) == 2 else f"the {role}"
@@ -102,40 +135,76 @@ def _verdict(found: Investigation, checked: int, unchecked: int) -> tuple[Verdic
             return "inconclusive", f"The {role} ran no node of the untouched model itself: every one fell back."
     if not checked:
         return "inconclusive", f"No node could be checked: {counted(unchecked, 'operator')}, {counts}."
+    for output in _outputs(found):
+        if output.kind == "shape":
+            return "inconclusive", (
+                f"No fault found ({counts}), but the output '{output.name}' has another shape ({output.detail}): "
+                "rounding may move a value across a threshold. Try other inputs."
+            )
+        if _has_lone_infinity(found.as_given, output.name) and not found.diagnoses:
+            return "inconclusive", (
+                f"No fault found ({counts}), but the output '{output.name}' has a NaN or an infinity on one side only: "
+                "rounding may move a value out of range. Try other inputs."
+            )
+    for name in found.expectation.far:
+        if not any(isinstance(each.cause, AnotherOrder) for each in found.diagnoses):
+            return "inconclusive", (
+                f"No fault found ({counts}), but '{name}' is {percent(found.expectation.error(name))} away from its "
+                "expected value, and rounding alone can move it as far."
+            )
     return "agree", f"The backends agree: {counts}."
 
 
 def _notes(found: Investigation, options: Options) -> Iterator[str]:
-    traces, expectation = found.screening.traces, found.expectation
+    traces, expectation = found.examination.screening.traces, found.expectation
     for stated, used in dict.fromkeys(
         (each.side.graph.proto.ir_version, each.side.ir_version) for each in traces.values()
     ):
         if used != stated:
             yield f"IR version {stated} is too new for a backend, so the model ran as {used}."
-    if random := sum(block.is_random for block in found.alignment.blocks):
+    if random := sum(block.is_random for block in found.examination.comparator.alignment.blocks):
         yield f"Both sides were fed the same draw for each random node ({random} in all)."
-    if pictures := found.screening.pictures:
+    if pictures := found.examination.screening.pictures:
         yield (
             f"Past the disk budget of {options.disk_budget / 2**20:,.0f} MiB, {len(pictures)} tensors were "
             "judged and then kept only as statistics and a pooled picture. Raise --disk to keep them whole."
         )
-    for role in found.groups.slow_sides:
+    for role in found.examination.groups.slow_sides:
         yield f"The {role} is slow, not hung: its parts took {traces[role].seconds:.3g} s. Raise --timeout."
-    innocent = (block for block, each in found.measurements.items() if not each.failing)
+    innocent = (block for block, each in found.examination.measurements.items() if not each.failing)
     if weights := list(dict.fromkeys(f"'{name}'" for name, _ in differing_weights(innocent))):
         listed = ", ".join(weights[:_MOST_LISTED]) + ", ..." * (len(weights) > _MOST_LISTED)
         yield f"The models differ in {counted(len(weights), 'weight')} whose change these inputs do not show: {listed}."
-    if len(found.groups.failing) == MOST_GROUPS:
-        yield f"The search stopped after {MOST_GROUPS} faults that need context; there may be more."
+    if found.examination.groups.is_cut_short:
+        yield "The search for faults that need context reached its bound. There may be more, or spare nodes."
+    yield from _of_harmless(found)
+    nodes = found.examination.comparator.alignment.graph.nodes
+    levels = [level for node in nodes if (level := node.attribute("accuracy_level", 0)) > 1]
+    if levels and found.as_given.errors and not found.diagnoses and found.is_complete:
+        yield (
+            f"accuracy_level={max(levels)} lets {counted(len(levels), 'node')} compute in a narrower type. The sides "
+            f"make the same choice: the outputs' error is at most {percent(max(found.as_given.errors.values()))}."
+        )
     if expectation.expected:
         counts = f"{len(expectation.compared)} of {len(expectation.expected)}"
         yield f"{counts} expected tensors were compared on both sides."
-    if any(isinstance(each.cause, LossySetting) for each in found.diagnoses):
-        yield "Each node's status is from a run at full precision, so that rounding cannot bury a fault."
+    if found.as_given is not found.examination.whole and found.faults:
+        yield "Each node's values are from a run at full precision, so that rounding cannot bury a fault."
+    if not found.diagnoses and found.is_complete:
+        for name, error in found.as_given.errors.items():
+            if error > options.acceptable_error:
+                yield f"The error of '{name}' is {percent(error)} with no node at fault: the model magnifies rounding."
     # Such outputs agree, but hardly as the user hopes.
     for name in found.as_given.differences:
         if all(_has_nan(outcome.values[name].load()) for outcome in found.as_given.outcomes.values()):
             yield f"The output '{name}' holds NaN on both sides."
+
+
+def _has_lone_infinity(whole: Judgement, name: str) -> bool:
+    if whole.errors[name] < 1:
+        return False
+    first, second = (whole.outcomes[role].values[name].load() for role in ROLES)
+    return isinstance(first, np.ndarray) and bool(np.isinf(gap_between(first, second)).any())
 
 
 def _has_nan(value: object) -> bool:

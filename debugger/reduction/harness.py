@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import onnx
 
 from ..comparison.alignment import Alignment, Region, align
@@ -50,6 +51,8 @@ class Harness:
     tolerance: float
     truth: Side | None = None
     """If both sides make the same mistake: what stands in for the baseline."""
+    precision: np.dtype | None = None
+    """If the fault needs a setting: the narrower float whose rounding is no part of the fault."""
 
     @property
     def is_recorded(self) -> bool:
@@ -65,9 +68,8 @@ class Harness:
     def comparator(self, alignment: Alignment, reference: Trace) -> Comparator:
         baseline, candidate = self.truth or self.sides["baseline"], self.sides["candidate"]
         graph = alignment.graph
-        return Comparator(
-            {"baseline": baseline.on(graph), "candidate": candidate.on(graph)}, alignment, reference, self.tolerance
-        )
+        sides: dict[Role, Side] = {"baseline": baseline.on(graph), "candidate": candidate.on(graph)}
+        return Comparator(sides, alignment, reference, self.tolerance, precision=self.precision)
 
     def judge(self, comparator: Comparator, trial: Trial) -> Judgement:
         return judge(comparator, trial, attempts=self.attempts)

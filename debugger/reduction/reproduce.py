@@ -7,10 +7,12 @@ from ..comparison.alignment import Alignment, Block, Exposure, Region, align, ex
 from ..comparison.comparator import Comparator
 from ..comparison.judge import Judgement
 from ..comparison.search import smallest_failing
-from ..comparison.side import ModelSide, RecordedSide, Side
+from ..comparison.side import ModelSide, RecordedSide, Side, lowest_precision
 from ..comparison.trace import Trace
 from ..comparison.tracing import trace
 from ..comparison.trial import Trial
+from ..diagnosis.causes import LossySetting
+from ..diagnosis.remedies import RaisePrecision
 from ..errors import DebuggerError
 from ..graph.dataflow import ancestors, descendants, outputs_of
 from ..inputs.sample import make_sample
@@ -59,9 +61,13 @@ def _harnesses(finding: Finding, sides: Mapping[Role, ModelSide], arbiter: Side,
     """Return where to look for the finding: at full precision, as nodes were judged, and then as given."""
     healthy: Role = "candidate" if finding.wrong_side == "baseline" else "baseline"
     as_given = Harness(sides, arbiter, healthy, 4 if finding.kind == "nondeterministic" else 1, tolerance)
-    blames_a_setting = not finding.nodes and not finding.needs_context
-    if blames_a_setting or not as_given.full_precision:
+    is_a_cost = (
+        finding.diagnosis.id == LossySetting.id if finding.diagnosis else not (finding.nodes or finding.needs_context)
+    )
+    if is_a_cost or not as_given.full_precision:
         return [as_given]
+    if any(remedy.id == RaisePrecision.id for remedy in finding.remedies):
+        return [replace(as_given, precision=lowest_precision(sides.values()))]
     return [replace(as_given, sides={role: side.at_full_precision() for role, side in sides.items()}), as_given]
 
 

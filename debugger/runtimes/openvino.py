@@ -47,6 +47,10 @@ class OpenVinoSpec(Spec):
     def precision_settings(self) -> list[Setting]:
         return [] if self.precision == "f32" else [Setting("precision", "f32")]
 
+    @property
+    def narrow_type(self) -> str:
+        return "bfloat16" if self.precision == "bf16" else "float16"
+
     def requirements(self, traits: Traits) -> list[str]:
         return [f"openvino=={traits.release}"]
 

@@ -171,6 +171,13 @@ class OrtSpec(Spec):
         uses_tf32 = has_tf32 and self.options.get("use_tf32") != "0" and not self.has_variable(NO_TF32)
         return [Setting(key, "0") for key in switches] + [NO_TF32] * uses_tf32
 
+    @property
+    def narrow_type(self) -> str:
+        switches = [setting.name for setting in self.precision_settings()]
+        if "trt_int8_enable" in switches:
+            return "float8_e4m3fn"  # The nearest that a float comes to it.
+        return "bfloat16" if "trt_bf16_enable" in switches else "float16"
+
     def workaround(self, disabled_optimizers: Sequence[str]) -> str:
         lines = [
             "options = onnxruntime.SessionOptions()",

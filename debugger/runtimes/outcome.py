@@ -32,7 +32,8 @@ class Failure:
 
     @property
     def brief(self) -> str:
-        text = " ".join(self.message.split()).rstrip(".")
+        """The reason, which a worker puts first as a paragraph of its own."""
+        text = " ".join(self.message.partition("\n\n")[0].split()).rstrip(".")
         return text if len(text) <= 300 else f"{text[:100]} ... {text[-195:]}"
 
 

@@ -105,6 +105,11 @@ class Spec:
         """Return the settings that take it to full precision, the one that gains most first."""
         return []
 
+    @property
+    def narrow_type(self) -> str:
+        """The dtype whose rounding it has without those settings. TF32 has that of float16."""
+        return "float16"
+
     def with_settings(self, settings: Sequence[Setting]) -> Self:
         options, environment = dict(self.options), dict(self.environment)
         for setting in settings:

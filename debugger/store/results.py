@@ -42,6 +42,8 @@ class NodeResult:
     status: Status
     reason: str = ""
     """Why the node is unchecked, or that it is a constant."""
+    smallest_fault: float | None = None
+    """If it passed its check: the least share by which scaling its output would have failed that check."""
     inputs: tuple[str, ...] = ()
     outputs: tuple[TensorResult, ...] = ()
 
@@ -69,7 +71,7 @@ class Finding:
 
     kind: Kind
     nodes: tuple[str, ...]
-    """The culprit; with `needs_context`, the smallest group that still fails; empty if a setting is to blame."""
+    """The culprit; with `needs_context`, the smallest group that still fails; for `precision`, the costliest first."""
     needs_context: bool = False
     wrong_side: WrongSide = "unknown"
     optimizers: tuple[str, ...] = ()
@@ -95,6 +97,8 @@ class Finding:
     """The reason that `cause` words. None if there is only what was seen."""
     remedies: tuple[RemedyInfo, ...] = ()
     """What `workaround` does."""
+    reaches_outputs: bool | None = None
+    """Whether it moves an output of the untouched model. None if that was not asked, as in an older run."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -119,6 +123,15 @@ class InputInfo:
     shape: tuple[int, ...]
     origin: str
     """The file that it came from, or how it was generated."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class OutputResult(Difference):
+    """One output of the untouched model."""
+
+    name: str = ""
+    error: float | None = None
+    """The norm of the difference over the baseline's norm; at least 1 for another shape, or a NaN on one side."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -154,9 +167,11 @@ class Comparison:
     checked: int
     """How many nodes ran on both sides. Constant nodes are weights, and count neither here nor as unchecked."""
     unchecked: int
+    incomplete: bool = False
+    """Whether the user stopped the run. It then holds what was known by then."""
     notes: tuple[str, ...] = ()
     inputs: tuple[InputInfo, ...] = ()
     samples: tuple[SampleResult, ...] = ()
-    outputs: dict[str, Difference] = field(default_factory=dict)
+    outputs: dict[str, OutputResult] = field(default_factory=dict)
     """The outputs of the untouched model; empty unless it ran on both sides."""
     nodes: tuple[NodeResult, ...] = field(repr=False)

@@ -93,7 +93,8 @@ def _from_format_1(result: dict[str, Any], references: dict[str, Any]) -> tuple[
     findings = [{**finding, "sample": name, "other_nodes": finding["nodes"]} for finding in result["findings"]]
     samples = [{"name": name, "verdict": result["verdict"]}]
     keyed = {f"{key}/{name}": group for key, group in dict(references).items()}
-    return {**result, "findings": findings, "samples": samples}, keyed
+    outputs = {name: {**difference, "name": name} for name, difference in result["outputs"].items()}
+    return {**result, "findings": findings, "samples": samples, "outputs": outputs}, keyed
 
 
 @contextlib.contextmanager
@@ -136,6 +137,13 @@ def publish_run(workspace: Workspace, result: Comparison, samples: Mapping[str, 
     if out.exists():
         out.rename(draft.with_name("replaced"))
     draft.rename(out)
+
+
+def place_for_incomplete(out: Path) -> Path:
+    """Return `out`, unless that would replace a run that was finished."""
+    if is_run(out) and not json.loads((out / "run.json").read_bytes()).get("result", {}).get("incomplete"):
+        return out.resolve().with_name(f"{out.resolve().name}-incomplete-{secrets.token_hex(3)}")
+    return out
 
 
 def _check_replaceable(out: Path) -> None:

@@ -2,21 +2,22 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from ..text import format_shape
 from .difference import IDENTICAL, Difference
-from .dtypes import coarsest, dtype_name, epsilon, is_float, is_integer
-from .elements import gap_between, parts, scale_of, widened
+from .dtypes import coarsest, dtype_name, epsilon, is_float, is_integer, smallest_normal
+from .elements import bulk_of, common_factor, gap_between, parts, scale_of, widened
 from .packs import same_bits
 
-UNITS = 100
-_NARROW_UNITS = {2: 16, 1: 1}  # By item size. In float16, 100 units would be a tenth of the value.
-_UNITS_OF_ONE = 4
+_WIDE_UNITS = 100
+_NARROW_UNITS = {"float16": 16, "bfloat16": 4}  # In float16, 100 units would be a tenth of the value.
 _MOST_ONE_STEP_AWAY = 0.25  # A wrong rounding rule moves half of the elements, and a near tie only a few.
+_UNDERFLOW = 16
 _HUGE = 1e300
+_SURE = 8  # Standard errors.
 
 
 @dataclass(frozen=True)
@@ -27,18 +28,24 @@ class Allowance:
     """Its operator only moves or picks values."""
     arithmetic: np.dtype | None = None
     """The coarsest float that was computed with on the way, which may be coarser than the tensor's own."""
-    near_one: bool = False
-    """Its operator is commonly right to a few units of 1.0, not of a tiny result."""
+    carries: Literal["nothing", "bulk", "outliers"] = "bulk"
+    """The error that a small element may carry besides its own: of the tensor's usual elements, or of its largest."""
+    floor: float = 0.0
+    """What even a tiny element may be off by."""
     step: float = 0.0
     """It was quantised, so some elements may land this far away."""
     slack: float = 0.0
     """What rounding a sampling position, or an interpolated integer, may add."""
     noise: Any = 0.0
-    """What nudging the inputs showed: one number, or one for each element."""
+    """How far other roundings move it: one number, or one for each element."""
+    factor: float = 0.0
+    """By what share they move all of its elements together."""
     unstable: bool = False
-    """Nudging the inputs changed even its shape."""
+    """They change even its shape."""
     tolerance: float = 0.0
     any_dtype: bool = False
+    labels: tuple[str, str] = ("baseline", "candidate")
+    """What a person knows the two tensors as."""
 
 
 def measure(baseline: Any, candidate: Any, allowance: Allowance) -> Difference:
@@ -50,13 +57,14 @@ def measure(baseline: Any, candidate: Any, allowance: Allowance) -> Difference:
         worst = max((measure(*pair, allowance) for pair in pairs), key=severity)
         return replace(worst, worst_index=None)
     if not _comparable(baseline, candidate, allowance):
-        detail = f"{describe(candidate)} against {describe(baseline)}"
+        detail = _labelled([describe(baseline), describe(candidate)], allowance)
         return Difference(kind="rounding" if allowance.unstable else "shape", detail=detail)
     if not baseline.size:
         return IDENTICAL
     scale = 0.0 if baseline.dtype == object else scale_of(baseline.reshape(-1))
-    worst_at, score, absolute, count = 0, 0.0, 0.0, 0
-    for start, gap, scores in _scored_parts(baseline, candidate, allowance, scale):
+    worst_at, score, absolute, count, power = 0, 0.0, 0.0, 0, 0.0
+    for start, gap, scores, part_power in _scored_parts(baseline, candidate, allowance, scale):
+        power = max(power, part_power)
         at, largest = int(scores.argmax()), float(gap.max())
         if float(scores[at]) > score:
             worst_at, score = start + at, min(float(scores[at]), _HUGE)
@@ -69,29 +77,45 @@ def measure(baseline: Any, candidate: Any, allowance: Allowance) -> Difference:
         relative=min(absolute / scale, _HUGE) if scale else float(absolute > 0),
         score=score,
         count=count,
+        smallest_fault=min(1 / power, _HUGE) if power else _HUGE,
         worst_index=index,
-        detail=f"{_text(candidate[index])} against {_text(baseline[index])}",
+        detail=_labelled(_texts(baseline[index], candidate[index]), allowance),
     )
 
 
 def beyond_rounding(baseline: np.ndarray, candidate: np.ndarray, allowance: Allowance) -> np.ndarray:
     """Return which elements of two tensors of one shape differ by more than the allowance."""
     scale = 0.0 if baseline.dtype == object else scale_of(baseline.reshape(-1))
-    beyond = [scores > 1 for _, _, scores in _scored_parts(baseline, candidate, allowance, scale)]
+    beyond = [scores > 1 for _, _, scores, _ in _scored_parts(baseline, candidate, allowance, scale)]
     return np.concatenate(beyond).reshape(baseline.shape)
 
 
 def allowed_gaps(right: np.ndarray, wrong: np.ndarray, allowance: Allowance) -> tuple[np.ndarray, int]:
     """Return the allowance for a script: how far each element may be off, and how many may be off by more."""
     flat = right.reshape(-1)
-    share, floor = _share_and_floor(right.dtype, right.dtype, allowance)
-    floor += share * scale_of(flat) + allowance.slack
-    allowed = np.broadcast_to(_allowed(flat, slice(None), share, floor, allowance), flat.shape)
+    share, floor = _share_and_floor(flat, right.dtype, allowance, scale_of(flat))
+    allowed = floor + _noise(flat, slice(None), allowance) + share * _sizes(flat)
     if allowance.step and _comparable(right, wrong, allowance):
         gap = gap_between(right, wrong)
         if gap.any() and (gap <= allowed + allowance.step).all():
             return allowed.reshape(right.shape), int(max(2, _MOST_ONE_STEP_AWAY * gap.size))
     return allowed.reshape(right.shape) + allowance.step, 0
+
+
+def has_common_factor(baseline: Any, candidate: Any, allowance: Allowance) -> bool:
+    """Whether the candidate is the baseline times one factor. Many elements show a factor that no single one does."""
+    if not (_comparable(baseline, candidate, allowance) and is_float(baseline.dtype)):
+        return False
+    share = allowance.tolerance + share_of(baseline.dtype, candidate.dtype, allowance.arithmetic)
+    return common_factor(baseline, candidate, _SURE) > share + allowance.factor
+
+
+def share_of(*dtypes: np.dtype | None) -> float:
+    """Return the share of its size by which a result may differ, if it was computed in the coarsest of these floats."""
+    unit = coarsest(dtypes)
+    if unit is None:
+        return 0.0
+    return epsilon(unit) * (_WIDE_UNITS if unit.itemsize >= 4 else _NARROW_UNITS.get(unit.name, 1))
 
 
 def severity(difference: Difference) -> tuple[bool, float, bool]:
@@ -113,50 +137,83 @@ def _comparable(baseline: Any, candidate: Any, allowance: Allowance) -> bool:
 
 def _scored_parts(
     baseline: np.ndarray, candidate: np.ndarray, allowance: Allowance, scale: float
-) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
-    """Yield each part's start, its differences, and those as a multiple of what is allowed."""
-    share, floor = _share_and_floor(baseline.dtype, candidate.dtype, allowance)
-    floor += share * scale + allowance.slack
+) -> Iterator[tuple[int, np.ndarray, np.ndarray, float]]:
+    """Yield each part's start, its differences, those over what is allowed, and its largest size over that."""
+    first, second = baseline.reshape(-1), candidate.reshape(-1)
+    share, floor = _share_and_floor(first, candidate.dtype, allowance, scale)
     if allowance.step:
         scored = _scored_parts(baseline, candidate, replace(allowance, step=0), scale)
-        if sum(np.count_nonzero(scores > 1) for *_, scores in scored) <= max(2, _MOST_ONE_STEP_AWAY * baseline.size):
+        if sum(np.count_nonzero(each[2] > 1) for each in scored) <= max(2, _MOST_ONE_STEP_AWAY * baseline.size):
             floor += allowance.step
-    first, second = baseline.reshape(-1), candidate.reshape(-1)
+    has_float16 = is_float(first.dtype) and np.float16 in (first.dtype, allowance.arithmetic)
     for part in parts(first.size):
-        gap = gap_between(first[part], second[part])
+        gap, sizes = gap_between(first[part], second[part]), _sizes(first[part])
         with np.errstate(all="ignore"):
-            allowed = _allowed(first, part, share, floor, allowance)
+            allowed = sizes * share
+            allowed += floor + _noise(first, part, allowance)
+            if has_float16:
+                allowed[_is_out_of_float16(widened(first[part]), widened(second[part]))] = np.inf
             scores = np.zeros_like(gap) if allowance.unstable else gap / allowed
+            power = (
+                0.0 if allowance.unstable else float(np.fmax.reduce(np.divide(sizes, allowed, out=sizes), initial=0))
+            )
         if np.isnan(scores.max()):  # Nothing over nothing, or an infinite gap where the noise is infinite too.
             scores[np.isnan(scores)] = 0
-        yield part.start, gap, scores
+        yield part.start, gap, scores, power
 
 
-def _allowed(flat: np.ndarray, part: slice, share: float, floor: float, allowance: Allowance) -> Any:
-    noise = np.asarray(allowance.noise)
-    allowed = floor + (noise.reshape(-1)[part] if noise.size == flat.size else float(noise.min()))
-    if not share:
-        return allowed
-    sizes = np.abs(widened(flat[part]))
+def _sizes(flat: np.ndarray) -> np.ndarray:
+    if flat.dtype == object:
+        return np.ones(flat.size)
+    sizes = np.abs(widened(flat))
     if not np.isfinite(sizes.max(initial=0)):
         sizes[~np.isfinite(sizes)] = 0
-    sizes *= share
-    return np.add(sizes, allowed, out=sizes)
+    return sizes
 
 
-def _share_and_floor(baseline: np.dtype, candidate: np.dtype, allowance: Allowance) -> tuple[float, float]:
-    """Return the share of an element's size and the tensor's scale that may differ, and an absolute amount."""
-    if not is_float(baseline):
-        return allowance.tolerance if is_integer(baseline) and allowance.step else 0.0, 0.0
-    unit = coarsest([baseline, candidate, allowance.arithmetic])
-    assert unit is not None
-    units = 0 if allowance.exact else _NARROW_UNITS.get(unit.itemsize, UNITS)
-    subnormal = float(np.finfo(baseline if baseline.kind in "fc" else np.float32).tiny)  # GPUs flush these to zero.
-    floor = subnormal + _UNITS_OF_ONE * epsilon(unit) * allowance.near_one
-    return allowance.tolerance + units * epsilon(unit), floor
+def _noise(flat: np.ndarray, part: slice, allowance: Allowance) -> Any:
+    noise = np.asarray(allowance.noise)
+    return noise.reshape(-1)[part] if noise.size == flat.size else float(noise.min())
 
 
-def _text(value: Any) -> str:
-    if isinstance(value, str):
-        return repr(value[:60])
-    return f"{float(value):.7g}" if is_float(value.dtype) and value.dtype.kind != "c" else str(value)
+def _is_out_of_float16(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Where one side has flushed a subnormal number to zero, or cannot hold a float32 mask constant."""
+    flushed = ((first == 0) | (second == 0)) & (np.abs(first - second) < smallest_normal(np.dtype(np.float16)))
+    low, high = np.minimum(first, second), np.maximum(first, second)
+    return flushed | ((high < -65000) & (np.where(np.isinf(low), high, low) < -1e8))
+
+
+def _share_and_floor(flat: np.ndarray, other: np.dtype, allowance: Allowance, scale: float) -> tuple[float, float]:
+    """Return the share of an element's size that may differ, and an absolute amount."""
+    unit = coarsest([flat.dtype, other, allowance.arithmetic])
+    if unit is None or not is_float(flat.dtype):
+        tolerance = allowance.tolerance if is_integer(flat.dtype) and allowance.step else 0.0
+        return tolerance, tolerance * scale + allowance.slack
+    share = 0.0 if allowance.exact else share_of(unit)
+    floor = allowance.floor + allowance.slack + allowance.tolerance * scale
+    if unit.itemsize >= 4 or unit.name == "bfloat16":
+        # GPUs flush subnormal numbers to zero, and kernels such as Exp give up a little before that.
+        floor += smallest_normal(unit) * (1 if allowance.exact else _UNDERFLOW)
+    else:
+        floor += smallest_normal(unit) * share  # Below it, the numbers are evenly spaced.
+    if share and allowance.carries != "nothing":
+        # A small element may be the sum of larger terms. In 16 bits that would hide much, so noise has to show it.
+        size = bulk_of(flat, scale) if allowance.carries == "bulk" else scale
+        floor += (share if unit.itemsize >= 4 else epsilon(unit)) * size
+    return allowance.tolerance + share, floor
+
+
+def _labelled(texts: list[str], allowance: Allowance) -> str:
+    return f"{allowance.labels[1]} {texts[1]}, {allowance.labels[0]} {texts[0]}"
+
+
+def _texts(*values: Any) -> list[str]:
+    """Write the values with enough digits to tell them apart."""
+
+    def text(value: Any, digits: int) -> str:
+        if isinstance(value, str):
+            return repr(value[:60])
+        return f"{float(value):.{digits}g}" if is_float(value.dtype) and value.dtype.kind != "c" else str(value)
+
+    tries = [[text(value, digits) for value in values] for digits in range(7, 18)]
+    return next((texts for texts in tries if len(set(texts)) > 1), tries[0])

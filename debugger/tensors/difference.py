@@ -18,6 +18,8 @@ class Difference:
     """The worst element's difference over what rounding explains: above 1 is beyond rounding."""
     count: int = 0
     """How many elements are beyond rounding."""
+    smallest_fault: float | None = None
+    """The least share by which scaling the tensor would have been beyond rounding. None if nothing was measured."""
     worst_index: tuple[int, ...] | None = None
     detail: str = ""
     """For a person: the worst element's two values, or the two shapes."""

@@ -23,6 +23,11 @@ def epsilon(dtype: np.dtype) -> float:
 
 
 @functools.cache
+def smallest_normal(dtype: np.dtype) -> float:
+    return float(ml_dtypes.finfo(dtype).tiny)
+
+
+@functools.cache
 def dtype_name(dtype: np.dtype) -> str:
     return "string" if dtype.kind == "O" else dtype.name
 

@@ -1,6 +1,7 @@
 """The one rule for how far two elements are apart, and for which elements are masks. The judge and the app share it."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -8,6 +9,8 @@ from .dtypes import is_float
 
 _MASK_BELOW, _MASK_ABOVE = -9000.0, 1e30
 _PART = 2**17
+_SAMPLED = 1021  # A prime, so that the sample lines up with no axis.
+_ENOUGH_RATIOS = 8
 
 
 def is_text(array: np.ndarray) -> bool:
@@ -85,3 +88,60 @@ def scale_of(values: np.ndarray) -> float:
         return 0.0
     sizes /= largest
     return largest * float(np.sqrt(np.square(sizes, out=sizes).mean()))
+
+
+def error_between(first: Any, second: Any) -> float:
+    """Return the norm of the difference over the norm of the first, without its masks.
+
+    It is at least 1 for another shape, or where only one has a NaN or an infinity.
+    """
+    if isinstance(first, list) and isinstance(second, list) and len(first) == len(second):
+        return max(map(error_between, first, second), default=0.0)
+    if not (isinstance(first, np.ndarray) and isinstance(second, np.ndarray) and first.shape == second.shape):
+        return float(first is not second)
+    gap = gap_between(first, second)
+    if is_text(first) or is_text(second) or not gap.any():
+        return scale_of(gap) if gap.size else 0.0
+    flat = widened(first)
+    usual = ordinary(flat)
+    # A mask is a mask on both sides, however it was rounded.
+    is_masked = (
+        np.zeros(gap.size, bool) if isinstance(usual, slice) else ~usual & (widened(second).real < _MASK_BELOW / 2)
+    )
+    is_masked &= flat.real < 0
+    counted, scale = gap[~is_masked], scale_of(flat)
+    is_finite = np.isfinite(counted)
+    size = (
+        float(np.linalg.norm(counted[is_finite].astype(np.float64).clip(max=1e150))) / max(flat[usual].size, 1) ** 0.5
+    )
+    return max(min(size / scale, 1e300) if scale else float(size > 0), float(not is_finite.all()))
+
+
+def bulk_of(values: np.ndarray, scale: float) -> float:
+    """Return the size of the usual one among these flat values: their `scale`, unless a few outliers make that."""
+    sizes = np.abs(widened(values[_sample(values.size)]))
+    sizes = sizes[(sizes > 0) & np.isfinite(sizes)]
+    return min(scale, 3 * float(np.partition(sizes, sizes.size // 2)[sizes.size // 2])) if sizes.size else scale
+
+
+def common_factor(first: np.ndarray, second: np.ndarray, errors: float) -> float:
+    """Return by what share the second is the first times one factor, less so many standard errors of that estimate."""
+    if first.shape != second.shape or not all(
+        is_float(each.dtype) and each.dtype.kind != "c" for each in (first, second)
+    ):
+        return 0.0
+    one, other = (each.reshape(-1)[_sample(first.size)].astype(np.float64) for each in (first, second))
+    usable = np.isfinite(one) & np.isfinite(other) & (one != 0)
+    # A repeated value has the same error each time, so it counts once.
+    distinct, places = np.unique(one[usable], return_index=True)
+    if distinct.size < _ENOUGH_RATIOS:
+        return 0.0
+    with np.errstate(all="ignore"):
+        ratios = other[usable][places] / distinct
+        factor = np.median(ratios)
+        standard_error = 1.86 * np.median(np.abs(ratios - factor)) / ratios.size**0.5
+        return float(np.fmax(abs(factor - 1) - errors * standard_error, 0))
+
+
+def _sample(size: int) -> np.ndarray | slice:
+    return slice(None) if size <= _SAMPLED else np.arange(_SAMPLED) * size // _SAMPLED

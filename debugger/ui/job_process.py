@@ -12,7 +12,7 @@ from typing import Any
 import psutil
 
 from .. import api
-from ..errors import DebuggerError
+from ..errors import DebuggerError, terminate
 
 
 def _stop_with(server: psutil.Process) -> None:
@@ -21,7 +21,7 @@ def _stop_with(server: psutil.Process) -> None:
 
 
 def main(model: Path, out: Path) -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, terminate)
     threading.Thread(target=_stop_with, args=[psutil.Process(os.getppid())], daemon=True).start()
     # Runtimes print, so the reports get a channel of their own.
     reports = os.fdopen(os.dup(1), "w", buffering=1)

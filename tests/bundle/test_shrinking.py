@@ -108,11 +108,20 @@ def test_a_failure_is_caught_from_a_child_process(tmp_path, monkeypatch, fault, 
 
 def test_a_setting_is_bundled_on_the_backend_as_given(tmp_path, monkeypatch):
     graph = "g (float[8,16] x) => (float[8,16] y) { r = Relu(x) [mix] m = MatMul(r, w) y = Tanh(m) }"
-    run = stored_run(tmp_path, build(graph, w=(16, 16)), candidate=planted.plant(monkeypatch, {"mix": "tf32"}))
+    spec = planted.plant(monkeypatch, {"mix": "tf32"})
+    run = stored_run(tmp_path, build(graph, w=(16, 16)), candidate=spec, tolerance=1e-5)
     bundle = Unpacked(run, tmp_path)
     assert (bundle.operators, bundle.manifest.finding.kind) == (["MatMul"], "precision")
     assert "NVIDIA_TF32_OVERRIDE=0" in bundle.manifest.finding.workaround
     assert bundle.repro(NVIDIA_TF32_OVERRIDE="0").returncode == 0
+
+
+def test_a_fault_that_needs_a_setting_is_not_shrunk_to_its_rounding(tmp_path, monkeypatch):
+    graph = "g (float[8,16] x) => (float[8,16] y) { r = Relu(x) [mix] m = MatMul(r, w) y = Tanh(m) }"
+    spec = planted.plant(monkeypatch, {"*MatMul": "tf32", "mix": "tf32?scale:1.05"})
+    bundle = Unpacked(stored_run(tmp_path, build(graph, w=(16, 16)), candidate=spec), tmp_path)
+    assert (bundle.operators, bundle.manifest.finding.kind, bundle.repro().returncode) == (["MatMul"], "values", 1)
+    assert bundle.repro(PLANTED=json.dumps({"*MatMul": "tf32"})).returncode == 0
 
 
 def test_a_mistake_of_both_sides_is_held_against_the_expected_values(tmp_path):

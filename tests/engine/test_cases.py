@@ -3,8 +3,8 @@
 import pytest
 from support import CASES, case, require
 
-# The specification does not say what Relu makes of NaN.
-NO_SIDE = {"ov-relu-nan"}
+# The specification does not say what Relu makes of NaN, and the arbiter has no trees and no NonMaxSuppression.
+NO_SIDE = {"ov-relu-nan", "ort-tree-shared-leaf-first", "ov-nms-iou-boundary"}
 
 
 @pytest.mark.parametrize("name", sorted(path.parent.name for path in CASES.glob("*/case.json")))

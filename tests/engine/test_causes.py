@@ -12,7 +12,6 @@ from onnx_debugger import open_run
 from onnx_debugger.method.stages.diagnose import MOST_EXPLAINED
 from onnx_debugger.runtimes.registry import parse_spec
 
-NO_TF32 = {"settings": [{"name": "NVIDIA_TF32_OVERRIDE", "value": "0", "is_variable": True}]}
 CLIP = "top = Constant<value = int64 {2147483647}>() wrong = Min(right, top)"
 NO_NAN = "nan = IsNaN(right) zero = Constant<value = float {0}>() wrong = Where(nan, zero, right)"
 HALF = "s = Shape(right) wrong = ConstantOfShape<value = float[1] {0.5}>(s)"
@@ -106,67 +105,6 @@ def test_each_planted_cause_is_confirmed_and_worded(with_faults, masks, planted)
         assert (finding.pattern, finding.diagnosis.id if finding.diagnosis else "") == (pattern, pattern), name
         assert {key: finding.diagnosis.parameters[key] for key in parameters} == parameters, name
         assert WORDS[name] in finding.cause
-
-
-def test_tf32_is_one_finding_that_names_its_setting(with_faults):
-    result = with_faults({"*Conv": "tf32", "*MatMul": "tf32"}, tf32=True)
-    (finding,) = result.findings
-    assert (finding.kind, finding.nodes, result.first_divergence) == ("precision", (), "conv1")
-    assert finding.remedies[0].parameters == NO_TF32
-    assert "NVIDIA_TF32_OVERRIDE=0" in finding.cause
-
-
-def test_tf32_does_not_bury_a_real_fault(with_faults):
-    result = with_faults({"*Conv": "tf32", "*MatMul": "tf32", "conv2": "scale"}, tf32=True)
-    assert [(each.kind, each.nodes) for each in result.findings] == [("values", ("conv2",)), ("precision", ())]
-    assert [node.name for node in result.nodes if node.status == "culprit"] == ["conv2"]
-
-
-@pytest.mark.parametrize(("fault", "kind"), [("raise", "error"), ("hang", "hang")])
-def test_a_failure_that_needs_the_setting_is_blamed_on_it(with_faults, fault, kind):
-    result = with_faults({"n1": f"tf32?{fault}", "n3": "scale"}, chain(4), tf32=True, timeout=1.5)
-    assert [(each.kind, each.nodes) for each in result.findings] == [("values", ("n3",)), (kind, ())]
-    assert result.findings[1].remedies[0].parameters == NO_TF32
-
-
-def test_a_node_that_fails_only_at_full_precision_is_named(with_faults):
-    assert named(with_faults({"n1": "no_tf32?raise"}, chain(4), tf32=True)) == [("n1",)]
-
-
-def test_tf32_is_found_in_a_model_that_draws_random_numbers(with_faults):
-    graph = "g (float[8,16] x) => (float[8,16] y) { r = RandomNormalLike(x) [mix] m = MatMul(r, w) y = Add(m, x) }"
-    result = with_faults({"mix": "tf32"}, build(graph, w=(16, 16)), tf32=True)
-    assert ([each.kind for each in result.findings], result.first_divergence) == (["precision"], "mix")
-
-
-@pytest.mark.parametrize(("fault", "kind"), [("raise", "error"), ("abort", "crash"), ("hang", "hang")])
-def test_a_failure_at_any_precision_is_not_blamed_on_the_setting(with_faults, fault, kind):
-    result = with_faults({"n0": fault}, chain(1), tf32=True, timeout=1.5)
-    assert [(each.kind, each.nodes) for each in result.findings] == [(kind, ("n0",))]
-
-
-def test_a_backend_that_computes_in_float16_is_one_precision_finding(with_faults):
-    (finding,) = with_faults({"*Conv": "half", "*MatMul": "half"}).findings
-    assert (finding.kind, finding.nodes[0], len(finding.nodes)) == ("precision", "conv1", 5)
-    assert (finding.pattern, finding.diagnosis.parameters["narrow_type"]) == ("lower precision", "float16")
-
-
-def test_an_overflow_inside_the_backend_is_named(with_faults):
-    model = "m (float[4,8] x) => (float[4,8] y) { [square] s = Mul(x, x) [root] y = Sqrt(s) }"
-    inputs = {"x": np.linspace(1, 400, 32, dtype=np.float32).reshape(4, 8)}
-    (finding,) = with_faults({"square": "half"}, model, inputs=inputs).findings
-    assert (finding.kind, finding.nodes) == ("precision", ("square",))
-    assert finding.pattern == "inner overflow"
-
-
-def test_the_first_float16_node_that_overflows_is_named(compare):
-    # ONNX Runtime's CPU provider keeps float32 between these nodes, so only the other side overflows.
-    model = """
-        m (float16[4,8] x) => (float16[4,8] y) { [abs] a = Abs(x) [grow] e = Exp(a) [root] r = Sqrt(e) y = Log(r) }
-    """
-    inputs = {"x": np.linspace(1, 15, 32, dtype=np.float16).reshape(4, 8)}
-    (finding,) = compare(model, "reference", inputs=inputs).findings
-    assert (finding.kind, finding.nodes, finding.pattern) == ("precision", ("grow",), "float16 overflow")
 
 
 class TestExpected:

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from random_graphs import make
 from support import build, network, require, statuses
 
 QUANTISED = """
@@ -103,3 +104,10 @@ def test_a_model_that_runs_on_neither_side_is_inconclusive(compare):
     model = "m (float[3] x, int64[1] at) => (float[1] y) { s = Sin(x) y = Gather(s, at) }"
     result = compare(model, inputs={"at": np.array([7])})
     assert (result.verdict, result.checked, result.findings) == ("inconclusive", 1, ())
+
+
+@pytest.mark.parametrize("seed", [13, 14, 18, 31, 83, 338, 394, 405])
+def test_a_badly_conditioned_random_graph_agrees(compare, seed):
+    require("openvino")
+    model, inputs = make(seed)
+    assert compare(model, "openvino", inputs=inputs).verdict == "agree"

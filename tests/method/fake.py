@@ -77,6 +77,8 @@ class FakeRunner:
                     results[0] = fault(Step(results[0], *where, is_first_run))
             except FailsError as failure:
                 return Outcome(failure=Failure(str(failure), f"a simulated failure at {node.name}"))
+            except NotImplementedError as error:
+                return Outcome(failure=Failure("declined", str(error)))
             values |= zip(node.output, results, strict=True)
         placement = Placement.of([(name, "another provider" * (name in self.fallbacks)) for name in names])
         return Outcome(self.workspace.put({name: values[name] for name in outputs}), placement=placement)
@@ -94,7 +96,8 @@ class Fakes:
 
         def runner(spec):
             if spec not in runners:
-                runners[spec] = FakeRunner(self.workspace, spec, faults or {}, fallbacks)
+                own_faults = faults if isinstance(spec, FakeSpec) else None  # Another spec is a healthy runtime.
+                runners[spec] = FakeRunner(self.workspace, spec, own_faults or {}, fallbacks)
                 self.runners.append(runners[spec])
             return runners[spec]
 

@@ -82,7 +82,7 @@ def test_the_remedy_has_only_the_passes_that_it_needs(fakes):
 
 @pytest.mark.parametrize("role", ["baseline", "candidate"])
 @pytest.mark.parametrize(("lossy", "needed"), [("fast", ["fast"]), ("rough", ["fast", "rough"])])
-def test_a_lossy_setting_is_one_finding_and_buries_no_fault(fakes, role, lossy, needed):
+def test_a_fault_that_needs_a_setting_is_named_beside_an_ordinary_one(fakes, role, lossy, needed):
     faults = {"n0": only_if(lambda step: step.options[lossy] == "1"), "n2": scaled}
     side = {"options": {"fast": "1", "rough": "1"}}
     if role == "baseline":
@@ -90,10 +90,10 @@ def test_a_lossy_setting_is_one_finding_and_buries_no_fault(fakes, role, lossy, 
     else:
         result = fakes.compare(chain(4), faults, candidate=side)
 
-    fault, setting = result.findings
-    assert (fault.nodes, setting.nodes, setting.kind, setting.wrong_side) == (("n2",), (), "precision", role)
-    assert (setting.diagnosis.id, setting.pattern, setting.remedies[0].side) == ("lossy setting", "", role)
-    assert [each["name"] for each in setting.remedies[0].parameters["settings"]] == needed
+    fault, of_setting = result.findings
+    assert (fault.nodes, of_setting.nodes, of_setting.kind, of_setting.wrong_side) == (("n2",), ("n0",), "values", role)
+    (remedy,) = of_setting.remedies
+    assert (remedy.side, [each["name"] for each in remedy.parameters["settings"]]) == (role, needed)
 
 
 def test_a_node_that_fell_back_or_is_unsupported_never_counts_as_checked(fakes):
@@ -114,9 +114,12 @@ def test_a_mistake_of_both_sides_is_found_against_recorded_values(fakes):
     assert (finding.nodes, finding.wrong_side, finding.diagnosis.id) == (("n1",), "both", "shared mistake")
 
 
-def test_only_the_first_findings_get_every_experiment(fakes):
-    result = fakes.compare(chain(MOST_EXPLAINED + 1), {f"n{index}": scaled for index in range(MOST_EXPLAINED + 1)})
-    assert [each.pattern for each in result.findings] == ["scaled output"] * MOST_EXPLAINED + [""]
+def test_a_late_finding_gets_only_the_experiments_that_held_for_its_operator(fakes):
+    faults = {f"n{index}": scaled for index in range(MOST_EXPLAINED + 1)} | {
+        f"n{MOST_EXPLAINED + 1}": lambda step: 0 * step.value
+    }
+    result = fakes.compare(chain(MOST_EXPLAINED + 2), faults)
+    assert [each.pattern for each in result.findings] == ["scaled output"] * (MOST_EXPLAINED + 1) + [""]
 
 
 def test_a_random_node_that_is_an_output_is_fed_its_one_draw(fakes):
@@ -181,3 +184,49 @@ def test_a_shared_fault_that_hides_when_watched_is_not_pinned_on_the_last_node(f
     both, expected = {"n1": hidden}, {"t1": np.sin(x), "t2": -np.sin(x), "t3": np.sinh(-np.sin(x))}
     result = fakes.compare(chain(3), both, baseline={"faults": both}, inputs={"t0": x}, expected=expected)
     assert [(each.nodes, each.wrong_side) for each in result.findings] == [(("n0", "n1", "n2"), "both")]
+
+
+def test_the_losses_of_two_sides_are_never_one_finding(fakes):
+    def narrow(step):
+        return step.value.astype(np.float16).astype(np.float32)
+
+    result = fakes.compare(chain(6), {"n0": narrow, "n2": narrow}, baseline={"faults": {"n3": narrow}}, tolerance=1e-6)
+    assert [(set(each.nodes), each.wrong_side) for each in result.findings] == [
+        ({"n0", "n2"}, "candidate"),
+        ({"n3"}, "baseline"),
+    ]
+
+
+def test_each_finding_says_whether_it_reaches_an_output(fakes):
+    model = """
+        m (float[4,8] x) => (float[4,8] y) <float zero = {0}>
+        { [dead] d = Sin(x) none = Mul(d, zero) [live] l = Cos(x) y = Add(none, l) }
+    """
+    result = fakes.compare(model, {"dead": scaled, "live": scaled})
+    assert [(each.nodes, each.reaches_outputs) for each in result.findings] == [(("dead",), False), (("live",), True)]
+    assert result.outputs["y"].error == pytest.approx(0.25)
+
+
+def test_a_check_that_cannot_tell_the_output_from_zeros_leaves_the_node_unchecked(fakes):
+    model = "m (float[4,8] x) => (float[4,8] y) { [neg] n = Neg(x) [tiny] y = Sigmoid(n) }"
+    result = fakes.compare(model, {"tiny": lambda step: 0 * step.value}, inputs={"x": np.full((4, 8), 25, np.float32)})
+    assert (result.checked, statuses(result)["tiny"], result.nodes[1].smallest_fault) == (1, "unchecked", None)
+
+
+def test_a_shape_that_rounding_changes_is_never_agreement(fakes):
+    model = "m (float[8] x) => (int64[1,n] y) { [sine] s = Sin(x) c = Cos(x) g = Greater(s, c) y = NonZero(g) }"
+    x = np.full(8, np.pi / 4, np.float32)
+    result = fakes.compare(model, {"sine": lambda step: np.nextafter(np.nextafter(np.cos(x), 1), 1)}, inputs={"x": x})
+    assert (result.verdict, result.findings, result.outputs["y"].kind) == ("inconclusive", (), "shape")
+
+
+def test_expected_values_that_rounding_could_not_reach_are_no_agreement(fakes):
+    steps = " ".join(f"a{i} = Sub(one, t{i}) b{i} = Mul(t{i}, a{i}) t{i + 1} = Mul(b{i}, r)" for i in range(50))
+    model = f"m (float[64] t0) => (float[64] t50) <float one = {{1}}, float r = {{3.9}}> {{ {steps} }}"
+    x = np.linspace(0.1, 0.9, 64, dtype=np.float32)
+    assert fakes.compare(model, inputs={"t0": x}, expected={"t50": x}).verdict == "inconclusive"
+
+
+def test_a_search_that_reaches_its_bound_says_so(fakes):
+    result = fakes.compare(chain(80), {f"n{index}": hidden for index in range(0, 78, 3)})
+    assert (len(result.findings), "reached its bound" in result.notes[0]) == (24, True)

@@ -213,7 +213,7 @@ def test_the_graph_the_chart_the_table_and_the_buttons_open_nodes(app, folder):
     }"""
     app.visit(run=stored_run(folder, "two", graph))
     app.wait_for_node("first")
-    expect(app.button("Previous finding")).to_be_disabled()
+    shows(app, 'The same at 1 more place: "second". It reaches the model\'s outputs.')
 
     app.graph_node("tanh").click()
     app.wait_for_node("tanh")
@@ -222,9 +222,10 @@ def test_the_graph_the_chart_the_table_and_the_buttons_open_nodes(app, folder):
     shows(app, "Both sides were fed the same values.")
     app.click_point("along the model", 1)
     app.wait_for_node("relu")
+    shows(app, "Its check would have caught any fault.")
     click_table_row(app, 1)
     app.wait_for_node("first")
-    app.button("Next finding").click()
+    app.button("Next place").click()
     app.wait_for_node("second")
     assert app.parameters() == {"run": "two", "node": "second", "finding": "2"}
 

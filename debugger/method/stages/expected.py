@@ -16,14 +16,16 @@ from ...tensors.workspace import Values
 from .untouched import Untouched
 
 
-def check_expected(comparator: Comparator, untouched: Untouched, expected: Values, progress: Progress) -> Expectation:
+def check_expected(
+    comparator: Comparator, untouched: Untouched, expected: Values, acceptable: float, progress: Progress
+) -> Expectation:
     judged: dict[Role, dict[str, Judgement]] = {role: {} for role in ROLES}
     for trial in _trials(comparator, untouched, list(expected)):
         progress("Comparing with the expected values", 0, 0)
         for role in ROLES:
             judgement = judge(comparator.between(comparator.sides[role], RecordedSide(expected)), trial)
             judged[role] |= dict.fromkeys(judgement.differences, judgement)
-    return Expectation(comparator.alignment, expected, judged)
+    return Expectation(comparator.alignment, expected, judged, acceptable)
 
 
 def _trials(comparator: Comparator, untouched: Untouched, names: Sequence[str]) -> Iterator[Trial]:

@@ -5,11 +5,9 @@ Only the innocent blocks are searched. Wherever a culprit was cut out, they are 
 
 import itertools
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-import numpy as np
-
-from ...comparison.alignment import Alignment, Block, Exposure, Region, exposing_all
+from ...comparison.alignment import Block, Exposure, Region, exposing_all, exposing_ends
 from ...comparison.comparator import Comparator
 from ...comparison.judge import Judgement, beyond, judge
 from ...comparison.search import smallest_failing
@@ -18,29 +16,31 @@ from ...progress import Progress
 from ...store.results import ROLES, Role
 from ...tensors.difference import Difference
 from .measurement import Measurement
+from .quantised import parts_a_product, quantised_groups
 from .screen import Screening, has_same_inputs
 from .untouched import Untouched
+from .windows import WINDOW, halves_worth_judging, windows_worth_judging
 
 Failures = Collection[tuple[Role, str]]
 """Sides, each with a kind of failure."""
 
-MOST_GROUPS = 24
+_MOST_GROUPS = 24
+# The search for the smallest groups may run each block so often. It counts work and not time, to be repeatable.
+_RUNS_OF_EACH_BLOCK, _LEAST_WORK = 60, 20_000
 # A part that raises where the whole did not only shows what a runtime makes of being cut. A crash always counts.
 _CRASHES: Failures = [(role, "crash") for role in ROLES]
-_VISIBLE_SHARE = 1e-2  # An output that is off by more, and is excused as noise, may hide a fault.
-_SURPRISE = 8
-_WINDOW = 32
-_MOST_READERS = 8
 _MOST_LEADS = 8
 
 
 @dataclass(frozen=True)
 class Groups:
-    failing: tuple[Judgement, ...]
-    unlocated: Judgement | None
+    failing: tuple[Judgement, ...] = ()
+    unlocated: Judgement | None = None
     """The untouched model, if it fails although no block and no group does."""
-    slow_sides: tuple[Role, ...]
+    slow_sides: tuple[Role, ...] = ()
     """The sides whose untouched model timed out only because it takes that long."""
+    is_cut_short: bool = False
+    """Whether a bound ended the search, so that a group may have spare nodes, and more may fail."""
 
 
 def search_groups(
@@ -50,7 +50,8 @@ def search_groups(
     screening: Screening,
     measurements: Mapping[Block, Measurement],
     progress: Progress,
-) -> Groups:
+) -> Iterator[Groups]:
+    """Yield the groups that are known after each part of the search."""
     alignment = comparator.alignment
     innocent = [block for block in alignment.steady if measurements[block].is_innocent]
     has_culprit = any(each.failing for each in measurements.values())
@@ -60,22 +61,32 @@ def search_groups(
     if has_culprit:
         comparator.restart()
 
+    # Integer kernels first, since the noise of a quantised model would hide their faults, and they are small.
+    if whole.failures or any(each.kind != "identical" for each in whole.differences.values()):
+        for done, group in enumerate(quantised := list(quantised_groups(alignment, innocent))):
+            progress("Comparing the integer kernels", done, len(quantised))
+            search.try_integer_kernel(group)
+            yield Groups(tuple(search.groups))
+        if quantised and whole.symptom and not (has_culprit or search.groups or whole.failures):
+            whole = search.again(whole)
     # All of them together, unless that is the untouched model and it has passed.
     rest: Judgement | None = whole
-    if whole.symptom or len(innocent) < len(alignment.steady):
+    if whole.symptom or len(search.innocent) < len(alignment.steady):
         rest = search.exhaust(innocent, alignment.exposing_crossing, counted)
+        yield Groups(tuple(search.groups))
     # What leads to each block that went wrong in the trace, yet is right alone.
     leads = [block for block in innocent if _went_wrong_in_trace(screening, block)]
     for block in [block for block in leads if block in search.innocent][:_MOST_LEADS]:
-        search.exhaust(ancestors(innocent, block.outputs)[-_WINDOW:], exposing_all)
+        search.exhaust(ancestors(innocent, block.outputs)[-WINDOW:], exposing_all)
     # Short windows, where a fault could hide in the noise of the whole.
-    windows = _windows_worth_judging(alignment, innocent, rest, screening.accumulated)
+    windows = windows_worth_judging(alignment, innocent, rest, screening.accumulated)
     for done, window in enumerate(windows):
         progress("Comparing short windows of the graph", done, len(windows))
-        search.exhaust(window, alignment.exposing_crossing)
+        search.try_window(window, screening.accumulated)
+        yield Groups(tuple(search.groups))
 
     is_unlocated = not (has_culprit or search.groups) and _needs_an_answer(whole, counted, measurements)
-    return Groups(tuple(search.groups), whole if is_unlocated else None, slow)
+    yield Groups(tuple(search.groups), whole if is_unlocated else None, slow, search.is_over)
 
 
 class _Search:
@@ -85,21 +96,54 @@ class _Search:
         self._comparator, self._progress, self._tries = comparator, progress, itertools.count()
         self.innocent = set(innocent)
         self.groups: list[Judgement] = []
+        self._tried: set[tuple[Block, ...]] = set()
+        self._groups_left = _MOST_GROUPS
+        self._work_left = max(_RUNS_OF_EACH_BLOCK * len(innocent), _LEAST_WORK)
 
-    def exhaust(self, blocks: Sequence[Block], exposure: Exposure, counted: Failures = _CRASHES) -> Judgement | None:
+    @property
+    def is_over(self) -> bool:
+        return not self._groups_left or self._work_left < 0
+
+    def try_integer_kernel(self, group: Sequence[Block]) -> None:
+        """If it lands a step away here and there, that is part of the noise of every larger group from now on."""
+        rest = self.exhaust(group, exposing_ends, is_small=True)
+        if rest and any(each.kind != "identical" for each in rest.differences.values()):
+            units = {**self._comparator.own_units, group[-1]: 1.0}
+            self._comparator = replace(self._comparator, own_units=units)
+
+    def try_window(self, window: Sequence[Block], traced: Mapping[str, Difference]) -> None:
+        if (blocks := tuple(window)) in self._tried:
+            return
+        self._tried.add(blocks)
+        if rest := self.exhaust(window, self._comparator.alignment.exposing_crossing):
+            for half in halves_worth_judging(rest, traced):
+                self._work_left -= len(half)
+                self.try_window(half, traced)
+
+    def again(self, whole: Judgement) -> Judgement:
+        """Judge the same runs with what has been learnt about rounding since."""
+        return judge(self._comparator, whole.trial, done=[whole.outcomes])
+
+    def exhaust(
+        self, blocks: Sequence[Block], exposure: Exposure, counted: Failures = _CRASHES, *, is_small: bool = False
+    ) -> Judgement | None:
         """Cut failing groups out of these blocks until the rest passes, and return the rest's judgement."""
-        while len(self.groups) < MOST_GROUPS and (blocks := [block for block in blocks if block in self.innocent]):
+        while not self.is_over and (blocks := [block for block in blocks if block in self.innocent]):
             judgement = self._judge(exposure(blocks), attempts=2)
             symptom = judgement.symptom
             if symptom is None or (symptom.failure and (symptom.sides[0], symptom.kind) not in counted):
                 return judgement
             self.groups.append(self._smallest(judgement, exposure, 4 if symptom.kind == "nondeterministic" else 2))
+            self._groups_left -= not is_small
             self.innocent -= set(self.groups[-1].region.blocks)
             self._comparator.restart()  # The fault may have corrupted its worker.
         return None
 
     def _smallest(self, failing: Judgement, exposure: Exposure, attempts: int) -> Judgement:
-        def judged(region: Region) -> Judgement:
+        def judged(region: Region) -> Judgement | None:
+            if self.is_over or parts_a_product(self._comparator.alignment, region.blocks):
+                return None
+            self._work_left -= len(region.blocks)
             self._progress("Searching for the smallest group that fails", next(self._tries), 0)
             return self._judge(region, attempts)
 
@@ -132,50 +176,3 @@ def _needs_an_answer(whole: Judgement, counted: Failures, measurements: Mapping[
 def _went_wrong_in_trace(screening: Screening, block: Block) -> bool:
     traced = {name: screening.accumulated[name] for name in block.outputs if name in screening.accumulated}
     return bool(beyond(traced)) and has_same_inputs(screening.traces, block)
-
-
-def _windows_worth_judging(
-    alignment: Alignment, blocks: Sequence[Block], rest: Judgement | None, traced: Mapping[str, Difference]
-) -> list[list[Block]]:
-    if rest and not rest.failures and all(each.kind == "identical" for each in rest.differences.values()):
-        return []
-    short = _short_windows(alignment, blocks) if rest is None or _may_hide_a_fault(rest, traced) else ()
-    return [*_quantised_groups(alignment, blocks), *short]
-
-
-def _may_hide_a_fault(whole: Judgement, traced: Mapping[str, Difference]) -> bool:
-    """Whether noise excused an output that is far off, or much further off than with every tensor exposed."""
-    for name, difference in whole.differences.items():
-        allowance = whole.allowances[name]
-        surprising = name in traced and difference.relative > _SURPRISE * traced[name].relative
-        if allowance.unstable or difference.relative > _VISIBLE_SHARE or (surprising and np.any(allowance.noise)):
-            return True
-    return bool(whole.failures)
-
-
-def _short_windows(alignment: Alignment, blocks: Sequence[Block]) -> Iterator[list[Block]]:
-    """Yield overlapping windows, each with its blocks' readers, so that every tensor is hidden inside one of them."""
-    for start in range(0, max(len(blocks) - _WINDOW // 2, 1), _WINDOW // 2):
-        window = blocks[start : start + _WINDOW]
-        readers = [alignment.consumers.get(name, []) for block in window for name in block.outputs]
-        close = [reader for group in readers if len(group) <= _MOST_READERS for reader in group]
-        yield sorted({*window, *close}, key=lambda block: block.index)
-
-
-def _quantised_groups(alignment: Alignment, blocks: Sequence[Block]) -> Iterator[list[Block]]:
-    """Yield each DequantizeLinear, operator, QuantizeLinear group: only together do they run an integer kernel."""
-
-    def is_a(block: Block, *op_types: str) -> bool:
-        return block.nodes[-1].op_type in op_types
-
-    def source(block: Block) -> list[Block]:
-        first = block.nodes[0].input_at(0)
-        return [alignment.producer[first]] if first in alignment.producer else []
-
-    for quantiser in (block for block in blocks if is_a(block, "QuantizeLinear")):
-        middle = source(quantiser)
-        if middle and is_a(middle[0], "Relu", "Clip"):
-            middle += source(middle[0])
-        feeders = {alignment.producer[name] for block in middle for name in block.inputs if name in alignment.producer}
-        if dequantisers := [block for block in feeders if is_a(block, "DequantizeLinear")]:
-            yield sorted({*dequantisers, *middle, quantiser}, key=lambda block: block.index)

@@ -1,6 +1,7 @@
 """Run each suspect alone, with both sides fed the baseline's values. Only this makes one block a culprit."""
 
 from collections import Counter
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from ...comparison.alignment import Block, exposing_all
@@ -17,19 +18,23 @@ _CONFIRMED = 3  # Once fresh workers have shown so many nodes of an operator to 
 
 
 def isolate(
-    comparator: Comparator, screening: Screening, untouched: Untouched, progress: Progress
-) -> dict[Block, Measurement]:
-    """Return a measurement for every block, in order."""
-    measured = dict(screening.settled)
+    comparator: Comparator, screening: Screening, untouched: Untouched, known: Collection[Block], progress: Progress
+) -> Iterator[dict[Block, Measurement]]:
+    """Yield the measurements after each culprit, and last those of all the blocks, in order.
+
+    The `known` blocks are blamed already, and are not run.
+    """
+    measured = {**screening.settled, **dict.fromkeys(known, Measurement())}
+    suspects = [block for block in screening.suspects if block not in known]
     culprits: Counter[str] = Counter()
-    for done, block in enumerate(screening.suspects):
-        progress("Running each suspect alone", done, len(screening.suspects))
+    for done, block in enumerate(suspects):
+        progress("Running each suspect alone", done, len(suspects))
         op_type = block.nodes[0].op_type
         measured[block] = _run_alone(comparator, screening.traces, untouched, block, culprits[op_type] < _CONFIRMED)
-        culprits[op_type] += measured[block].failing is not None
-    return {
-        block: measured.get(block) or _random(comparator, untouched, block) for block in comparator.alignment.blocks
-    }
+        if measured[block].failing:
+            culprits[op_type] += 1
+            yield dict(measured)
+    yield {block: measured.get(block) or _random(comparator, untouched, block) for block in comparator.alignment.blocks}
 
 
 def _run_alone(

@@ -1,17 +1,22 @@
 """What one block does when both sides are fed the same values: its own difference."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Literal
+
+import numpy as np
 
 from ...comparison.alignment import Block
 from ...comparison.comparator import Outcomes
-from ...comparison.judge import Judgement, compare_values
+from ...comparison.judge import Judgement
 from ...comparison.trace import Trace, Traces
+from ...options import ACCEPTABLE_ERROR
 from ...runtimes.outcome import Failure, Outcome
 from ...store.results import ROLES, Role
-from ...tensors.allowance import UNITS, Allowance
+from ...tensors.allowance import Allowance, share_of
 from ...tensors.difference import Difference
+from ...tensors.dtypes import coarsest, epsilon
+from ...tensors.elements import error_between
 from ...tensors.workspace import Values
 
 
@@ -19,7 +24,7 @@ from ...tensors.workspace import Values
 class Unchecked:
     """Why a block does not count as checked."""
 
-    why: Literal["unfed", "random", "failed", "fell back", "folded"]
+    why: Literal["unfed", "random", "failed", "fell back", "folded", "all noise", "stopped"]
     role: Role | None = None
     provider: str = ""
     """Where it fell back to."""
@@ -66,7 +71,10 @@ def measurement_of(
     }
     fallbacks = (_fallback(role, traces[role], block, outcomes[role], ran_alone) for role in reversed(ROLES))
     units = _units(values, differences, allowances) if differences else 0.0
-    return Measurement(differences, values, units, next(filter(None, fallbacks), None))
+    unchecked = next(filter(None, fallbacks), None)
+    if not unchecked and any(_is_all_noise(values, name, each) for name, each in differences.items()):
+        unchecked = Unchecked("all noise")
+    return Measurement(differences, values, units, unchecked)
 
 
 def own_views(measurements: Mapping[Block, Measurement]) -> dict[Role, Values]:
@@ -86,6 +94,15 @@ def is_placement_known(trace: Trace, block: Block, outcome: Outcome) -> bool:
     )
 
 
+def _is_all_noise(values: Mapping[Role, Values], name: str, difference: Difference) -> bool:
+    """Whether the sides lie far apart, and passed a check that could not have told the output from zeros."""
+    if difference.kind != "rounding" or (difference.smallest_fault or 1) < 1:
+        return False
+    baseline, candidate = (values[role][name].load() for role in ROLES)
+    are_zeros = isinstance(baseline, np.ndarray) and not baseline.any()
+    return not are_zeros and error_between(baseline, candidate) > ACCEPTABLE_ERROR
+
+
 def _fallback(role: Role, trace: Trace, block: Block, outcome: Outcome, ran_alone: bool) -> Unchecked | None:
     names = [node.name for node in block.by_graph[trace.side.graph]]
     places = [
@@ -102,8 +119,13 @@ def _fallback(role: Role, trace: Trace, block: Block, outcome: Outcome, ran_alon
 def _units(
     values: Mapping[Role, Values], differences: Mapping[str, Difference], allowances: Mapping[str, Allowance]
 ) -> float:
-    if any(allowance.tolerance or allowance.slack for allowance in allowances.values()):
-        strict = {name: replace(allowance, tolerance=0, slack=0) for name, allowance in allowances.items()}
-        differences = compare_values(values["baseline"], values["candidate"], strict)
-    scores = [differences[name].score for name, each in allowances.items() if not (each.exact or each.step)]
-    return UNITS * max(scores, default=0)
+    """Return the largest difference of a rounded float, in epsilons of its tensor's scale."""
+    units = [0.0]
+    for name, allowance in allowances.items():
+        unit = coarsest([values["baseline"][name].dtype, allowance.arithmetic])
+        if unit is not None and not (allowance.exact or allowance.step) and differences[name].kind == "rounding":
+            share = differences[name].relative
+            if not (np.any(allowance.noise) or allowance.tolerance or allowance.slack or allowance.floor):
+                share = min(share, differences[name].score * share_of(unit))  # An outlier is off by its own size.
+            units.append(min(share, 1) / epsilon(unit))
+    return max(units)

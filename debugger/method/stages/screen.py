@@ -45,11 +45,10 @@ class _Compared:
     allowances: Mapping[str, Allowance]
 
 
-def screen(
-    traces: Traces, alignment: Alignment, tolerance: float, disk: int, wanted: Collection[str], progress: Progress
-) -> Screening:
+def screen(comparator: Comparator, traces: Traces, disk: int, wanted: Collection[str], progress: Progress) -> Screening:
     """`disk` is the budget in bytes, and `wanted` has tensors to keep whole beyond it."""
-    budget = DiskBudget(alignment, traces["baseline"].side.workspace, disk)
+    alignment = comparator.alignment
+    budget = DiskBudget(alignment, comparator.workspace, disk)
     budget.keep(wanted)
     accumulated: dict[str, Difference] = {}
     settled: dict[Block, Measurement] = {}
@@ -57,7 +56,7 @@ def screen(
     start, done = traces, 0
     for window, traces in trace_in_windows(start, alignment, alignment.steady):
         _refuse_unknown_operators(traces, window)
-        comparator = Comparator.of(traces, alignment, tolerance)
+        comparator = replace(comparator, reference=traces["baseline"])
         traced = _compare_traces(comparator, traces, window)
         accumulated |= {name: each for compared in traced.values() for name, each in compared.differences.items()}
         measured = {**_unmeasurable(traces, window), **_cleared(comparator, traces, traced)}
@@ -151,7 +150,7 @@ def _compare(
             return _Compared(runs[block], dict.fromkeys(block.outputs, IDENTICAL), {})
         allowances = plain_allowances(comparator, exposing_all([block]))
         if inherits(block):
-            allowances = {name: replace(each, exact=False) for name, each in allowances.items()}
+            allowances = {name: replace(each, exact=False, carries="outliers") for name, each in allowances.items()}
         return _Compared(runs[block], compare_values(baseline, candidate, allowances), allowances)
 
     # Threads help only where NumPy has enough to do without the interpreter.

@@ -49,12 +49,10 @@ def run_untouched(
     return untouched
 
 
-def judge_untouched(
-    comparator: Comparator, untouched: Untouched, culprits: Sequence[Judgement], progress: Progress
-) -> Judgement:
+def judge_untouched(comparator: Comparator, untouched: Untouched, has_culprit: bool, progress: Progress) -> Judgement:
     """Once a culprit is known, no finding rests on the whole model, so its noise is not measured."""
     progress("Judging the untouched model", 0, 0)
-    return judge(comparator, untouched.trial, done=untouched.runs, measure_noise=not culprits)
+    return judge(comparator, untouched.trial, done=untouched.runs, measure_noise=not has_culprit)
 
 
 def run_twice(comparator: Comparator, trial: Trial, roles: Sequence[Role] = ROLES) -> list[Outcomes]:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,17 @@ class UnavailableError(Exception):
 
 class MissingOperatorError(Exception):
     """The runtime has no kernel for a node: no fault, unless the runtime made that node itself by fusing others."""
+
+
+@contextlib.contextmanager
+def exchanging() -> Iterator[None]:
+    """Wrap our own handling of tensors. If that fails, the runtime has done nothing wrong."""
+    try:
+        yield
+    except (MemoryError, NotImplementedError):
+        raise
+    except Exception as error:
+        raise NotImplementedError(f"its tensors cannot be exchanged ({type(error).__name__}: {error})") from error
 
 
 class Session(ABC):
@@ -39,6 +52,10 @@ class Adapter(ABC):
     compiles_at_first_run = False
     optimizers: tuple[str, ...] = ()
     """The passes that `load` can disable."""
+
+    def reason_in(self, message: str) -> str:
+        """Return the part of an error's message that says why, without the wrappers and the source lines."""
+        return ""
 
     @abstractmethod
     def load(self, path: Path, disabled_optimizers: list[str]) -> Session: ...

@@ -18,7 +18,8 @@ def pool(values: np.ndarray, attributes: dict[str, Any], *, average: bool) -> np
     for index, axis in enumerate(range(2, 2 + rank)):
         length, before, after = values.shape[axis], pads[index], pads[rank + index]
         reach = dilations[index] * (kernel[index] - 1) + 1
-        slack = strides[index] - 1 if attributes.get("ceil_mode") else 0
+        # With VALID, the formulas for both modes give the same length.
+        slack = strides[index] - 1 if attributes.get("ceil_mode") and attributes.get("auto_pad") != "VALID" else 0
         slices = []
         # A window that would start in the padding at the end is left out.
         for start in range(-before, min(length + after - reach + slack + 1, length), strides[index]):
@@ -26,6 +27,8 @@ def pool(values: np.ndarray, attributes: dict[str, Any], *, average: bool) -> np
             inside = values.take([cell for cell in cells if 0 <= cell < length], axis)
             if not inside.shape[axis]:
                 raise NotImplementedError("a window holds only padding")
+            if attributes.get("count_include_pad") and dilations[index] > 1 and len(cells) < kernel[index]:
+                raise NotImplementedError("ONNX's own test counts the cells beyond the padding here")
             count = len(cells) if attributes.get("count_include_pad") else inside.shape[axis]
             slices.append(inside.sum(axis) / count if average else inside.max(axis))
         values = np.stack(slices, axis)

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from ...tensors import packs
-from .adapter import Adapter, MissingOperatorError, Session, UnavailableError
+from .adapter import Adapter, MissingOperatorError, Session, UnavailableError, exchanging
 
 _MISSING = re.compile(r"No conversion rule found for operations?: [^\n]*|Unsupported operation of type: [^\n]*")
+_WRAPPER = re.compile(r"(Exception from|Check '.*' failed at) \S+:\d+:?$|While validating |FrontEnd API failed with ")
 _EXTRA_DTYPES = {"bf16": "bfloat16", "f8e4m3": "float8_e4m3fn", "f8e5m2": "float8_e5m2"}
 
 
@@ -27,13 +28,16 @@ class OpenVinoSession(Session):
         for position, port in enumerate(self._compiled.inputs):
             names = [name for name in (*port.get_names(), port.get_node().get_friendly_name()) if name in feeds]
             value = feeds[names[0]] if names else list(feeds.values())[position]
-            self._request.set_tensor(port, self._tensor(value, port.get_element_type()))
+            with exchanging():
+                tensor = self._tensor(value, port.get_element_type())
+            self._request.set_tensor(port, tensor)
         self._request.infer()
         ports = {name: port for port in self._compiled.outputs for name in port.get_names()}
         # Where OpenVINO removes a node that changes nothing, its output may lose its name, but not its place.
         in_place = len(self._compiled.outputs) == len(outputs)
-        chosen = self._compiled.outputs if in_place else [ports[name] for name in outputs]
-        return [_array(self._request.get_tensor(port)) for port in chosen]
+        with exchanging():
+            chosen = self._compiled.outputs if in_place else [ports[name] for name in outputs]
+            return [_array(self._request.get_tensor(port)) for port in chosen]
 
     def _tensor(self, value: np.ndarray, element_type: Any) -> Any:
         if value.dtype == object:
@@ -76,6 +80,9 @@ class OpenVinoAdapter(Adapter):
         self.release = openvino.__version__.split("-")[0]
         self.description = f"OpenVINO {self.release} on {device} ({hardware}), in {precision}"
         self.uses_gpu = device.startswith("GPU")
+
+    def reason_in(self, message: str) -> str:
+        return " ".join(line for line in message.splitlines() if line.strip() and not _WRAPPER.match(line))
 
     def load(self, path: Path, disabled_optimizers: list[str]) -> Session:
         try:

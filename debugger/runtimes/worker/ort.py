@@ -26,6 +26,13 @@ _MISSING = re.compile(
     r"|Failed to find kernel for.*|Kernel not found"
 )
 _TOO_NEW = re.compile(r"(Unsupported|Unknown) model (file format|IR) version.*|Opset \d+ is under development")
+_WRAPPER = re.compile(
+    r"(?s)^.*(Status Message: |Exception during initialization: |\[ONNXRuntimeError\] : \d+ : \w+ : )"
+)
+# As in `resize.h:91 void onnxruntime::Check(int) const [with T = float] rank == 2 was false. `
+_SOURCE_LINE = re.compile(
+    r"\S+\.(cc|h|cu|cpp):\d+ (.*? was false\. (?=\S)|.*?::\S*\(.*?\)( const)?( \[with .*?\])? |\w+ )"
+)
 _WEBGPU_FIX = "Install the GPU's Vulkan, Metal or Direct3D 12 driver."
 _FIXES = {CUDA: nvidia.CUDA_FIX, TENSORRT: nvidia.TENSORRT_FIX, WEBGPU: _WEBGPU_FIX}
 
@@ -120,6 +127,9 @@ class OrtAdapter(Adapter):
             fix = _FIXES.get(self._provider, "Install the libraries that it needs.")
             also = " Check the provider options too." if self._options else ""
             raise UnavailableError(f"{str(error).strip().rstrip('.')}. {fix}{also}") from error
+
+    def reason_in(self, message: str) -> str:
+        return _SOURCE_LINE.sub("", _WRAPPER.sub("", message))
 
     def load(self, path: Path, disabled_optimizers: list[str]) -> Session:
         try:

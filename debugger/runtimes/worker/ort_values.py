@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ...tensors import packs
+from .adapter import exchanging
 
 # ONNX Runtime's name: the TensorProto number and the ml_dtypes name.
 _TYPES = {
@@ -29,8 +30,14 @@ def are_needed(session: Any) -> bool:
 def run(ort: Any, session: Any, feeds: dict[str, Any], outputs: list[str]) -> list[Any]:
     if any(not isinstance(value, np.ndarray) or value.dtype == object for value in feeds.values()):
         raise NotImplementedError("strings and sequences cannot be fed beside bfloat16, 8-bit floats or 4-bit integers")
-    values = {name: _to_ort(ort, value) for name, value in feeds.items()}
-    return [_from_ort(value) for value in session.run_with_ort_values(outputs, values)]
+    with exchanging():
+        values, run_with_values = (
+            {name: _to_ort(ort, value) for name, value in feeds.items()},
+            session.run_with_ort_values,
+        )
+    results = run_with_values(outputs, values)
+    with exchanging():
+        return [_from_ort(value) for value in results]
 
 
 def _to_ort(ort: Any, array: np.ndarray) -> Any:

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from ...tensors import packs
-from .adapter import Adapter, MissingOperatorError, Session, UnavailableError
+from .adapter import Adapter, MissingOperatorError, Session, UnavailableError, exchanging
 
 _OUT_OF_MEMORY = re.compile(r"bad_alloc|out of memory|ALLOC_FAILED|Failed to allocate memory", re.IGNORECASE)
 _GRACE_SECONDS = 30
@@ -40,15 +40,19 @@ class Server:
         faulthandler.dump_traceback_later(request["limit"] + _GRACE_SECONDS, exit=True)
         folder = Path(request["pack"]).parent
         try:
-            feeds = {name: packs.read(folder, reference) for name, reference in request["feeds"].items()}
+            with exchanging():
+                feeds = {name: packs.read(folder, reference) for name, reference in request["feeds"].items()}
             session = self._session(request)
             results = session.run(feeds, request["outputs"])
             send(self._events, event="ran")
-            outputs = [packs.normalise(value) for value in results]
-            placement = session.placement()
+            with exchanging():
+                outputs = [packs.normalise(value) for value in results]
+                placement = session.placement()
         except Exception as error:
             self._loaded = None
-            send(self._events, event="failed", kind=_kind_of(error), message=_message_of(error))
+            kind, message = _kind_of(error), _message_of(error)
+            reason = self._adapter.reason_in(str(error)).strip() if kind == "error" else ""
+            send(self._events, event="failed", kind=kind, message=f"{reason}\n\n{message}".strip())
         else:
             del feeds, results
             self._reply(request, outputs, placement)

@@ -7,6 +7,8 @@ from streamlit.delta_generator import DeltaGenerator
 
 from ...errors import DebuggerError
 from ...store.results import Comparison, Finding
+from ...store.summary import alike_findings
+from ...text import percent
 from .. import components, jobs, markup, palette
 from ..command_line import command_line
 from ..figures.profile import profile_figure
@@ -56,10 +58,13 @@ def _step_through_findings(opened: OpenRun, node: str | None, index: int) -> Non
         st.button("First divergence", on_click=open_node, args=[result.first_divergence])
     if _node_of(finding, opened.outline) not in (None, node):
         st.button("Show the finding", on_click=_open_finding, args=[index, opened])
-    for label, other in (("Previous finding", index - 1), ("Next finding", index + 1)):
-        absent = other not in range(len(result.findings))
-        if len(result.findings) > 1:
-            st.button(label, on_click=_open_finding, args=[other, opened], disabled=absent)
+    groups = alike_findings(result)
+    place, group = next((place, group) for place, group in enumerate(groups) if index in group)
+    if len(group) > 1:
+        st.button("Next place", on_click=_open_finding, args=[group[(group.index(index) + 1) % len(group)], opened])
+    for label, other in (("Previous finding", place - 1), ("Next finding", place + 1)) if len(groups) > 1 else ():
+        absent = other not in range(len(groups))
+        st.button(label, on_click=_open_finding, args=[groups[other % len(groups)][0], opened], disabled=absent)
 
 
 def show(folder: Path, masthead: DeltaGenerator) -> None:
@@ -97,6 +102,13 @@ def show(folder: Path, masthead: DeltaGenerator) -> None:
             st.code(command_line(job.model, job.options), language=None, wrap_lines=True)
 
 
+def _power(smallest_fault: float) -> str:
+    if smallest_fault >= 1:
+        return "Its values are too small beside its rounding for a check to bound a fault."
+    caught = f"a fault of over {percent(smallest_fault)}" if smallest_fault > 1e-12 else "any fault"
+    return f"Its check would have caught {caught}."
+
+
 def _show_node(opened: OpenRun, name: str, index: int | None) -> None:
     result, outline = opened.run.result, opened.outline
     node = result.nodes[outline.positions[name]]
@@ -108,6 +120,7 @@ def _show_node(opened: OpenRun, name: str, index: int | None) -> None:
     markup.show(
         node_facts.heading(outline, name, status, first),
         tag("div.text", f"Not checked: {node.reason.rstrip('.')}.") if node.reason else None,
+        None if node.smallest_fault is None else tag("div.muted", _power(node.smallest_fault)),
     )
     # Containers keep their places as nodes change, so the browser updates the figures instead of rebuilding them.
     with st.container():

@@ -8,10 +8,13 @@ from markupsafe import Markup
 from onnx_debugger.sample_models import SampleModel
 
 from ...store.results import BackendInfo, Comparison, Finding, Status
+from ...store.summary import alike_findings, output_text, reach_of, same_again
 from .. import components, markup, palette
 from ..formats import type_text
 from ..markup import tag
 from ..navigation import open_node
+
+_MOST_OUTPUTS = 4
 
 
 def imitation_badge(description: str) -> Markup | None:
@@ -30,9 +33,22 @@ def backend_line(side: str, backend: BackendInfo) -> Markup:
     return tag("span", words, " ", imitation_badge(backend.description))
 
 
-def _cause(findings: tuple[Finding, ...], index: int) -> Markup:
-    number = tag("strong", f"Finding {index + 1} of {len(findings)}. ") if len(findings) > 1 else None
-    return tag("div.text", number, findings[index].cause)
+def _cause(result: Comparison, index: int) -> Markup:
+    groups = alike_findings(result)
+    place, group = next((place, group) for place, group in enumerate(groups, start=1) if index in group)
+    number = tag("strong", f"Finding {place} of {len(groups)}. ") if len(groups) > 1 else None
+    others = [result.findings[each] for each in group if each != index]
+    finding = result.findings[index]
+    more = [same_again(others) if others else "", reach_of([finding, *others])]
+    return tag("div.text", number, " ".join(filter(None, [finding.cause, *more])))
+
+
+def _outputs(result: Comparison) -> Markup | None:
+    worst_first = sorted(result.outputs.values(), key=lambda output: -(output.error or 0))
+    shown = [tag("span.muted", "Output ", markup.name(each.name), f": {output_text(each)}") for each in worst_first]
+    rest = len(shown) - _MOST_OUTPUTS
+    more = tag("span.muted", f"and {rest} more, with no larger error") if rest > 0 else None
+    return tag("div.row", *shown[:_MOST_OUTPUTS], more) if shown else None
 
 
 def show(result: Comparison, index: int | None) -> None:
@@ -40,7 +56,8 @@ def show(result: Comparison, index: int | None) -> None:
     word = markup.tinted("span.badge.word", look.colour, f"{look.sign} {result.verdict}")
     lines = [
         tag("div.row", word, tag("h1.heading", result.summary)),
-        None if index is None else _cause(result.findings, index),
+        None if index is None else _cause(result, index),
+        _outputs(result),
         tag(
             "div.row",
             backend_line("Baseline", result.baseline),
@@ -61,7 +78,7 @@ def show_evidence(finding: Finding) -> None:
     """Show what a finding holds besides its tensor."""
     parts = []
     if len(finding.nodes) > 1 or finding.tensor is None:
-        label = "It fails only with these nodes together:" if finding.needs_context else "It fails at"
+        label = "It fails only with these nodes together:" if finding.needs_context else "It shows at"
         fed = f"fed {', '.join(finding.input_shapes)}" if finding.input_shapes else None
         if finding.nodes:
             parts.append(

@@ -1,0 +1,69 @@
+"""What the stages find."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from ..comparison.alignment import Block
+from ..comparison.comparator import Comparator
+from ..comparison.judge import Judgement, judge
+from ..diagnosis.diagnosis import Diagnosis
+from ..diagnosis.expectation import Expectation
+from .stages.groups import Groups
+from .stages.measurement import Measurement
+from .stages.screen import Screening
+from .stages.untouched import Untouched
+
+
+@dataclass(frozen=True)
+class Examination:
+    """The blocks and the groups that fail, at one precision."""
+
+    comparator: Comparator
+    untouched: Untouched
+    whole: Judgement
+    """Of the untouched runs."""
+    screening: Screening
+    measurements: Mapping[Block, Measurement]
+    groups: Groups
+
+    @classmethod
+    def of(cls, comparator: Comparator, untouched: Untouched) -> "Examination":
+        """Return what is known before any block is looked at."""
+        whole = judge(comparator, untouched.trial, done=untouched.runs[-1:], measure_noise=False)
+        return cls(comparator, untouched, whole, Screening(untouched.traces, {}, {}, (), {}), {}, Groups())
+
+    @property
+    def failing(self) -> list[Judgement]:
+        """In the order of the graph."""
+        alone = (each.failing for each in self.measurements.values() if each.failing)
+        return sorted([*alone, *self.groups.failing], key=lambda judgement: judgement.region.blocks[0].index)
+
+
+Keep = Callable[[Examination], None]
+
+
+def keep_nothing(found: Examination) -> None:
+    pass
+
+
+@dataclass(frozen=True)
+class Investigation:
+    """The answer for one sample."""
+
+    examination: Examination
+    """At full precision."""
+    expectation: Expectation
+    as_given: Judgement
+    """The untouched model, on the backends just as the user named them."""
+    diagnoses: tuple[Diagnosis, ...]
+    is_complete: bool = True
+
+    @classmethod
+    def incomplete(cls, found: Examination) -> "Investigation":
+        """Return the faults that were known when the run was stopped, with no causes. It runs nothing."""
+        diagnoses = tuple(Diagnosis.of(each, found.comparator.reference) for each in found.failing)
+        return cls(found, Expectation.of_nothing(found.comparator.alignment), found.whole, diagnoses, False)
+
+    @property
+    def faults(self) -> list[Diagnosis]:
+        return [each for each in self.diagnoses if not each.is_harmless]

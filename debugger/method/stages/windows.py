@@ -1,0 +1,61 @@
+"""The short runs of blocks in which a fault shows that the noise of a longer run would hide."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from ...comparison.alignment import Alignment, Block
+from ...comparison.judge import Judgement
+from ...graph.dataflow import ancestors
+from ...graph.operators import is_quantised
+from ...tensors.difference import Difference
+from .quantised import with_dequantisers
+
+WINDOW = 32
+_VISIBLE_SHARE = 1e-2  # An output that is off by more, and is excused as noise, may hide a fault.
+_SURPRISE = 8
+_WEAK_SHARE = 0.05
+_MOST_READERS = 8
+
+
+def windows_worth_judging(
+    alignment: Alignment, blocks: Sequence[Block], rest: Judgement | None, traced: Mapping[str, Difference]
+) -> list[list[Block]]:
+    """`rest` is the judgement of all these blocks together, if there is one."""
+    if rest and not (rest.failures or _doubtful(rest, traced)):
+        return []
+    return [with_dequantisers(alignment, window) for window in _windows(alignment, blocks)]
+
+
+def halves_worth_judging(window: Judgement, traced: Mapping[str, Difference]) -> list[list[Block]]:
+    """Return three overlapping halves of what leads to each output that a window's noise excused too easily."""
+    weak = [name for name in _doubtful(window, traced) if (window.differences[name].smallest_fault or 1) > _WEAK_SHARE]
+    blocks = ancestors(window.region.blocks, weak)
+    # Integer kernels have been judged one by one.
+    if any(map(is_quantised, window.region.nodes)) or len(blocks) < 2:
+        return []
+    if len(blocks) == 2:
+        return [blocks] if len(window.region.blocks) > 2 else []
+    size = (len(blocks) + 1) // 2
+    return [blocks[start : start + size] for start in sorted({0, size // 2, len(blocks) - size})]
+
+
+def _doubtful(judgement: Judgement, traced: Mapping[str, Difference]) -> list[str]:
+    """Return the outputs that passed although they are far off, or much further off than with every tensor exposed."""
+
+    def is_doubtful(name: str, difference: Difference) -> bool:
+        allowance = judgement.allowances[name]
+        surprising = name in traced and difference.relative > _SURPRISE * traced[name].relative
+        is_far = max(difference.relative, judgement.errors[name]) > _VISIBLE_SHARE
+        return allowance.unstable or is_far or (surprising and bool(np.any(allowance.noise)))
+
+    return [name for name, difference in judgement.differences.items() if is_doubtful(name, difference)]
+
+
+def _windows(alignment: Alignment, blocks: Sequence[Block]) -> Iterator[list[Block]]:
+    """Yield overlapping windows, each with its blocks' readers, so that every tensor is hidden inside one of them."""
+    for start in range(0, max(len(blocks) - WINDOW // 2, 1), WINDOW // 2):
+        window = blocks[start : start + WINDOW]
+        readers = [alignment.consumers.get(name, []) for block in window for name in block.outputs]
+        close = [reader for group in readers if len(group) <= _MOST_READERS for reader in group]
+        yield sorted({*window, *close}, key=lambda block: block.index)

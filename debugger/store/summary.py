@@ -1,0 +1,37 @@
+"""What the terminal and the app both say of a result, in the same words."""
+
+from collections.abc import Sequence
+
+from ..text import counted, percent
+from .results import Comparison, Finding, OutputResult
+
+_MOST_NAMES = 4
+
+
+def alike_findings(result: Comparison) -> list[list[int]]:
+    """Return the indices of the findings, with those of the same operators and cause together."""
+    operators = {node.name: node.op_type for node in result.nodes}
+    groups: dict[object, list[int]] = {}
+    for index, each in enumerate(result.findings):
+        cause = each.kind, each.diagnosis and each.diagnosis.id, each.pattern, each.wrong_side, each.optimizers
+        groups.setdefault((tuple(map(operators.get, each.nodes)) or index, cause), []).append(index)
+    return list(groups.values())
+
+
+def same_again(others: Sequence[Finding]) -> str:
+    names = ", ".join(f'"{each.nodes[0]}"' for each in others[:_MOST_NAMES])
+    return f"The same at {counted(len(others), 'more place')}: {names}{', ...' if others[_MOST_NAMES:] else '.'}"
+
+
+def reach_of(findings: Sequence[Finding]) -> str:
+    if any(each.reaches_outputs for each in findings):
+        return "It reaches the model's outputs."
+    return "It reaches no output, for these inputs." * all(each.reaches_outputs is False for each in findings)
+
+
+def output_text(output: OutputResult) -> str:
+    if output.kind == "identical":
+        return "identical"
+    if output.kind == "shape":
+        return output.detail
+    return "differs" if output.error is None else f"error {percent(output.error)}"
