@@ -172,14 +172,17 @@ def _with_noise(judgement: Judgement, measured: Iterator[Draw]) -> Judgement:
     """Widen the allowances by one draw after another, until they explain the differences or plainly never will."""
     baseline, candidate = (judgement.outcomes[role].values for role in ROLES)
     allowances = {name: judgement.allowances[name] for name in beyond(judgement.differences)}
-    may_jump = any(map(operators.jumps, judgement.region.nodes))
+    region = judgement.region
+    may_jump = any(map(operators.jumps, region.nodes))
+    in_steps = region.is_group or any(operators.rounds_as_its_body(region.graphs[0], node) for node in region.nodes)
     for count, draw in enumerate(measured, start=1):
-        allowances = widened_by(draw, allowances, judgement.region)
+        allowances = widened_by(draw, allowances, region)
         # Noise is no excuse where all elements are off by one factor, unless one decision may have moved them all.
         scaled = [
             name
             for name, each in allowances.items()
-            if not may_jump and has_common_factor(baseline[name].load(), candidate[name].load(), each)
+            if not may_jump
+            and has_common_factor(baseline[name].load(), candidate[name].load(), each, in_steps=in_steps)
         ]
         excusing = allowances | {name: replace(allowances[name], noise=0.0) for name in scaled}
         differences = compare_values(baseline, candidate, excusing)

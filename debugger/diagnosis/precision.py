@@ -17,7 +17,6 @@ from .causes import InnerOverflow, LowerPrecision
 from .mismatch import Mismatch
 
 _FLOAT16, _FLOAT16_MAX = np.dtype(np.float16), 65504.0
-_ENOUGH_VALUES = 4
 
 
 def _through(dtype: type) -> Callable[[np.ndarray], np.ndarray]:
@@ -29,16 +28,23 @@ def _as_tf32(value: np.ndarray, half: int = 0x1000) -> np.ndarray:
     return ((bits + np.uint32(half)) & np.uint32(0xFFFFE000)).view(np.float32).astype(value.dtype).reshape(value.shape)
 
 
-# Each narrower float, the dtype that rounds as it does, and how to round to it. The coarsest comes first.
+# For each narrower type, the dtype that rounds as it does. Blocks of int8 come nearest to bfloat16.
+ROUNDS_AS = {
+    "int8": np.dtype(ml_dtypes.bfloat16),
+    "bfloat16": np.dtype(ml_dtypes.bfloat16),
+    "float16": _FLOAT16,
+    "TF32": _FLOAT16,
+    "float32": np.dtype(np.float32),
+}
+# How to round to each narrower float, the coarsest first.
 _FORMATS = (
-    ("bfloat16", np.dtype(ml_dtypes.bfloat16), _through(ml_dtypes.bfloat16)),
-    ("float16", _FLOAT16, _through(np.float16)),
-    ("TF32", _FLOAT16, _as_tf32),
-    ("TF32", _FLOAT16, lambda value: _as_tf32(value, half=0)),
-    ("float32", np.dtype(np.float32), _through(np.float32)),
+    ("bfloat16", _through(ml_dtypes.bfloat16)),
+    ("float16", _through(np.float16)),
+    ("TF32", _as_tf32),
+    ("TF32", lambda value: _as_tf32(value, half=0)),
+    ("float32", _through(np.float32)),
 )
-# What MatMulNBits may round its input to, by `accuracy_level`. Blocks of int8 round about as bfloat16 does.
-_ACCURACY_LEVELS = {2: ("float16", _FLOAT16), 3: _FORMATS[0][:2], 4: ("int8", _FORMATS[0][1])}
+_ACCURACY_LEVELS = {2: "float16", 3: "bfloat16", 4: "int8"}  # What MatMulNBits may round its input to.
 
 
 def first_overflow(reference: Trace, blocks: Iterable[Block]) -> Block | None:
@@ -110,16 +116,19 @@ def lower_precision(mismatch: Mismatch) -> LowerPrecision | None:
     if mistakes is None or right.dtype.kind != "f" or not any(map(operators.computes, mismatch.nodes)):
         return None
     if level := _accuracy_level(mismatch):
-        name, dtype = _ACCURACY_LEVELS[level]
-        return LowerPrecision("accuracy_level", name, right.dtype.name) if _passes_in(mismatch, dtype) else None
-    if _quantises_unasked(mismatch) and _passes_in(mismatch, _ACCURACY_LEVELS[4][1]):
+        name = _ACCURACY_LEVELS[level]
+        return (
+            LowerPrecision("accuracy_level", name, right.dtype.name) if _passes_in(mismatch, ROUNDS_AS[name]) else None
+        )
+    if _quantises_unasked(mismatch) and _passes_in(mismatch, ROUNDS_AS["int8"]):
         return LowerPrecision("inputs", "int8", right.dtype.name)
-    for name, dtype, narrow in _FORMATS:
+    for name, narrow in _FORMATS:
+        dtype = ROUNDS_AS[name]
         if epsilon(dtype) <= epsilon(coarsest([right.dtype, mismatch.comparator.precision]) or dtype):
             continue
         with np.errstate(all="ignore"):
-            # A few round numbers fit 16 bits by chance, but one value with 24 is proof.
-            is_enough = name == "float32" or len(np.unique(wrong[mistakes][:1024])) >= _ENOUGH_VALUES
+            # Round numbers fit any float, so one value must have more than 5 bits.
+            is_enough = bool((np.frexp(wrong[mistakes])[0] * 2**5 % 1 > 0).any())
             is_narrow_result = is_enough and _fits(wrong, narrow) and not _fits(right, narrow)
             is_narrow = is_narrow_result or (
                 _is_close(right, wrong, dtype) and _rounding_inputs_reproduces(mismatch, narrow)

@@ -8,10 +8,12 @@ import numpy as np
 from ..comparison.alignment import Alignment, Block
 from ..comparison.comparator import Comparator
 from ..comparison.side import ModelSide, Side, lowest_precision
+from ..diagnosis.causes import LowerPrecision
 from ..inputs.sample import Sample
 from ..options import Options
 from ..progress import Progress
 from ..store.results import Role
+from ..tensors.dtypes import coarsest
 from ..tensors.workspace import Values
 from .investigation import Examination, Investigation, Keep, keep_nothing
 from .stages.diagnose import diagnose, diagnose_unexpected
@@ -19,7 +21,7 @@ from .stages.expected import check_expected
 from .stages.groups import search_groups
 from .stages.isolate import isolate
 from .stages.screen import screen
-from .stages.settings import blame_settings, run_as_given
+from .stages.settings import chosen_precision, diagnose_narrowed, run_as_given
 from .stages.untouched import Untouched, judge_untouched, run_untouched
 from .stages.weigh import weigh
 
@@ -50,13 +52,13 @@ def investigate(
     # 7. Find each fault's wrong side, cause and remedy.
     diagnoses = diagnose(found, arbiter, expectation, progress)
 
-    # 8. If the user's own settings change the result, do all that again with them, at their precision.
-    if as_given := run_as_given(found, sides, progress):
-        known = {block for each in found.failing for block in each.region.blocks}
-        last = _examine(
-            as_given, alignment, replace(options, disk=0), progress, lowest_precision(sides.values()), known
-        )
-        diagnoses += blame_settings(found, last, arbiter, diagnoses, progress)
+    # 8. If the user's own settings change the result, or a side chose a narrower float, look again at that precision.
+    as_given, chosen = run_as_given(found, sides, progress), chosen_precision(diagnoses)
+    if as_given or chosen:
+        precision = coarsest([chosen, lowest_precision(sides.values()) if as_given else None])
+        known = {block for each in diagnoses if not isinstance(each.cause, LowerPrecision) for block in each.blocks}
+        last = _examine(as_given or untouched, alignment, replace(options, disk=0), progress, precision, known)
+        diagnoses += diagnose_narrowed(found, last, arbiter, diagnoses, progress)
 
     # 9. Ask what each difference does to the outputs. One that does no harm is a note, and no finding.
     diagnoses = weigh(diagnoses, found.comparator, last.whole, options.acceptable_error, progress)

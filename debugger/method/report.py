@@ -141,7 +141,9 @@ def _verdict(found: Investigation, checked: int, unchecked: int) -> tuple[Verdic
                 f"No fault found ({counts}), but the output '{output.name}' has another shape ({output.detail}): "
                 "rounding may move a value across a threshold. Try other inputs."
             )
-        if _has_lone_infinity(found.as_given, output.name) and not found.diagnoses:
+        if _has_lone_infinity(found.as_given, output.name) and not any(
+            isinstance(each.cause, AnotherOrder) for each in found.diagnoses
+        ):
             return "inconclusive", (
                 f"No fault found ({counts}), but the output '{output.name}' has a NaN or an infinity on one side only: "
                 "rounding may move a value out of range. Try other inputs."
@@ -193,7 +195,7 @@ def _notes(found: Investigation, options: Options) -> Iterator[str]:
     if not found.diagnoses and found.is_complete:
         for name, error in found.as_given.errors.items():
             if error > options.acceptable_error:
-                yield f"The error of '{name}' is {percent(error)} with no node at fault: the model magnifies rounding."
+                yield f"The error of '{name}' is {percent(error)}, but rounding can move it that far."
     # Such outputs agree, but hardly as the user hopes.
     for name in found.as_given.differences:
         if all(_has_nan(outcome.values[name].load()) for outcome in found.as_given.outcomes.values()):

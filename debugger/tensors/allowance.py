@@ -17,6 +17,7 @@ _NARROW_UNITS = {"float16": 16, "bfloat16": 4}  # In float16, 100 units would be
 _MOST_ONE_STEP_AWAY = 0.25  # A wrong rounding rule moves half of the elements, and a near tie only a few.
 _UNDERFLOW = 16
 _HUGE = 1e300
+_NOISE_OVER_HALF_A_STEP = 8
 _SURE = 8  # Standard errors.
 
 
@@ -102,12 +103,17 @@ def allowed_gaps(right: np.ndarray, wrong: np.ndarray, allowance: Allowance) -> 
     return allowed.reshape(right.shape) + allowance.step, 0
 
 
-def has_common_factor(baseline: Any, candidate: Any, allowance: Allowance) -> bool:
-    """Whether the candidate is the baseline times one factor. Many elements show a factor that no single one does."""
+def has_common_factor(baseline: Any, candidate: Any, allowance: Allowance, *, in_steps: bool) -> bool:
+    """Whether the candidate is the baseline times one factor. Many elements show a factor that no single one does.
+
+    `in_steps` says that it was made from rounded tensors. Values that are small beside those all round the same way.
+    """
     if not (_comparable(baseline, candidate, allowance) and is_float(baseline.dtype)):
         return False
     share = allowance.tolerance + share_of(baseline.dtype, candidate.dtype, allowance.arithmetic)
-    return common_factor(baseline, candidate, _SURE) > share + allowance.factor
+    flat = baseline.reshape(-1)
+    bias = float(np.median(allowance.noise)) / _NOISE_OVER_HALF_A_STEP / (bulk_of(flat, scale_of(flat)) or 1)
+    return common_factor(baseline, candidate, _SURE) > share + allowance.factor + bias * in_steps
 
 
 def share_of(*dtypes: np.dtype | None) -> float:

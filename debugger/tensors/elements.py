@@ -104,11 +104,10 @@ def error_between(first: Any, second: Any) -> float:
         return scale_of(gap) if gap.size else 0.0
     flat = widened(first)
     usual = ordinary(flat)
-    # A mask is a mask on both sides, however it was rounded.
-    is_masked = (
-        np.zeros(gap.size, bool) if isinstance(usual, slice) else ~usual & (widened(second).real < _MASK_BELOW / 2)
-    )
-    is_masked &= flat.real < 0
+    is_masked = np.zeros(gap.size, bool)
+    if not isinstance(usual, slice) and flat.dtype.kind != "c":
+        # A mask may be rounded, or be more than float16 holds.
+        is_masked = ~usual & (flat < 0) & ((gap < -flat / 100) | ((flat < -1e8) & (widened(second) < -65000)))
     counted, scale = gap[~is_masked], scale_of(flat)
     is_finite = np.isfinite(counted)
     size = (
@@ -131,7 +130,7 @@ def common_factor(first: np.ndarray, second: np.ndarray, errors: float) -> float
     ):
         return 0.0
     one, other = (each.reshape(-1)[_sample(first.size)].astype(np.float64) for each in (first, second))
-    usable = np.isfinite(one) & np.isfinite(other) & (one != 0)
+    usable = np.isfinite(one) & np.isfinite(other) & (one != 0) & (other != 0)
     # A repeated value has the same error each time, so it counts once.
     distinct, places = np.unique(one[usable], return_index=True)
     if distinct.size < _ENOUGH_RATIOS:

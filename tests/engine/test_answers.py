@@ -108,3 +108,19 @@ def test_ctrl_c_keeps_what_is_known_and_replaces_no_finished_run(compare, tmp_pa
     assert (named(result), result.nodes[2].status) == ([("n0",)], "unchecked")
     assert (printed["run"] == "run") != has_earlier
     assert not has_earlier or open_run(tmp_path / "run").result == earlier
+
+
+def test_faults_that_reach_an_output_only_together_both_reach_it(with_faults):
+    model = "m (float[4] x) => (float[4] y) { [a] b = Sub(x, x) [c] d = Sub(x, x) y = Mul(b, d) }"
+    ones = "steps:wrong = Cos(right)"
+    assert [each.reaches_outputs for each in with_faults({"a": ones, "c": ones}, model).findings] == [True, True]
+
+
+@pytest.mark.parametrize(("faults", "verdict"), [({}, "agree"), ({"sum": "with_producer"}, "diverges")])
+def test_an_unsorted_topk_excuses_only_its_own_order(with_faults, faults, verdict):
+    model = """
+        m (float[2,64] x) => (float[2,8] v, float[1,1] y) <int64[1] k = {8}>
+        { v, i = TopK<sorted = 0>(x, k) [sum] y = ReduceSum(v) }
+    """
+    result = with_faults(faults, model, baseline="reference")
+    assert (result.verdict, "another order" in result.notes[0]) == (verdict, True)

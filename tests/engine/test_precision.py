@@ -146,3 +146,19 @@ def test_a_quantised_model_is_held_against_float_values_by_its_error(compare, st
     result = compare(build(model, opset=21, ir_version=10), inputs={"x": x}, expected={"y": -np.sinh(x)})
     assert (result.verdict, kinds(result)) == (verdict, [("precision", ())] * (verdict == "diverges"))
     assert "against the expected values" in " ".join([*result.notes, *(each.cause for each in result.findings)])
+
+
+def test_a_fusions_fault_beside_a_narrower_float_is_named(with_faults):
+    model = "m (float[4,64] x) => (float[4,64] y) { [narrow] t = Tanh(x) [fused] y = Exp(t) }"
+    assert kinds(with_faults({"narrow": "half", "fused": "with_producer:1.5"}, model)) == [
+        ("values", ("narrow", "fused"))
+    ]
+
+
+def test_a_fault_in_another_output_excuses_no_cost(with_faults):
+    model = """
+        m (float[4,64] x) => (float[4,64] y, float[4,64] z) <float big = {1000}>
+        { [narrow] t = Add(x, big) y = Sub(t, big) [wrong] z = Sin(x) }
+    """
+    result = with_faults({"narrow": "half", "wrong": "scale:1.001"}, model)
+    assert kinds(result) == [("precision", ("narrow",)), ("values", ("wrong",))]

@@ -88,3 +88,14 @@ def test_the_smallest_fault_that_a_node_records_is_caught(tmp_path_factory, call
     (node,) = compared(lambda step: np.nextafter(step.value, dtype(np.inf))).nodes
     assert (node.status, 0 < node.smallest_fault < 0.05) == ("rounding", True)
     assert named(compared(lambda step: step.value * dtype(1 + 2 * node.smallest_fault))) == [("node",)]
+
+
+@pytest.mark.parametrize("nodes", ["t = Add(x, big) y = Sub(t, big)", "t = Cos(x) y = Sub(one, t)"])
+@pytest.mark.parametrize("sides", [("ort-cpu", "reference"), ("reference", "ort-cpu")])
+def test_values_that_all_round_to_zero_are_no_common_factor(compare, nodes, sides):
+    model = build(
+        f"m (float16[6,64] x) => (float16[6,64] y) {{ {nodes} }}",
+        big=np.array(100, np.float16),
+        one=np.array(1, np.float16),
+    )
+    assert compare(model, sides[1], baseline=sides[0], inputs={"x": (NOISE / 50).astype(np.float16)}).verdict == "agree"

@@ -3,14 +3,18 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from ...comparison.judge import failures_in, is_repeated, judge
 from ...comparison.side import ModelSide, Side
-from ...diagnosis.causes import LossySetting
+from ...diagnosis.causes import LossySetting, LowerPrecision
 from ...diagnosis.diagnosis import Diagnosis
 from ...diagnosis.expectation import Expectation
+from ...diagnosis.precision import ROUNDS_AS
 from ...diagnosis.remedies import RaisePrecision, fewest_settings
 from ...progress import Progress
 from ...store.results import ROLES, Role
+from ...tensors.dtypes import coarsest
 from ..investigation import Examination
 from .diagnose import diagnose
 from .untouched import Untouched, run_twice
@@ -41,11 +45,18 @@ def run_as_given(precise: Examination, sides: Mapping[Role, ModelSide], progress
     return Untouched(traces, untouched.trial, runs)
 
 
-def blame_settings(
+def chosen_precision(diagnoses: Sequence[Diagnosis]) -> np.dtype | None:
+    """Return the narrowest float that a side was found to compute in, with no setting that asks for it."""
+    return coarsest(ROUNDS_AS[each.cause.narrow_type] for each in diagnoses if isinstance(each.cause, LowerPrecision))
+
+
+def diagnose_narrowed(
     precise: Examination, given: Examination, arbiter: Side, known: Sequence[Diagnosis], progress: Progress
 ) -> list[Diagnosis]:
-    """Return the faults that show only with the settings. If there is none, return what the settings cost."""
-    if known:  # They explain an untouched model that differs.
+    """Return the faults that show only at the lower precision. If there is none, return what the settings cost."""
+    if not all(
+        isinstance(each.cause, LowerPrecision) for each in known
+    ):  # They explain an untouched model that differs.
         given = replace(given, groups=replace(given.groups, unlocated=None))
     faults = diagnose(given, arbiter, Expectation.of_nothing(given.comparator.alignment), progress)
     if faults:
@@ -56,7 +67,7 @@ def blame_settings(
 
 
 def _cures(given: Examination, fault: Diagnosis) -> list[RaisePrecision]:
-    """The fault did not show at full precision, so all the settings together are known to cure it."""
+    """The fault did not show without the settings, so all of them together are known to cure it."""
     settings = {role: tuple(given.comparator.model_side(role).spec.precision_settings()) for role in ROLES}
     fewest = (fewest_settings(given.comparator, fault.judgement, role) for role in reversed(ROLES))
     remedy = next(filter(None, fewest), None)
