@@ -1,6 +1,7 @@
 """Measures what each speed-up is worth: `compare` as it is, and with that one switched off.
 
-Run `python benchmarks/speedups.py MODELS`, on the folder that get_models.py wrote. The planted fault is simulated.
+Run `python benchmarks/speedups.py MODELS`, on the folder that get_models.py and get_more_models.py wrote.
+The planted fault is simulated.
 """
 
 import argparse
@@ -46,7 +47,8 @@ SPEEDUPS = (
     ),
     Speedup("Early workers", "minilm", "runtimes.backend", "Backend.start", "lambda self: None"),
     Speedup("Two threads", "resnet50", "method.stages.screen", "_THREADED_FROM_BYTES", NEVER),
-    Speedup("Shared random numbers", "piper", "comparison.moves", "_TURNS", NEVER),
+    Speedup("Shared random numbers", "dinov2_qdq", "comparison.moves", "_TURNS", NEVER),
+    Speedup("Noise of the tail first", "piper", "comparison.noise", "_TAIL", NEVER),
     Speedup(
         "No noise after a culprit",
         "minilm",

@@ -15,7 +15,7 @@ from ..tensors.elements import error_between
 from ..tensors.workspace import Values, holds
 from .alignment import Region
 from .comparator import Comparator, Outcomes
-from .noise import Draw, draws, neutral_side, widened_by
+from .noise import Draw, draws, draws_of_the_tail, neutral_side, widened_by
 from .rounding import plain_allowances
 from .side import ModelSide
 from .trial import Trial
@@ -155,7 +155,9 @@ def _weigh_against_noise(comparator: Comparator, judgement: Judgement, runs: lis
         sides = {role: side for role, side in comparator.sides.items() if isinstance(side, ModelSide)}
         steady = [side for role, side in sides.items() if not (side.is_truth or varies(role))]
         measurable = (draws(comparator, trial, side) for side in (neutral_side(comparator), *steady))
-        judgement = _with_noise(judgement, next(filter(None, measurable), iter(())))
+        judgement = _with_noise(judgement, draws_of_the_tail(comparator, trial, beyond(judgement.differences)))
+        if beyond(judgement.differences):
+            judgement = _with_noise(judgement, next(filter(None, measurable), iter(())))
         # Winograd's and Fourier's convolutions round more than the sum that defines them.
         if [node.op_type for node in region.nodes] in (["Conv"], ["ConvTranspose"]):
             for side in reversed(steady):

@@ -1,9 +1,9 @@
 """Measure a region's noise: how far its outputs move when its roundings fall differently."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,7 @@ from .trial import Trial
 
 _DRAWS = 24
 _GAIN = 4
+_TAIL = 128
 _FEW_ELEMENTS = 8
 
 Draw = tuple[Values, Values]
@@ -59,6 +60,17 @@ def draws(comparator: Comparator, trial: Trial, side: ModelSide) -> Iterator[Dra
         map(run, [flushed] if flushed else []), (run(trial, draw) for draw in range(_DRAWS if model else 0))
     )
     return ((still.values, outcome.values) for outcome in outcomes if not outcome.failure)
+
+
+def draws_of_the_tail(comparator: Comparator, trial: Trial, outputs: Collection[str]) -> Iterator[Draw]:
+    """Return a few draws of only a long region's last blocks. They are quick, and their noise is part of its own."""
+    leading = ancestors(trial.region.blocks, outputs)
+    tail = Region.of(leading[-_TAIL:], outputs)
+    if len(leading) < 2 * _TAIL or not (
+        comparator.reference.can_feed(tail) and set(outputs) <= {*outputs_of(tail.blocks)}
+    ):
+        return iter(())
+    return islice(draws(comparator, comparator.reference.trial(tail, "screening"), neutral_side(comparator)) or (), 2)
 
 
 def widened_by(draw: Draw, allowances: Mapping[str, Allowance], region: Region) -> dict[str, Allowance]:

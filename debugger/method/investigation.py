@@ -1,7 +1,7 @@
 """What the stages find."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..comparison.alignment import Block
 from ..comparison.comparator import Comparator
@@ -21,7 +21,7 @@ class Examination:
     comparator: Comparator
     untouched: Untouched
     whole: Judgement
-    """Of the untouched runs."""
+    """Of the untouched runs. Until they are judged, it has no differences."""
     screening: Screening
     measurements: Mapping[Block, Measurement]
     groups: Groups
@@ -29,7 +29,7 @@ class Examination:
     @classmethod
     def of(cls, comparator: Comparator, untouched: Untouched) -> "Examination":
         """Return what is known before any block is looked at."""
-        whole = judge(comparator, untouched.trial, done=untouched.runs[-1:], measure_noise=False)
+        whole = Judgement(untouched.trial, untouched.runs[-1])
         return cls(comparator, untouched, whole, Screening(untouched.traces, {}, {}, (), {}), {}, Groups())
 
     @property
@@ -61,6 +61,8 @@ class Investigation:
     @classmethod
     def incomplete(cls, found: Examination) -> "Investigation":
         """Return the faults that were known when the run was stopped, with no causes. It runs nothing."""
+        whole = judge(found.comparator, found.whole.trial, done=[found.whole.outcomes], measure_noise=False)
+        found = found if found.whole.differences else replace(found, whole=whole)
         diagnoses = tuple(Diagnosis.of(each, found.comparator.reference) for each in found.failing)
         return cls(found, Expectation.of_nothing(found.comparator.alignment), found.whole, diagnoses, False)
 

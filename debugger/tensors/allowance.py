@@ -95,7 +95,7 @@ def allowed_gaps(right: np.ndarray, wrong: np.ndarray, allowance: Allowance) -> 
     """Return the allowance for a script: how far each element may be off, and how many may be off by more."""
     flat = right.reshape(-1)
     share, floor = _share_and_floor(flat, right.dtype, allowance, scale_of(flat))
-    allowed = floor + _noise(flat, slice(None), allowance) + share * _sizes(flat)
+    allowed = floor + _noise(flat, slice(None), allowance) + share * _sizes(flat)[0]
     if allowance.step and _comparable(right, wrong, allowance):
         gap = gap_between(right, wrong)
         if gap.any() and (gap <= allowed + allowance.step).all():
@@ -153,28 +153,29 @@ def _scored_parts(
             floor += allowance.step
     has_float16 = is_float(first.dtype) and np.float16 in (first.dtype, allowance.arithmetic)
     for part in parts(first.size):
-        gap, sizes = gap_between(first[part], second[part]), _sizes(first[part])
+        gap, (sizes, largest) = gap_between(first[part], second[part]), _sizes(first[part])
         with np.errstate(all="ignore"):
-            allowed = sizes * share
-            allowed += floor + _noise(first, part, allowance)
+            added = floor + _noise(first, part, allowance)
             if has_float16:
-                allowed[_is_out_of_float16(widened(first[part]), widened(second[part]))] = np.inf
-            scores = np.zeros_like(gap) if allowance.unstable else gap / allowed
-            power = (
-                0.0 if allowance.unstable else float(np.fmax.reduce(np.divide(sizes, allowed, out=sizes), initial=0))
-            )
+                added = np.where(_is_out_of_float16(widened(first[part]), widened(second[part])), np.inf, added)
+            # Where every element is allowed the same addition, the largest is held most tightly.
+            held = np.asarray(sizes if np.ndim(added) else largest)
+            power = 0.0 if allowance.unstable else float(np.fmax.reduce(held / (held * share + added), None, initial=0))
+            sizes *= share
+            sizes += added
+            scores = np.zeros_like(gap) if allowance.unstable else gap / sizes
         if np.isnan(scores.max()):  # Nothing over nothing, or an infinite gap where the noise is infinite too.
             scores[np.isnan(scores)] = 0
         yield part.start, gap, scores, power
 
 
-def _sizes(flat: np.ndarray) -> np.ndarray:
-    if flat.dtype == object:
-        return np.ones(flat.size)
-    sizes = np.abs(widened(flat))
-    if not np.isfinite(sizes.max(initial=0)):
+def _sizes(flat: np.ndarray) -> tuple[np.ndarray, float]:
+    """Return the size of each finite element, and the largest."""
+    sizes = np.ones(flat.size) if flat.dtype == object else np.abs(widened(flat))
+    if not np.isfinite(largest := sizes.max(initial=0)):
         sizes[~np.isfinite(sizes)] = 0
-    return sizes
+        largest = sizes.max(initial=0)
+    return sizes, float(largest)
 
 
 def _noise(flat: np.ndarray, part: slice, allowance: Allowance) -> Any:

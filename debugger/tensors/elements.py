@@ -1,5 +1,6 @@
 """The one rule for how far two elements are apart, and for which elements are masks. The judge and the app share it."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -99,21 +100,22 @@ def error_between(first: Any, second: Any) -> float:
         return max(map(error_between, first, second), default=0.0)
     if not (isinstance(first, np.ndarray) and isinstance(second, np.ndarray) and first.shape == second.shape):
         return float(first is not second)
-    gap = gap_between(first, second)
-    if is_text(first) or is_text(second) or not gap.any():
-        return scale_of(gap) if gap.size else 0.0
-    flat = widened(first)
-    usual = ordinary(flat)
-    is_masked = np.zeros(gap.size, bool)
-    if not isinstance(usual, slice) and flat.dtype.kind != "c":
-        # A mask may be rounded, or be more than float16 holds.
-        is_masked = ~usual & (flat < 0) & ((gap < -flat / 100) | ((flat < -1e8) & (widened(second) < -65000)))
-    counted, scale = gap[~is_masked], scale_of(flat)
-    is_finite = np.isfinite(counted)
-    size = (
-        float(np.linalg.norm(counted[is_finite].astype(np.float64).clip(max=1e150))) / max(flat[usual].size, 1) ** 0.5
-    )
-    return max(min(size / scale, 1e300) if scale else float(size > 0), float(not is_finite.all()))
+    first, second = first.reshape(-1), second.reshape(-1)
+    if is_text(first) or is_text(second):
+        return float(np.mean(gap_between(first, second))) ** 0.5 if first.size else 0.0
+    has_masks = not isinstance(ordinary(widened(first)), slice)
+    norm, count, is_finite = 0.0, 0, True
+    for part in parts(first.size):
+        gap, flat = gap_between(first[part], second[part]).astype(np.float64), widened(first[part]).real
+        if has_masks:  # A mask may be rounded, or be more than float16 holds.
+            is_huge = (flat < -1e8) & (widened(second[part]).real < -65000)
+            gap[is_huge | ((flat < _MASK_BELOW) & (gap < -flat / 100))] = 0
+        count += np.count_nonzero(np.isfinite(flat) & (flat > _MASK_BELOW)) if has_masks else gap.size
+        if not np.isfinite(gap.max()):
+            gap, is_finite = gap[np.isfinite(gap)], False
+        norm = math.hypot(norm, np.linalg.norm(gap.clip(max=1e150, out=gap)))
+    size, scale = norm / max(count, 1) ** 0.5, scale_of(first) if first.size else 0.0
+    return float(max(min(size / scale, 1e300) if scale else size > 0, not is_finite))
 
 
 def bulk_of(values: np.ndarray, scale: float) -> float:

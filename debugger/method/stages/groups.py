@@ -129,7 +129,7 @@ class _Search:
     ) -> Judgement | None:
         """Cut failing groups out of these blocks until the rest passes, and return the rest's judgement."""
         while not self.is_over and (blocks := [block for block in blocks if block in self.innocent]):
-            judgement = self._judge(exposure(blocks), attempts=2)
+            judgement = self._judge(exposure(blocks), attempts=1 if is_small else 2)
             symptom = judgement.symptom
             if symptom is None or (symptom.failure and (symptom.sides[0], symptom.kind) not in counted):
                 return judgement
