@@ -222,5 +222,5 @@ def _texts(*values: Any) -> list[str]:
             return repr(value[:60])
         return f"{float(value):.{digits}g}" if is_float(value.dtype) and value.dtype.kind != "c" else str(value)
 
-    tries = [[text(value, digits) for value in values] for digits in range(7, 18)]
-    return next((texts for texts in tries if len(set(texts)) > 1), tries[0])
+    digits = next((digits for digits in range(7, 18) if len({text(value, digits) for value in values}) > 1), 7)
+    return [text(value, digits) for value in values]

@@ -1,5 +1,6 @@
 """The one rule for how far two elements are apart, and for which elements are masks. The judge and the app share it."""
 
+import functools
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -110,7 +111,7 @@ def error_between(first: Any, second: Any) -> float:
         if has_masks:  # A mask may be rounded, or be more than float16 holds.
             is_huge = (flat < -1e8) & (widened(second[part]).real < -65000)
             gap[is_huge | ((flat < _MASK_BELOW) & (gap < -flat / 100))] = 0
-        count += np.count_nonzero(np.isfinite(flat) & (flat > _MASK_BELOW)) if has_masks else gap.size
+        count += int(np.count_nonzero(np.isfinite(flat) & (flat > _MASK_BELOW))) if has_masks else gap.size
         if not np.isfinite(gap.max()):
             gap, is_finite = gap[np.isfinite(gap)], False
         norm = math.hypot(norm, np.linalg.norm(gap.clip(max=1e150, out=gap)))
@@ -144,5 +145,6 @@ def common_factor(first: np.ndarray, second: np.ndarray, errors: float) -> float
         return float(np.fmax(abs(factor - 1) - errors * standard_error, 0))
 
 
+@functools.lru_cache(maxsize=256)
 def _sample(size: int) -> np.ndarray | slice:
     return slice(None) if size <= _SAMPLED else np.arange(_SAMPLED) * size // _SAMPLED
