@@ -1,5 +1,7 @@
 """Make up inputs that a model accepts."""
 
+from __future__ import annotations  # Naming numpy.random would import it, which a run with given inputs never needs.
+
 import re
 from collections.abc import Iterator
 
