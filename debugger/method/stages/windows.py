@@ -29,8 +29,14 @@ def windows_worth_judging(
 
 def halves_worth_judging(window: Judgement, traced: Mapping[str, Difference]) -> list[list[Block]]:
     """Return three overlapping halves of what leads to each output that a window's noise excused too easily."""
-    weak = [name for name in _doubtful(window, traced) if (window.differences[name].smallest_fault or 1) > _WEAK_SHARE]
-    blocks = ancestors(window.region.blocks, weak)
+
+    def is_weak(name: str) -> bool:
+        arithmetic = window.allowances[name].arithmetic
+        # Healthy 16-bit windows have single elements that are far off, and halving each would take minutes.
+        is_usual = arithmetic is not None and arithmetic.itemsize < 4 and window.errors[name] < 2 * _VISIBLE_SHARE
+        return not is_usual and (window.differences[name].smallest_fault or 1) > _WEAK_SHARE
+
+    blocks = ancestors(window.region.blocks, filter(is_weak, _doubtful(window, traced)))
     # Integer kernels have been judged one by one.
     if any(map(is_quantised, window.region.nodes)) or len(blocks) < 2:
         return []
