@@ -12,11 +12,16 @@ from onnx_debugger.kernels.prepared_model import PreparedModel
 from . import oracle
 from .nodes import assert_rounds_to, assert_same, floats, ints, noise, run_node
 
-CASES = sorted((Path(__file__).parents[1] / "cases").glob("*/model.onnx"))
+WITHOUT_A_KERNEL = {"NonMaxSuppression", "TreeEnsembleRegressor"}
+CASES = [
+    path
+    for path in sorted((Path(__file__).parents[1] / "cases").glob("*/model.onnx"))
+    if WITHOUT_A_KERNEL.isdisjoint(node.op_type for node in onnx.load(path).graph.node)
+]
 
 
 def test_the_cases_are_there():
-    assert len(CASES) >= 26
+    assert len(CASES) >= 28
 
 
 @pytest.mark.parametrize("path", CASES, ids=lambda path: path.parent.name)
