@@ -40,14 +40,12 @@ SPEEDUPS = (
     Speedup("Small windows", "resnet50", "comparison.tracing", "_REUSED_BYTES", NEVER),
     Speedup(
         "Known outputs",
-        "minilm",
+        "dinov2_qdq",
         "runtimes.backend",
         "Backend.run",
         "lambda *arguments, known, **keywords: original(*arguments, **keywords)",
     ),
     Speedup("Early workers", "minilm", "runtimes.backend", "Backend.start", "lambda self: None"),
-    Speedup("Two threads", "resnet50", "method.stages.screen", "_THREADED_FROM_BYTES", NEVER),
-    Speedup("Shared random numbers", "dinov2_qdq", "comparison.moves", "_TURNS", NEVER),
     Speedup("Noise of the tail first", "piper", "comparison.noise", "_TAIL", NEVER),
     Speedup(
         "No noise after a culprit",

@@ -8,10 +8,10 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
-def at_once(job: Callable[[T], R], items: Collection[T], most: int | None = None) -> dict[T, R]:
-    """Return each item's result. `most` limits the threads."""
-    here = list(items)[:1] if most is None else []  # Starting a thread takes as long as running a small model.
-    pool = ThreadPoolExecutor(most)
+def at_once(job: Callable[[T], R], items: Collection[T]) -> dict[T, R]:
+    """Return each item's result."""
+    here = list(items)[:1]  # Starting a thread takes as long as running a small model.
+    pool = ThreadPoolExecutor()
     try:
         futures = {item: pool.submit(job, item) for item in items if item not in here}
         return {item: job(item) if item in here else futures[item].result() for item in items}

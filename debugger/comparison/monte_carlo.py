@@ -88,7 +88,7 @@ def _floats(graph: Graph, roundings: Roundings) -> dict[str, Tensor]:
     for name in (*graph.inputs, *(name for node in graph.operators for name in node.outputs)):
         dtype = trace.dtype(name) or getattr(plain_types(graph).get(name), "dtype", None)
         if dtype is not None and is_float(dtype) and dtype.kind != "c" and dtype.itemsize > 1:
-            floats[name] = Tensor(name, dtype, coarsest([dtype, roundings.narrowed]) or dtype, trace.shape(name))
+            floats[name] = Tensor(name, dtype, coarsest([dtype, roundings.narrowed]) or dtype)
     return floats
 
 

@@ -2,7 +2,6 @@
 
 import functools
 import math
-from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,8 +14,6 @@ from ..tensors.dtypes import epsilon, smallest_normal
 
 _TABLE, _TABLE_SIZE = "monte carlo", 16381  # A prime, so that it lines up with no axis.
 _SOME_OPSET = 13
-# Tensors of one shape take turns with so many sets of random numbers. That keeps a large model quick to load.
-_TURNS = 23
 _INT64 = np.dtype(np.int64)
 
 
@@ -26,7 +23,6 @@ class Tensor:
     dtype: np.dtype
     unit: np.dtype
     """The float whose rounding it has."""
-    shape: tuple[int, ...] | None
 
 
 def table(draw: int | None) -> dict[str, np.ndarray]:
@@ -43,8 +39,7 @@ class Writer:
         self._original, self._rng = original, np.random.default_rng(0)
         self._opset = next((each.version for each in original.opset_import if not domain_of(each.domain)), None)
         self._nodes: list[onnx.NodeProto] = []
-        self._turns: Counter[object] = Counter()
-        self._numbers: dict[object, str] = {}
+        self._has_moves = False
         self._add = functools.cache(self._new_node)
         self._constant = functools.cache(self._new_constant)
 
@@ -53,7 +48,7 @@ class Writer:
 
     def model(self) -> onnx.ModelProto | None:
         """Return the model, or None if nothing was moved."""
-        if not self._numbers:
+        if not self._has_moves:
             return None
         model = onnx.ModelProto()
         model.CopyFrom(self._original)
@@ -92,11 +87,8 @@ class Writer:
 
     def _numbers_like(self, tensor: Tensor, dtype: np.dtype) -> str:
         """Return the name of a tensor of this one's shape, with numbers between -1 and 1."""
-        shape = tensor.name if tensor.shape is None else tensor.shape
-        self._turns[shape] += 1
-        if (turn := (shape, self._turns[shape] % _TURNS)) not in self._numbers:
-            self._numbers[turn] = self._cut_from_table(tensor.name)
-        return self._cast(self._numbers[turn], np.dtype(np.float32), dtype)
+        self._has_moves = True
+        return self._cast(self._cut_from_table(tensor.name), np.dtype(np.float32), dtype)
 
     def _cut_from_table(self, like: str) -> str:
         """ONNX Runtime lacks the later opsets' random operators, and before opset 10 a Slice has a fixed size."""

@@ -14,7 +14,6 @@ from ...comparison.rounding import plain_allowances
 from ...comparison.trace import Traces
 from ...comparison.tracing import trace_in_windows
 from ...errors import DebuggerError
-from ...parallel import at_once
 from ...progress import Progress
 from ...store.results import ROLES
 from ...tensors.allowance import Allowance
@@ -22,7 +21,6 @@ from ...tensors.difference import IDENTICAL, Difference
 from ...tensors.workspace import Values
 from .measurement import Measurement, Unchecked, is_placement_known, measurement_of, own_views
 
-_THREADS, _THREADED_FROM_BYTES = 2, 2**19
 _NARROW = (np.dtype(np.float16), np.dtype(ml_dtypes.bfloat16))
 
 
@@ -153,11 +151,7 @@ def _compare(
             allowances = {name: replace(each, exact=False, carries="outliers") for name, each in allowances.items()}
         return _Compared(runs[block], compare_values(baseline, candidate, allowances), allowances)
 
-    # Threads help only where NumPy has enough to do without the interpreter.
-    values = comparator.reference.values
-    large = [block for block in runs if values[block.outputs[0]].size_in_bytes >= _THREADED_FROM_BYTES]
-    done = at_once(compared, large, most=_THREADS)
-    return {block: done.get(block) or compared(block) for block in runs}
+    return {block: compared(block) for block in runs}
 
 
 def _refuse_unknown_operators(traces: Traces, window: Sequence[Block]) -> None:
