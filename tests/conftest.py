@@ -1,10 +1,13 @@
 """Imports nothing of the project, so that tests/kernels runs on a bare GPU machine."""
 
 import os
+import signal
 
 import pytest
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+# A shell leaves SIGINT ignored in a background job, and the commands that tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.hookimpl(wrapper=True)

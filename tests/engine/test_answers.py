@@ -95,9 +95,8 @@ def test_ctrl_c_keeps_what_is_known_and_replaces_no_finished_run(compare, tmp_pa
     stalled = tmp_path / "log.stalled"
     faults = {"n0": "scale:2", "n2": "scale:2", "*Sinh": "stall_in_isolation"}
     env = os.environ | planted.environment(faults) | {"PLANTED_LOG": str(tmp_path / "log")}
-    restore = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731
     line = [sys.executable, "-m", "onnx_debugger", *COMPARE, "--json"]
-    with subprocess.Popen(line, cwd=tmp_path, env=env, stdout=subprocess.PIPE, preexec_fn=restore) as process:
+    with subprocess.Popen(line, cwd=tmp_path, env=env, stdout=subprocess.PIPE) as process:
         while not stalled.exists() and process.poll() is None:
             time.sleep(0.05)
         process.send_signal(signal.SIGINT)

@@ -137,9 +137,7 @@ def test_no_worker_and_no_half_run_outlives_an_interruption(compare, tmp_path, e
     earlier = compare(chain(2))
     env = os.environ | planted.environment({"n1": "hang"}) | {"PLANTED_LOG": str(log := tmp_path / "log")}
     line = [sys.executable, "-m", "onnx_debugger", "compare", "model.onnx", "--candidate", planted.SPEC, "--out", "run"]
-    # A shell leaves SIGINT ignored in a background job, and children inherit that.
-    restore = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731
-    with subprocess.Popen(line, cwd=tmp_path, env=env, stderr=subprocess.PIPE, preexec_fn=restore) as process:
+    with subprocess.Popen(line, cwd=tmp_path, env=env, stderr=subprocess.PIPE) as process:
         while not log.exists() and process.poll() is None:
             time.sleep(0.05)
         workers = psutil.Process(process.pid).children()
