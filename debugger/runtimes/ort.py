@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from ..errors import BackendUnavailableError, DebuggerError
+from .ort_probe import write_probe
 from .ort_releases import interpreter_for
 from .outcome import Traits
 from .spec import NO_TF32, Menu, Setting, Spec
@@ -17,10 +18,6 @@ from .worker.ort import CPU, CUDA, LEVELS, TENSORRT, WEBGPU, provider_list
 PROVIDERS = {"ort-cpu": CPU, "ort-cuda": CUDA, "ort-tensorrt": TENSORRT, "ort-webgpu": WEBGPU}
 _LOW_PRECISION_SWITCHES = ("trt_fp16_enable", "trt_bf16_enable", "trt_int8_enable")
 _MENUS = {CUDA: {"use_tf32": Menu("TF32", ("0", "1"))}, TENSORRT: {"trt_fp16_enable": Menu("FP16", ("0", "1"))}}
-_PROBE = """
-    <ir_version: 6, opset_import: ["" : 11]>
-    probe (float[1,1,4,4] x) => (float[1,1,3,3] y) <float[1,1,2,2] w = {1, 2, 3, 4}> { y = Conv(x, w) }
-"""
 _SCRIPT = """\
     import onnxruntime as ort
     options = ort.SessionOptions()
@@ -160,9 +157,7 @@ class OrtSpec(Spec):
     def arguments(self, new_path: Callable[[str], Path]) -> dict[str, Any]:
         probe = new_path(".onnx")
         if self.provider != CPU:
-            from onnx.parser import parse_model
-
-            probe.write_bytes(parse_model(_PROBE).SerializeToString())
+            write_probe(probe)
         return {"provider": self.provider, "opt": self.opt, "options": self.provider_options, "probe": str(probe)}
 
     def precision_settings(self) -> list[Setting]:
