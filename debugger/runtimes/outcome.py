@@ -13,6 +13,8 @@ class Traits:
 
     description: str
     release: str = ""
+    package: str = ""
+    cuda_major: int = 0
     uses_gpu: bool = False
     needs_shapes: bool = False
     takes_any_shape: bool = False

@@ -43,6 +43,10 @@ class Adapter(ABC):
     description: str
     release = ""
     """The runtime's version, as pip names it."""
+    package = ""
+    """The pip distribution that it came from, where a runtime has several."""
+    cuda_major = 0
+    """The CUDA release that it was built for, if it uses one."""
     uses_gpu = False
     """Whether it runs on a GPU, or may. This is the one answer to that question."""
     needs_shapes = False

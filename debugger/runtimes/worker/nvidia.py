@@ -10,16 +10,14 @@ from typing import Any
 
 from .adapter import UnavailableError
 
-CUDA_FIX = 'Install CUDA\'s libraries with `pip install "onnxruntime-gpu[cuda,cudnn]"`.'
-TENSORRT_FIX = 'Install TensorRT 10 with `pip install "tensorrt-cu13-libs<11" "onnxruntime-gpu[cuda,cudnn]"`.'
 _NO_GPU_FIX = "Use a machine with an NVIDIA GPU and its driver, or another backend, such as `ort-cpu:opt=all`."
-_OTHER_CUDA_FIX = "or add `python=PATH` to the spec, naming a Python whose onnxruntime-gpu is built for CUDA 12"
+_OTHER_CUDA_FIX = "or add `python=PATH` to the spec, naming a Python whose onnxruntime-gpu is built for CUDA {}"
 _COMPUTE_CAPABILITY_ATTRIBUTES = (75, 76)
 _TURING = (7, 5)
 
 
-def find_gpu(device_id: int, cuda_version: str) -> str:
-    """Return the GPU's name, once the driver has shown that it can run code built with `cuda_version`."""
+def find_gpu(device_id: int, needed: int) -> str:
+    """Return the GPU's name, once the driver has shown that it can run code for CUDA `needed`."""
     try:
         driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
     except OSError as error:
@@ -38,16 +36,33 @@ def find_gpu(device_id: int, cuda_version: str) -> str:
     name = ctypes.create_string_buffer(256)
     driver.cuDeviceGetName(name, len(name), device)
     gpu = name.value.decode(errors="replace")
-    needed, offered = int(cuda_version.split(".")[0] or 0), ask(driver.cuDriverGetVersion) // 1000
+    offered = ask(driver.cuDriverGetVersion) // 1000
     if offered < needed:
         raise UnavailableError(
             f"The driver of the {gpu} supports CUDA {offered}, but this ONNX Runtime needs CUDA {needed}. "
-            f"Update the driver (580 or later for CUDA 13), {_OTHER_CUDA_FIX}."
+            f"Update the driver, {_OTHER_CUDA_FIX.format(offered)}."
         )
     capability = tuple(ask(driver.cuDeviceGetAttribute, key, device) for key in _COMPUTE_CAPABILITY_ATTRIBUTES)
     if needed >= 13 and capability < _TURING:
-        raise UnavailableError(f"CUDA {needed} no longer supports the {gpu}. Use a later GPU, {_OTHER_CUDA_FIX}.")
+        raise UnavailableError(
+            f"CUDA {needed} no longer supports the {gpu}. Use a later GPU, {_OTHER_CUDA_FIX.format(12)}."
+        )
     return gpu
+
+
+def tensorrt_requirement(cuda_major: int) -> str:
+    """ONNX Runtime's provider links TensorRT 10."""
+    return f"tensorrt-cu{cuda_major}-libs<11" if cuda_major else "tensorrt<11"
+
+
+def libraries_fix(ort: Any, cuda_major: int, *, tensorrt: bool) -> str:
+    """Say how to get the libraries of this very build. The release is pinned, so that pip does not replace it."""
+    if not hasattr(ort, "preload_dlls"):  # It has no extras either, and does not look into wheels.
+        cuda = f"CUDA {cuda_major}" if cuda_major else "CUDA"
+        return f"Install {cuda}{', TensorRT' * tensorrt} and cuDNN for this release, and put them on the library path."
+    wanted = [f"onnxruntime-gpu[cuda,cudnn]=={ort.__version__}", *[tensorrt_requirement(cuda_major)] * tensorrt]
+    arguments = " ".join(f'"{each}"' for each in wanted)
+    return f"Install its libraries with `pip install {arguments}`, in the environment {sys.prefix}."
 
 
 def preload(ort: Any, *, tensorrt: bool) -> None:

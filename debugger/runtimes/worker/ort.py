@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from . import nvidia, ort_values
+from . import nvidia, ort_build, ort_values
 from .adapter import Adapter, MissingOperatorError, Session, UnavailableError
 from .ort_optimizers import OPTIMIZERS
 
@@ -34,7 +34,6 @@ _SOURCE_LINE = re.compile(
     r"\S+\.(cc|h|cu|cpp):\d+ (.*? was false\. (?=\S)|.*?::\S*\(.*?\)( const)?( \[with .*?\])? |\w+ )"
 )
 _WEBGPU_FIX = "Install the GPU's Vulkan, Metal or Direct3D 12 driver."
-_FIXES = {CUDA: nvidia.CUDA_FIX, TENSORRT: nvidia.TENSORRT_FIX, WEBGPU: _WEBGPU_FIX}
 
 
 class OrtSession(Session):
@@ -79,9 +78,10 @@ class OrtSession(Session):
 class OrtAdapter(Adapter):
     def __init__(self, ort: Any, provider: str, opt: str, options: dict[str, str], folder: Path) -> None:
         self._ort, self._provider, self._opt, self._options, self._folder = ort, provider, opt, options, folder
-        self._version = tuple(int(part) for part in re.findall(r"\d+", ort.__version__)[:2])
+        self._version = ort_build.release_of(ort)
         self._plugin_device = None
-        self.release = ort.__version__
+        self.release, self.package = ort.__version__, ort_build.package_of(ort)
+        self.cuda_major = ort_build.cuda_major_of(ort) if provider in (CUDA, TENSORRT) else 0
         self.uses_gpu = provider != CPU  # Providers do not say, and most of them run on one.
         self.needs_shapes = self.compiles_at_first_run = provider == TENSORRT
         self.takes_any_shape = provider == CPU
@@ -93,13 +93,11 @@ class OrtAdapter(Adapter):
             return self._find_webgpu_device()
         available = self._ort.get_available_providers()
         if self._provider not in available:
-            fix = "Install a build that has it"
-            if self._provider in (CUDA, TENSORRT):
-                fix = "Run `pip uninstall onnxruntime`, then `pip install --force-reinstall onnxruntime-gpu`"
-            raise UnavailableError(f"This ONNX Runtime has no {self._provider}, only {', '.join(available)}. {fix}.")
+            fix = ort_build.how_to_get(self._provider)
+            raise UnavailableError(f"This ONNX Runtime has no {self._provider}, only {', '.join(available)}. {fix}")
         if self._provider not in (CUDA, TENSORRT):
             return "the CPU" if self._provider == CPU else self._provider
-        gpu = nvidia.find_gpu(int(self._options.get("device_id", 0)), getattr(self._ort, "cuda_version", "") or "")
+        gpu = nvidia.find_gpu(int(self._options.get("device_id", 0)), self.cuda_major)
         nvidia.preload(self._ort, tensorrt=self._provider == TENSORRT)
         return f"{gpu} through {'CUDA' if self._provider == CUDA else 'TensorRT'}"
 
@@ -124,7 +122,9 @@ class OrtAdapter(Adapter):
         try:
             self.load(model, []).run({"x": np.ones((1, 1, 4, 4), np.float32)}, ["y"])
         except Exception as error:
-            fix = _FIXES.get(self._provider, "Install the libraries that it needs.")
+            fix = _WEBGPU_FIX if self._provider == WEBGPU else "Install the libraries that it needs."
+            if self._provider in (CUDA, TENSORRT):
+                fix = nvidia.libraries_fix(self._ort, self.cuda_major, tensorrt=self._provider == TENSORRT)
             also = " Check the provider options too." if self._options else ""
             raise UnavailableError(f"{str(error).strip().rstrip('.')}. {fix}{also}") from error
 

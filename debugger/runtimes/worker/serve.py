@@ -21,6 +21,8 @@ _GRACE_SECONDS = 30
 _TRAITS = (
     "description",
     "release",
+    "package",
+    "cuda_major",
     "uses_gpu",
     "needs_shapes",
     "takes_any_shape",
