@@ -49,7 +49,7 @@ class PreparedModel:
                 array = np.asarray(given)
                 if array.dtype != declared:
                     raise TypeError(f"input {name!r} must be {declared}, not {array.dtype}")
-                values[name] = self._xp.asarray(array)
+                values[name] = self._xp.upload(array)
             for step, (node, compute) in enumerate(self._steps):
                 with _blame(node):
                     values.update(_evaluate(node, compute, values))
@@ -76,7 +76,7 @@ class PreparedModel:
         dtypes.from_onnx(tensor.data_type)
         if onnx.external_data_helper.uses_external_data(tensor):
             tensor = copy.deepcopy(tensor)  # onnx loads the bytes into the message, which is the caller's
-        return self._xp.asarray(onnx.numpy_helper.to_array(tensor, self._base_dir))
+        return self._xp.upload(onnx.numpy_helper.to_array(tensor, self._base_dir))
 
 
 def _outline(node: onnx.NodeProto) -> onnx.NodeProto:

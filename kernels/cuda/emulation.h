@@ -18,6 +18,28 @@ static struct {
     unsigned x;
 } gridDim, blockDim, blockIdx, threadIdx;
 
+// The register that holds this thread's floating-point mode, and its bits that read and write subnormals as zero.
+#if defined(__x86_64__)
+using FloatMode = unsigned;
+constexpr FloatMode FLUSH = 0x8040;
+static inline void get_mode(FloatMode& mode) { asm volatile("stmxcsr %0" : "=m"(mode)); }
+static inline void set_mode(FloatMode mode) { asm volatile("ldmxcsr %0" : : "m"(mode) : "memory"); }
+#elif defined(__aarch64__)
+using FloatMode = unsigned long long;
+constexpr FloatMode FLUSH = 1 << 24;
+static inline void get_mode(FloatMode& mode) { asm volatile("mrs %0, fpcr" : "=r"(mode)); }
+static inline void set_mode(FloatMode mode) { asm volatile("msr fpcr, %0" : : "r"(mode) : "memory"); }
+#else
+using FloatMode = unsigned;
+constexpr FloatMode FLUSH = 0;
+static inline void get_mode(FloatMode& mode) { mode = 0; }
+static inline void set_mode(FloatMode) {}
+#endif
+
+// CuPy compiles with -ftz=true, which spares doubles. A CPU's mode does not, so only a kernel on floats gets it.
+template <class... Parameters>
+constexpr bool takes_floats = (std::is_same_v<std::remove_const_t<std::remove_pointer_t<Parameters>>, float> || ...);
+
 // Arguments arrive as they do in cuLaunchKernel: a pointer to the bytes of each.
 template <class... Parameters, size_t... I>
 static inline void call(void (*kernel)(Parameters...), void** arguments, std::index_sequence<I...>) {
@@ -27,6 +49,9 @@ static inline void call(void (*kernel)(Parameters...), void** arguments, std::in
 template <class... Parameters>
 static inline void run_grid(void (*kernel)(Parameters...), unsigned blocks, unsigned threads, bool backwards,
                             void** arguments) {
+    FloatMode callers_mode;
+    get_mode(callers_mode);
+    if (takes_floats<Parameters...>) set_mode(callers_mode | FLUSH);
     gridDim.x = blocks;
     blockDim.x = threads;
     for (unsigned block = 0; block < blocks; ++block)
@@ -35,6 +60,7 @@ static inline void run_grid(void (*kernel)(Parameters...), unsigned blocks, unsi
             threadIdx.x = backwards ? threads - 1 - thread : thread;
             call(kernel, arguments, std::index_sequence_for<Parameters...>{});
         }
+    set_mode(callers_mode);
 }
 
 // What a parameter holds or points to, so that every launch can be checked. `kind` is NumPy's letter.

@@ -13,7 +13,7 @@ Tensor: TypeAlias = Any
 
 
 class Device(ABC):
-    """CuPy's functions (`xp.exp`, `xp.asarray`, ...) and `launch`. By CuPy's custom an instance is called `xp`."""
+    """CuPy's functions (`xp.exp`, ...), `upload` and `launch`. By CuPy's custom an instance is called `xp`."""
 
     description: str
     threads_per_block = 256
@@ -30,6 +30,11 @@ class Device(ABC):
     @abstractmethod
     def start_grid(self, kernel: Kernel, instance: str, blocks: int, threads: int, arguments: tuple[Any, ...]) -> None:
         """Runs one instance of a kernel on a grid of one dimension."""
+
+    def upload(self, host: Any, dtype: Any = None) -> Tensor:
+        """Copies an array or a number to the device, bit for bit. `asarray` turns a lone -0.0 into 0.0."""
+        array = np.asarray(host, dtype)
+        return self.asarray(np.atleast_1d(array)).reshape(array.shape)
 
     def launch(self, kernel: Kernel, variant: Variant, count: int, *arguments: Any) -> None:
         """Runs `kernel(count, *arguments)` over `count` items, of any number.

@@ -1,22 +1,40 @@
 """CuPy's arrays and functions, played by NumPy. They refuse what CuPy would refuse, so a mistake shows with no GPU."""
 
-import ast
 import functools
-import inspect
-import operator
-import re
-from collections.abc import Callable, Iterable, Iterator
-from types import ModuleType
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from .. import dtypes
+from . import installed_cupy
+from .emulated_functions import as_in_cupy
 
-# Every bit set: NaN as a float, so an element that no thread wrote spreads to whatever reads it.
-_POISON = 0xFF
-_UFUNC_KEYWORDS = {"out", "dtype", "casting"}
-_HOST_RESULTS = {"item", "tolist"}
+# The function behind each of Python's operators. Python mirrors a comparison by itself.
+_UNREFLECTED = {
+    "neg": "negative",
+    "abs": "absolute",
+    "invert": "invert",
+    "eq": "equal",
+    "ne": "not_equal",
+    "lt": "less",
+    "le": "less_equal",
+    "gt": "greater",
+    "ge": "greater_equal",
+}
+_REFLECTED = {
+    "add": "add",
+    "sub": "subtract",
+    "mul": "multiply",
+    "truediv": "true_divide",
+    "floordiv": "floor_divide",
+    "mod": "remainder",
+    "pow": "power",
+    "matmul": "matmul",
+    "and": "bitwise_and",
+    "or": "bitwise_or",
+    "xor": "bitwise_xor",
+}
 
 
 class EmulatedArray:
@@ -37,15 +55,15 @@ class EmulatedArray:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        keywords = _method_keywords(name)
+        installed_cupy.check_method(name)
         attribute = getattr(self.memory, name)
         if not callable(attribute):
             return _wrap(attribute)
+        function = as_in_cupy(name, getattr(np.ndarray, name))
 
         def method(*arguments: Any, **named: Any) -> Any:
-            if keywords is not None:
-                _check_keywords(f"ndarray.{name}", named, keywords)
-            return attribute(*arguments, **named) if name in _HOST_RESULTS else _call(attribute, arguments, named)
+            installed_cupy.check_method(name, named)
+            return _call(function, (self, *arguments), named)
 
         return method
 
@@ -63,15 +81,13 @@ class EmulatedArray:
 
 
 def _forward_operators() -> None:
-    def forward(function: Callable[..., Any], order: int) -> Callable[..., Any]:
-        return lambda *operands: _wrap(function(*map(_operand, operands[::order])))
+    def forward(name: str, order: int) -> Callable[..., Any]:
+        return lambda *operands: emulated_function(name)(*operands[::order])
 
-    for name in ("neg", "abs", "invert", "eq", "ne", "lt", "le", "gt", "ge"):
-        setattr(EmulatedArray, f"__{name}__", forward(getattr(operator, name), 1))
-    for name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "and", "or", "xor"):
-        function = getattr(operator, f"__{name}__")
-        setattr(EmulatedArray, f"__{name}__", forward(function, 1))
-        setattr(EmulatedArray, f"__r{name}__", forward(function, -1))
+    for operator, name in (_UNREFLECTED | _REFLECTED).items():
+        setattr(EmulatedArray, f"__{operator}__", forward(name, 1))
+    for operator, name in _REFLECTED.items():
+        setattr(EmulatedArray, f"__r{operator}__", forward(name, -1))
 
 
 _forward_operators()
@@ -79,62 +95,20 @@ _forward_operators()
 
 @functools.cache
 def emulated_function(name: str) -> Callable[..., Any]:
-    """NumPy's function of that name, held to the signature of CuPy's. Raises AttributeError if CuPy has none."""
-    cupy = _installed_cupy()
-    original = getattr(cupy, name) if cupy else None
-    signature = inspect.signature(original) if inspect.isfunction(original) else None
-    function = {"empty": _poisoned, "empty_like": _poisoned_like}.get(name) or getattr(np, name)
+    """CuPy's function of that name. Raises AttributeError if CuPy has none, or if it is not emulated."""
+    installed_cupy.require_function(name)
+    original = getattr(np, name)
+    function = as_in_cupy(name, original)
 
     def checked(*arguments: Any, **named: Any) -> Any:
-        if signature:
-            signature.bind(*arguments, **named)
-        if name == "asarray" and not isinstance(arguments[0], EmulatedArray):
-            return EmulatedArray(np.array(*arguments, **named))  # a transfer: the device gets its own copy
-        if isinstance(function, np.ufunc):
-            _check_keywords(name, named, _UFUNC_KEYWORDS)
-            return _wrap(function(*map(_operand, arguments), **{key: _unwrap(value) for key, value in named.items()}))
+        installed_cupy.check_call(name, arguments, named)
+        if name == "asarray":  # the one function that takes a host array
+            return _wrap(function(*arguments, **named))
+        if isinstance(original, np.ufunc):
+            return _wrap(function(*map(_operand, arguments), **named))
         return _call(function, arguments, named)
 
     return checked
-
-
-@functools.cache
-def _installed_cupy() -> ModuleType | None:
-    """None where CuPy has no wheel, as on macOS; names and keywords then go unchecked."""
-    try:
-        import cupy
-    except ImportError:
-        return None
-    return cupy
-
-
-@functools.cache
-def _method_keywords(name: str) -> set[str] | None:
-    """Read from the docstring's first line, the only signature that a compiled method has."""
-    cupy = _installed_cupy()
-    if cupy is None:
-        return None
-    declared = re.match(rf"[\w.]*\b{name}(\(self.*\))", getattr(cupy.ndarray, name).__doc__ or "")
-    if declared is None:
-        return set()
-    # Drops Cython's types, as in `bool keepdims=False`.
-    header = ast.parse(f"def method{re.sub(r'(?<=, )[A-Za-z_.]+ (?=[a-z])', '', declared[1])}: ...")
-    return {node.arg for node in ast.walk(header) if isinstance(node, ast.arg)}
-
-
-def _check_keywords(function: str, given: Iterable[str], known: set[str]) -> None:
-    if unknown := set(given) - known:
-        raise TypeError(f"cupy.{function} has no keyword {', '.join(sorted(unknown))}")
-
-
-def _poisoned(shape: Any, dtype: Any = float) -> np.ndarray:
-    memory = np.empty(shape, dtype)
-    memory.reshape(-1).view(np.uint8).fill(_POISON)
-    return memory
-
-
-def _poisoned_like(prototype: np.ndarray, dtype: Any = None) -> np.ndarray:
-    return _poisoned(prototype.shape, prototype.dtype if dtype is None else dtype)
 
 
 def _call(function: Callable[..., Any], arguments: tuple[Any, ...], named: dict[str, Any]) -> Any:

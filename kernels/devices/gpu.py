@@ -3,43 +3,36 @@
 from contextlib import AbstractContextManager
 from typing import Any
 
+from .advice import explained
 from .device import Device
+from .installed_cupy import OLDEST_RELEASE, is_recent
 from .kernel import Kernel, read_source
+from .probe import probe
 
 # Without fused multiply-add our kernels round as their emulation does.
 NVRTC_OPTIONS = ("--std=c++17", "--fmad=false")
-_WITHOUT_A_GPU = "To run the same kernels on the CPU instead, use cupy:device=emulated."
 
 
 class Gpu(Device):
     def __init__(self, number: int) -> None:
-        """Starts the GPU. Raises RuntimeError, with the cause and the fix, if it cannot."""
+        """Starts the GPU and proves that it computes. Raises RuntimeError, with the cause and the fix, if not."""
         try:
             import cupy
         except ImportError as error:
-            raise RuntimeError(
-                f"CuPy cannot be imported ({error}). Install onnx-debugger[cuda]. {_WITHOUT_A_GPU}"
-            ) from error
+            raise explained("CuPy cannot be imported", str(error)) from error
+        if not is_recent(cupy):
+            raise explained("CuPy cannot be used", f"{cupy.__version__} is too old; {OLDEST_RELEASE} is needed")
         self._cupy = cupy
         self._number = number
         self._modules: dict[Kernel, Any] = {}
         try:
             name = cupy.cuda.runtime.getDeviceProperties(number)["name"].decode()
         except Exception as error:
-            raise RuntimeError(
-                f"NVIDIA GPU {number} was not found ({error}). Check that nvidia-smi lists it, with a driver recent "
-                f"enough for CuPy's CUDA. {_WITHOUT_A_GPU}"
-            ) from error
+            raise explained(f"NVIDIA GPU {number} was not found", str(error)) from error
         try:
-            # CuPy loads NVRTC and cuBLAS on first use; a missing one must not look like a fault of some node.
-            with self.activate():
-                square = cupy.ones((2, 2), dtype="float32")
-                (square @ square + square).get()
-        except Exception as error:
-            raise RuntimeError(
-                f"CuPy cannot compute on {name} ({error}). For CUDA's libraries, install onnx-debugger[cuda]. "
-                f"{_WITHOUT_A_GPU}"
-            ) from error
+            probe(self)
+        except RuntimeError as error:
+            raise explained(f"CuPy cannot compute on {name}", str(error)) from error
         self.description = f"{name} (GPU {number}) with CuPy {cupy.__version__}"
 
     def __getattr__(self, name: str) -> Any:

@@ -73,4 +73,4 @@ def _resize_pair(
 @functools.lru_cache(maxsize=64)
 def _tables(xp: Device, sampling: Sampling, real: str | None) -> tuple[Tensor, Tensor]:
     pixels, weights = sampling.taps()
-    return xp.asarray(pixels.astype(np.int64)), xp.asarray(weights.astype(real)) if real else None
+    return xp.upload(pixels.astype(np.int64)), xp.upload(weights.astype(real)) if real else None

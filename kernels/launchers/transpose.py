@@ -37,7 +37,7 @@ def _plan(xp: Device, shape: tuple[int, ...], perm: tuple[int, ...]) -> tuple[in
     along = min(rest, key=lambda axis: axis.x_stride)
     rest.remove(along)
     count = across.length * -(-along.length // _RUN) * math.prod(axis.length for axis in rest)
-    return count, xp.asarray(np.array([across, along, *rest], np.int64))
+    return count, xp.upload(np.array([across, along, *rest], np.int64))
 
 
 def _merged_axes(shape: tuple[int, ...], perm: tuple[int, ...]) -> list[_Axis]:

@@ -8,6 +8,7 @@ import numpy as np
 from .. import dtypes
 from ..devices import Device, Tensor
 from .arguments import number, numbers
+from .elementwise import where
 from .table import operator
 
 
@@ -24,7 +25,7 @@ def constant(
     forms = ((value_float, "float32"), (value_floats, "float32"), (value_int, "int64"), (value_ints, "int64"))
     for given, dtype in forms:
         if given is not None:
-            return xp.asarray(given, dtype=dtype)
+            return xp.upload(given, dtype=dtype)
     return value
 
 
@@ -36,12 +37,12 @@ def constant_of_shape(xp: Device, shape: Tensor, *, value: Tensor = None) -> Ten
 
 @operator("Shape", widen=False)
 def shape_of(xp: Device, x: Tensor, *, start: int = 0, end: int | None = None) -> Tensor:
-    return xp.asarray(np.array(x.shape[start:end], np.int64))
+    return xp.upload(np.array(x.shape[start:end], np.int64))
 
 
 @operator("Size", widen=False)
 def size_of(xp: Device, x: Tensor) -> Tensor:
-    return xp.asarray(x.size, dtype="int64")
+    return xp.upload(x.size, dtype="int64")
 
 
 @operator("Range")
@@ -69,4 +70,4 @@ def one_hot(xp: Device, indices: Tensor, depth: Tensor, values: Tensor, *, axis:
     classes = int(number(depth))
     indices = indices.astype("int64")
     hot = xp.where(indices < 0, indices + classes, indices)[..., None] == xp.arange(classes)
-    return xp.where(xp.moveaxis(hot, -1, axis), values[1], values[0])
+    return where(xp, xp.moveaxis(hot, -1, axis), values[1], values[0])

@@ -125,12 +125,15 @@ def is_inf(xp: Device, x: Tensor, *, detect_negative: int = 1, detect_positive: 
 @operator("Clip", since=6, widen=False)
 def clip(xp: Device, x: Tensor, min: Tensor = None, max: Tensor = None) -> Tensor:
     lowest, highest = dtypes.limits(x.dtype)
-    low, high = xp.asarray(number(min, lowest), dtype=x.dtype), xp.asarray(number(max, highest), dtype=x.dtype)
+    low, high = xp.upload(number(min, lowest), dtype=x.dtype), xp.upload(number(max, highest), dtype=x.dtype)
     return xp.minimum(xp.maximum(x, low), high)
 
 
 @operator("Where", widen=False)
 def where(xp: Device, condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
+    """Keeps the type of `x` and `y`, which CuPy's does not for bfloat16."""
+    if x.dtype.name == "bfloat16":
+        return xp.where(condition, x.view("uint16"), y.view("uint16")).view(x.dtype)
     return xp.where(condition, x, y)
 
 

@@ -8,6 +8,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from ..devices import Device, Tensor
 from .arguments import along, number
 from .creation import diagonal_numbers
+from .elementwise import where
 from .table import operator
 
 
@@ -98,4 +99,4 @@ def compress(xp: Device, x: Tensor, condition: Tensor, *, axis: int | None = Non
 @operator("Trilu", widen=False)
 def triangle(xp: Device, x: Tensor, k: Tensor = None, *, upper: int = 1) -> Tensor:
     diagonals, edge = diagonal_numbers(xp, x), number(k, 0)
-    return xp.where(diagonals >= edge if upper else diagonals <= edge, x, xp.zeros((), dtype=x.dtype))
+    return where(xp, diagonals >= edge if upper else diagonals <= edge, x, xp.zeros((), dtype=x.dtype))

@@ -56,7 +56,7 @@ def average(xp: Device, x: Tensor, axes: Axes) -> Tensor:
     sums = xp.sum(x, axis=axes, dtype=f"{x.dtype.kind}8", keepdims=True)
     if sums.size and not x.size:
         raise NotImplementedError("the specification leaves the mean of no elements undefined")
-    count = xp.asarray(math.prod(x.shape[axis] for axis in axes), dtype=sums.dtype)
+    count = xp.upload(math.prod(x.shape[axis] for axis in axes), dtype=sums.dtype)
     return divide(xp, sums, count).astype(x.dtype)
 
 

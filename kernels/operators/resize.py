@@ -11,6 +11,7 @@ from ..devices import Device, Tensor
 from ..launchers.resize import resize
 from ..launchers.sampling import Mode, NearestMode, Sampling
 from .arguments import along, axes_or_all, numbers
+from .elementwise import where
 from .table import operator, widened
 
 CoordinateMode = Literal[
@@ -168,5 +169,5 @@ def _extrapolated(xp: Device, y: Tensor, samplings: dict[int, Sampling], value: 
     if dtypes.is_integer(y.dtype):
         value = np.clip(np.rint(value), *dtypes.limits(y.dtype)).item()
     for axis, sampling in samplings.items():
-        y = xp.where(along(xp.asarray(sampling.outside()), axis, y.ndim), xp.asarray(value, dtype=y.dtype), y)
+        y = where(xp, along(xp.upload(sampling.outside()), axis, y.ndim), xp.upload(value, dtype=y.dtype), y)
     return y

@@ -143,8 +143,8 @@ def _pad_axis(xp: Device, x: Tensor, axis: int, begin: int, end: int, mode: Any,
     length = x.shape[axis]
     if mode != "constant":
         kept = np.arange(max(-begin, 0), length - max(-end, 0))
-        return xp.take(x, xp.asarray(np.pad(kept, (max(begin, 0), max(end, 0)), mode)), axis=axis)
-    fill = xp.broadcast_to(xp.asarray(value, dtype=x.dtype), (*x.shape[:axis], 1, *x.shape[axis + 1 :]))
+        return xp.take(x, xp.upload(np.pad(kept, (max(begin, 0), max(end, 0)), mode)), axis=axis)
+    fill = xp.broadcast_to(xp.upload(value, dtype=x.dtype), (*x.shape[:axis], 1, *x.shape[axis + 1 :]))
     sources = np.arange(-begin, length + end)
     sources[(sources < 0) | (sources >= length)] = length
-    return xp.take(xp.concatenate([x, fill], axis=axis), xp.asarray(sources), axis=axis)
+    return xp.take(xp.concatenate([x, fill], axis=axis), xp.upload(sources), axis=axis)

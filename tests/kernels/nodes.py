@@ -1,7 +1,11 @@
-"""Builds and runs a model of one node."""
+"""Builds and runs a model of one node, and loads ONNX's own."""
+
+import functools
+import warnings
 
 import numpy as np
-from onnx import helper
+from onnx import TensorProto, helper, numpy_helper
+from onnx.backend.test.loader import load_model_tests
 
 from onnx_debugger.kernels.prepared_model import PreparedModel
 
@@ -26,6 +30,17 @@ def node_model(op_type, inputs, *, opset=22, outputs=1, domain="", **attributes)
 def run_node(xp, op_type, *inputs, **options):
     results = PreparedModel(node_model(op_type, inputs, **options), xp).run([x for x in inputs if x is not None])
     return results if len(results) > 1 else results[0]
+
+
+@functools.cache
+def node_tests():
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # they overflow on purpose
+        return load_model_tests(kind="node")
+
+
+def as_arrays(values):
+    return [numpy_helper.to_array(value) if isinstance(value, TensorProto) else value for value in values]
 
 
 def noise(shape, dtype=np.float32, seed=0):

@@ -1,16 +1,17 @@
 """The emulation stands in for a GPU, so it must refuse what a GPU or CuPy would."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 
-from onnx_debugger.kernels.devices import Kernel
+from onnx_debugger.kernels.devices import Kernel, installed_cupy
 from onnx_debugger.kernels.devices import emulated as emulated_module
 from onnx_debugger.kernels.devices.emulated import Emulated
 from onnx_debugger.kernels.devices.host_compiler import HostCompiler
 from onnx_debugger.kernels.devices.kernel import read_source
 from onnx_debugger.kernels.launchers.erf import ERF
 
-from .nodes import floats
+from .nodes import assert_same, floats, run_node
 
 HOST = floats(1, 2, 3, 4)
 
@@ -31,6 +32,11 @@ HOST = floats(1, 2, 3, 4)
         lambda xp, x: x.max(initial=0),
         lambda xp, x: xp.add(x, x, where=True),
         lambda xp, x: xp.take(x, xp.arange(2), mode="clip"),
+        lambda xp, x: x.astype("int32", casting="safe"),
+        lambda xp, x: -(x > 0),
+        lambda xp, x: xp.logical_and(x.astype("complex64"), x),
+        lambda xp, x: xp.argsort(x.astype(ml_dtypes.bfloat16)),
+        lambda xp, x: x.astype(ml_dtypes.bfloat16).reshape(1, 2, 2) @ x.astype(ml_dtypes.bfloat16).reshape(2, 2),
     ],
 )
 def test_what_cupy_refuses_is_refused(emulated, mistake):
@@ -45,6 +51,37 @@ def test_functions_and_methods_that_cupy_lacks_are_missing(emulated):
     assert not hasattr(emulated, "busday_count")
     assert hasattr(HOST, "setflags")
     assert not hasattr(emulated.asarray(HOST), "setflags")
+
+
+def test_a_function_whose_types_are_not_known_is_missing(emulated):
+    with pytest.raises(AttributeError, match="clip is not emulated"):
+        emulated.clip(emulated.asarray(HOST), 0, 1)
+
+
+@pytest.mark.parametrize(
+    ("given", "compute", "result"),
+    [
+        (ml_dtypes.bfloat16, lambda xp, x: xp.where(x > 2, x, x), "float32"),
+        (ml_dtypes.bfloat16, lambda xp, x: x + x, "bfloat16"),
+        ("float16", lambda xp, x: xp.where(x > 2, x, 0), "float16"),
+        ("float32", lambda xp, x: 1 / x, "float32"),
+        ("uint8", lambda xp, x: x / -2, "float64"),
+        ("uint8", lambda xp, x: x + 1, "uint8"),
+        ("uint8", lambda xp, x: x < -1, "bool"),
+        ("int8", lambda xp, x: xp.sqrt(x), "float16"),
+        ("int8", lambda xp, x: xp.sum(x), "int64"),
+        ("complex64", lambda xp, x: abs(x), "float32"),
+    ],
+)
+def test_results_have_cupys_types(xp, given, compute, result):
+    pytest.importorskip("cupy")
+    with xp.activate():
+        assert compute(xp, xp.upload(HOST, given)).dtype.name == result
+
+
+def test_without_cupy_the_operators_still_run(emulated, monkeypatch):
+    monkeypatch.setattr(installed_cupy, "_cupy", lambda: None)
+    assert_same(run_node(emulated, "Relu", floats(-1, 1e-40, 2)), floats(0, 0, 2))
 
 
 def test_a_reduction_stays_on_the_device(emulated):

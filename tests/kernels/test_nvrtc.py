@@ -14,11 +14,12 @@ from onnx_debugger.kernels.devices.emulated import Emulated
 from onnx_debugger.kernels.devices.emulated_arrays import EmulatedArray
 from onnx_debugger.kernels.devices.gpu import NVRTC_OPTIONS
 from onnx_debugger.kernels.devices.kernel import read_source
+from onnx_debugger.kernels.devices.probe import COUNT_UP, probe
 
 from .nodes import floats, noise, run_node
 
 nvrtc = pytest.importorskip("cupy").cuda.nvrtc
-KERNELS = [
+KERNELS = [COUNT_UP] + [
     value
     for module in pkgutil.iter_modules(launchers.__path__)
     for value in vars(importlib.import_module(f"{launchers.__name__}.{module.name}")).values()
@@ -41,6 +42,7 @@ class Recording(Emulated):
 def launches():
     """The arguments of a real launch of each instance."""
     xp = Recording()
+    probe(xp)
 
     def image(dtype):
         return noise((1, 2, 2, 2), dtype)

@@ -1,17 +1,15 @@
 """ONNX's own node tests: each passes or is refused, and none gives a wrong value."""
 
 import fnmatch
-import warnings
 
 import numpy as np
 import onnx
-import pytest
-from onnx.backend.test.loader import load_model_tests
 
 from onnx_debugger.kernels.operators import TABLE
 from onnx_debugger.kernels.prepared_model import PreparedModel
 
 from . import oracle
+from .nodes import as_arrays, node_tests
 
 OWN_KERNELS = {"Resize", "Upsample", "Transpose", "Conv", "ConvTranspose", "MaxPool", "AveragePool"}
 
@@ -36,17 +34,6 @@ DISPUTED = {
     "test_logsoftmax_small_log_probability_*_expanded*": log_softmax_without_tiny_terms,
     "test_attention_4d_causal_fp16_expanded": two_units_of_float16,
 }
-
-
-@pytest.fixture(scope="module")
-def node_tests():
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # they overflow on purpose
-        return load_model_tests(kind="node")
-
-
-def as_arrays(values):
-    return [onnx.numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else value for value in values]
 
 
 def matches(actual, expected, rtol, atol):
@@ -78,9 +65,9 @@ def outcome(test, xp):
     return "wrong"
 
 
-def test_each_node_test_passes_or_is_refused(xp, node_tests):
+def test_each_node_test_passes_or_is_refused(xp):
     outcomes = {"passed": {}, "disputed": {}, "refused": {}, "wrong": {}}
-    for test in node_tests:
+    for test in node_tests():
         outcomes[outcome(test, xp)][test.name] = {node.op_type for node in test.model.graph.node}
     print({kind: len(tests) for kind, tests in outcomes.items()})
 

@@ -100,6 +100,10 @@ def test_invalid_arguments_raise_before_any_kernel_trusts_them(xp, op_type, inpu
         run_node(xp, op_type, *inputs, **attributes)
 
 
+def test_a_scalar_keeps_the_sign_of_zero(xp):
+    assert run_node(xp, "Reciprocal", np.array(-0.0, np.float32)) == -np.inf
+
+
 def test_a_long_sum_does_not_drift(xp):
     x = np.full((1_000_000, 2), 0.1, np.float32)
     assert_rounds_to(run_node(xp, "ReduceMean", x, ints(0)), x[:1].astype(float), np.float32)
