@@ -67,7 +67,8 @@ def product(xp: Device, x: Tensor, axes: Axes) -> Tensor:
 
 @_reduction("ReduceSumSquare")
 def sum_of_squares(xp: Device, x: Tensor, axes: Axes) -> Tensor:
-    return _wide_sum(xp, x * x, axes)
+    wide = x.astype(_accumulator(x), copy=False)  # in float32, small squares would be flushed to zero
+    return _wide_sum(xp, wide * wide, axes)
 
 
 @_reduction("ReduceL1")

@@ -59,6 +59,10 @@ def test_the_subnormals_of_other_types_are_kept(xp, dtype):
     assert_same(run_node(xp, "AveragePool", x, kernel_shape=[2]), x[..., :1])
 
 
+def test_subnormal_squares_still_add_up(xp):
+    assert_same(run_node(xp, "ReduceSumSquare", np.full(8, TINY**0.5, np.float32)), floats(8 * TINY))
+
+
 def test_the_host_keeps_its_subnormals(emulated):
     assert run_node(emulated, "Erf", ROW[:1]).tobytes() == bytes(4)
     assert (ROW[:1] * 2).tobytes() != bytes(4)
