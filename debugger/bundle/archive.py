@@ -5,6 +5,7 @@ import dataclasses
 import io
 import json
 import os
+import secrets
 import zipfile
 import zlib
 from collections.abc import Mapping
@@ -15,6 +16,7 @@ import msgspec
 import numpy as np
 
 from ..errors import DebuggerError
+from ..store.renaming import keeping, rename
 from ..store.results import ROLES, BackendInfo, Finding
 
 FORMAT_VERSION = 1
@@ -83,11 +85,23 @@ def check_replaceable(output: Path) -> None:
         raise DebuggerError(f"'{output}' exists and is no bundle, so it is left alone. Choose another --output.")
 
 
-def publish(files: Mapping[str, bytes], draft: Path, output: Path) -> None:
-    """Write the zip as `draft`, on the disk of `output`, and move it there in one step."""
+def publish(files: Mapping[str, bytes], output: Path) -> None:
+    """Write the zip beside `output`, and move it there in one step. If it cannot be moved, it is kept."""
     if sum(map(len, files.values())) > MOST_BYTES:
         raise DebuggerError("The fault could not be shrunk below 2 GB. Give it more --seconds, or smaller inputs.")
-    with draft.open("wb") as file:
+    draft = output.with_name(f".bundle.{secrets.token_hex(4)}.partial")
+    try:
+        _write_zip(files, draft)
+    except BaseException:
+        draft.unlink(missing_ok=True)
+        raise
+    with keeping("bundle", draft, output):
+        check_replaceable(output)
+        rename(draft, output)
+
+
+def _write_zip(files: Mapping[str, bytes], path: Path) -> None:
+    with path.open("wb") as file:
         with zipfile.ZipFile(file, "w") as archive:
             for name, content in files.items():
                 member = zipfile.ZipInfo(name)  # Its date is fixed, so it tells no time zone.
@@ -95,8 +109,6 @@ def publish(files: Mapping[str, bytes], draft: Path, output: Path) -> None:
                 archive.writestr(member, content, zipfile.ZIP_DEFLATED)
         file.flush()
         os.fsync(file.fileno())
-    check_replaceable(output)
-    draft.replace(output)
 
 
 def is_bundle(source: Path | bytes) -> bool:

@@ -40,7 +40,7 @@ def export_bundle(folder: Path, output: Path, index: int, anonymize: bool, secon
         files = build_files(
             run, index, workspace, specs, backends, anonymize=anonymize, seconds=seconds, progress=progress
         )
-        archive.publish(files, workspace.new_path(".zip"), output)
+        archive.publish(files, output)
 
 
 def _chosen(result: Comparison, index: int) -> Finding:

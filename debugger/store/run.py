@@ -1,6 +1,7 @@
 """A run on disk: `run.json` with the result, `tensors.json` with the place of each tensor, and `data/`."""
 
 import contextlib
+import glob
 import json
 import os
 import re
@@ -16,6 +17,7 @@ import msgspec
 from ..errors import DebuggerError
 from ..tensors import packs
 from ..tensors.workspace import Values, Workspace
+from .renaming import keeping, rename
 from .results import Comparison
 
 FORMAT_VERSION = 2
@@ -111,6 +113,17 @@ def draft_run(out: Path) -> Iterator[Workspace]:
         (draft / "run" / "data").mkdir(parents=True)
         yield Workspace(draft / "run" / "data")
     finally:
+        _drop_unless_finished(draft)
+
+
+def drop_drafts(folder: Path, name: str | None = None) -> None:
+    """Delete what killed comparisons left half written in a folder of runs: of the run with this name, or of all."""
+    for draft in folder.glob(f".{glob.escape(name) if name else '*'}.*.partial"):
+        _drop_unless_finished(draft)
+
+
+def _drop_unless_finished(draft: Path) -> None:
+    if not is_run(draft / "run"):
         shutil.rmtree(draft, ignore_errors=True)
 
 
@@ -127,16 +140,29 @@ def publish_run(workspace: Workspace, result: Comparison, samples: Mapping[str, 
         if path.name not in kept:
             with contextlib.suppress(OSError):  # Windows cannot delete a file that is still mapped.
                 path.unlink()
+    workspace.keep_files()
     draft = workspace.folder.parent
     # The run's own path is not stored: the folder may be moved or passed on.
     document = {"onnx_debugger_run": FORMAT_VERSION, "result": {**vars(result), "run": ""}}
     (draft / "tensors.json").write_text(json.dumps(references), encoding="utf-8")
     (draft / "run.json").write_text(json.dumps(document, default=vars, allow_nan=False), encoding="utf-8")
     out = Path(result.run).resolve()
-    _check_replaceable(out)
+    with keeping("new run", draft, out):
+        _check_replaceable(out)
+        _swap(draft, out)
+
+
+def _swap(draft: Path, out: Path) -> None:
+    """Replace the run at `out`, if there is one. It goes back to its place if the draft does not get there."""
+    older = draft.with_name("replaced")
     if out.exists():
-        out.rename(draft.with_name("replaced"))
-    draft.rename(out)
+        rename(out, older)
+    try:
+        rename(draft, out)
+    finally:
+        if older.exists() and draft.exists():
+            with keeping("older run", older, out):
+                rename(older, out)
 
 
 def place_for_incomplete(out: Path) -> Path:

@@ -5,7 +5,6 @@ import dataclasses
 import hashlib
 import json
 import re
-import shutil
 from collections.abc import Collection
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -13,6 +12,7 @@ from typing import Any
 import msgspec
 
 from ..errors import DebuggerError
+from ..store.renaming import rename
 from ..store.run import is_run
 from .junit import junit_xml
 from .results import ModelResult, Sweep
@@ -90,12 +90,6 @@ def forget(out: Path, name: str) -> None:
     _record(out, name).unlink(missing_ok=True)
 
 
-def drop_drafts(out: Path) -> None:
-    """Delete what killed workers left half written."""
-    for draft in (out / RUNS).glob(".*.partial"):
-        shutil.rmtree(draft, ignore_errors=True)
-
-
 def _record(out: Path, name: str) -> Path:
     return run_folder(out, name).with_suffix(".json")
 
@@ -113,4 +107,4 @@ def _write(path: Path, data: bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.new")
     draft.write_bytes(data)
-    draft.replace(path)
+    rename(draft, path)

@@ -14,6 +14,7 @@ from ..options import Options, check_timeout
 from ..progress import Progress, no_progress
 from ..runtimes.registry import parse_spec
 from ..store.results import BackendInfo
+from ..store.run import drop_drafts
 from . import cluster, store
 from .folder import Contents, contents_of, find_models
 from .grouping import group_findings, overall_verdict
@@ -105,7 +106,7 @@ def _claim(out: Path, token: Path) -> Iterator[None]:
         for stale in out.glob(".running-*"):
             stale.unlink()
         token.touch()
-        stack.callback(store.drop_drafts, out)
+        stack.callback(drop_drafts, out / store.RUNS)
         stack.callback(token.unlink, missing_ok=True)
         yield
 

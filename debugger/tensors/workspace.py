@@ -82,6 +82,7 @@ class Workspace:
             raise DebuggerError(f"The runtimes cannot open '{self.folder}', which is not UTF-8. Choose another folder.")
         self._numbers = itertools.count()
         self._writing = threading.Lock()
+        self._keeps_files = False
 
     def new_path(self, suffix: str) -> Path:
         return self.folder / f"{next(self._numbers):05}{suffix}"
@@ -102,8 +103,16 @@ class Workspace:
         """Return the handle on a value that was just written. A large array's file lives as long as its handle."""
         stored = Stored(self.folder, reference)
         if stored.can_drop:
-            weakref.finalize(stored, _delete, self.folder / reference["file"]).atexit = False
+            weakref.finalize(stored, self._release, reference["file"]).atexit = False
         return stored
+
+    def keep_files(self) -> None:
+        """From now on, files outlive their handles."""
+        self._keeps_files = True
+
+    def _release(self, file: str) -> None:
+        if not self._keeps_files:
+            _delete(self.folder / file)
 
 
 def _delete(path: Path) -> None:

@@ -1,9 +1,7 @@
 """Comparisons in progress. They belong to the server, not to a page, so they outlive a reload."""
 
 import contextlib
-import glob
 import json
-import shutil
 import subprocess
 import sys
 import threading
@@ -14,7 +12,7 @@ from typing import Literal
 import psutil
 
 from ..options import Options
-from ..store.run import is_run
+from ..store.run import drop_drafts, is_run
 
 _GRACE_SECONDS = 2
 
@@ -65,8 +63,7 @@ class Job:
             for line in process.stdout:
                 if line.endswith(b"\n"):
                     self._take(**json.loads(line))
-        for partial in self.out.parent.glob(f".{glob.escape(self.out.name)}.*.partial"):
-            shutil.rmtree(partial, ignore_errors=True)
+        drop_drafts(self.out.parent, self.out.name)
         if is_run(self.out):
             self.state = "finished"
         elif self._cancelled:

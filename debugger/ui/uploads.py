@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from pathlib import Path, PureWindowsPath
 
 from ..errors import DebuggerError
+from ..store.renaming import rename
 
 INPUT_SUFFIXES = (".npz", ".npy", ".json", ".png", ".jpg", ".jpeg")
 
@@ -33,7 +34,7 @@ def store(files: Mapping[str, bytes], uploads: Path) -> Path:
                 else:
                     # This flavour of path drops folders written with either kind of slash.
                     (staged / PureWindowsPath(name).name).write_bytes(content)
-            staged.rename(folder)
+            rename(staged, folder)
     except OSError as error:
         raise DebuggerError(
             f"Cannot store the upload in '{uploads}': {error.strerror}. Start the app in a folder that it can write to."
