@@ -72,11 +72,11 @@ def inspect(
 
 
 def list_backends(*, self_test: bool = False) -> list[BackendInfo]:
-    """Start each built-in backend, and say which work here and how to mend the others."""
+    """Start the built-in backends and the active environment's, and say which work and how to mend the others."""
     from .method.self_test import self_tested
-    from .runtimes.catalog import probe_built_in
+    from .runtimes.catalog import probe_all
 
-    return [self_tested(info) if self_test and info.available else info for info in probe_built_in()]
+    return [self_tested(info) if self_test and info.available else info for info in probe_all()]
 
 
 def write_bundle(

@@ -12,12 +12,13 @@ import numpy as np
 from ..comparison.side import ModelSide
 from ..reduction.harness import Evidence, Harness
 from ..runtimes.backend import BUILD_SECONDS, LOAD_SECONDS
+from ..runtimes.interpreter import Interpreter
+from ..runtimes.ort_releases import with_one_build
 from ..runtimes.outcome import Outcome
 from ..runtimes.spec import NO_TF32
 from ..store.results import ROLES, Role, WrongSide, opposite
 from ..tensors.allowance import allowed_gaps
 from .archive import outputs_file
-from .environment import Interpreter
 from .privacy import scrub
 from .templating import template, template_of
 
@@ -47,11 +48,11 @@ def write_script(harness: Harness, evidence: Evidence, blamed: WrongSide, title:
     symptom, judgement = evidence.symptom, evidence.judgement
     roles, stored = _plan(harness, evidence, blamed)
     sides = {role: harness.sides[role] for role in roles}
-    interpreter = Interpreter.of(sides[roles[0]].spec)
-    runtimes = (name for side in sides.values() for name in side.spec.requirements(side.traits))
-    packages = dict.fromkeys([interpreter.numpy_requirement, *runtimes])
+    interpreter = Interpreter.of(sides[roles[0]].spec.interpreter())
+    runtimes = with_one_build([name for side in sides.values() for name in side.spec.requirements(side.traits)])
+    packages = dict.fromkeys(["numpy<2" if interpreter.numpy.startswith("1.") else "numpy", *runtimes])
     install = " ".join(["pip install", *(shlex.quote(name).replace("'", '"') for name in packages)])
-    builds = any(side.traits.compiles_at_first_run for side in sides.values())
+    builds = any(side.traits.builds_engines for side in sides.values())
     loading = max(timeout, BUILD_SECONDS if builds else LOAD_SECONDS)
     tolerance, spare = _tolerance(evidence, "candidate" if stored == "candidate" else "baseline")
     environment = {"ORT_DISABLE_TELEMETRY": "1"}

@@ -1,6 +1,7 @@
 """Which backends really start on this machine."""
 
 import importlib.util
+import platform
 import tempfile
 from pathlib import Path
 
@@ -8,10 +9,16 @@ from ..errors import BackendUnavailableError
 from ..parallel import at_once
 from ..store.results import BackendInfo
 from ..tensors.workspace import Workspace
+from .active_environment import active_specs
 from .backend import Backend
-from .machine import has_nvidia_gpu
+from .machine import driver_cuda_version, has_nvidia_gpu
+from .ort import COREML, DIRECTML, spec_for
+from .ort_releases import LAST_FOR_CUDA_12
 from .outcome import Traits
 from .registry import BUILT_IN, parse_spec
+from .worker.ort import CUDA
+
+_SYSTEM_PROVIDERS = {"Windows": DIRECTML, "Darwin": COREML}
 
 
 def traits_of(spec: str) -> Traits:
@@ -30,25 +37,53 @@ def probe(spec: str) -> BackendInfo:
         return BackendInfo(spec=spec, available=False, reason=error.reason or str(error))
 
 
-def probe_built_in() -> list[BackendInfo]:
-    return list(at_once(probe, BUILT_IN).values())
+def probe_all(*, active: bool = True) -> list[BackendInfo]:
+    """Start the built-in backends and, unless `active` is false, those of the user's active environment."""
+    system = _SYSTEM_PROVIDERS.get(platform.system())
+    specs = [*BUILT_IN, *([str(spec_for(system))] if system else []), *(active_specs() if active else [])]
+    return list(at_once(probe, specs).values())
 
 
-def default_candidate() -> tuple[str, str]:
+def default_candidate(*, active: bool = True) -> tuple[str, str]:
     """Return the best GPU backend that starts, and why. Raises if an NVIDIA GPU is present but does not start."""
+    system = _SYSTEM_PROVIDERS.get(platform.system())
     if has_nvidia_gpu():
         try:
             traits_of("ort-cuda")
         except BackendUnavailableError as error:
-            raise BackendUnavailableError(f"This machine has an NVIDIA GPU, but {error}") from error
+            instead = _instead_of_cuda(_active_on(CUDA, system) if active else [])
+            raise BackendUnavailableError(f"This machine has an NVIDIA GPU, but {error}{instead}") from error
         return "ort-cuda", "this machine has an NVIDIA GPU, and CUDA starts"
-    if importlib.util.find_spec("onnxruntime_ep_webgpu"):
-        try:
-            if traits_of("ort-webgpu").uses_gpu:
-                return "ort-webgpu", "WebGPU starts on this machine's GPU"
-        except BackendUnavailableError:
-            pass
+    if system:
+        # DirectML's wheel replaces the plain one, so the debugger's own environment seldom has it.
+        name = "DirectML" if system == DIRECTML else "CoreML"
+        if _starts_on_gpu(spec := str(spec_for(system))):
+            return spec, f"{name} starts on this machine"
+        for spec in filter(_starts_on_gpu, _active_on(system) if active else []):
+            return spec, f"{name} starts in your active environment"
+    if importlib.util.find_spec("onnxruntime_ep_webgpu") and _starts_on_gpu("ort-webgpu"):
+        return "ort-webgpu", "WebGPU starts on this machine's GPU"
     return "ort-cpu:opt=all", "no GPU backend starts here, so this checks ONNX Runtime's optimizers on the CPU"
+
+
+def _active_on(*providers: str | None) -> list[str]:
+    prefixes = tuple(str(spec_for(each, python="")) for each in providers if each)
+    return [spec for spec in active_specs() if spec.startswith(prefixes)]
+
+
+def _starts_on_gpu(spec: str) -> bool:
+    try:
+        return traits_of(spec).uses_gpu
+    except BackendUnavailableError:
+        return False
+
+
+def _instead_of_cuda(active: list[str]) -> str:
+    if spec := next(filter(_starts_on_gpu, active), None):
+        return f" Your active environment's own ONNX Runtime starts on the GPU: choose the candidate {spec}"
+    if (driver_cuda_version() or "").startswith("12."):
+        return f" For this driver, the candidate ort-cuda:version={LAST_FOR_CUDA_12} installs a CUDA 12 build."
+    return ""
 
 
 def chosen_candidate(given: str | None) -> tuple[str, list[str]]:

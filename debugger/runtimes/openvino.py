@@ -4,10 +4,20 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
+from .installable import InstallableSpec
 from .outcome import Traits
-from .spec import Menu, Setting, Spec
+from .releases import Release, Version, series_of
+from .spec import Menu, Setting
 
 _PRECISIONS = ("f32", "f16", "bf16")
+_PYTHONS = {
+    (2023, 1): range(8, 12),
+    (2024, 1): range(9, 13),
+    (2025, 0): range(9, 14),
+    (2025, 4): range(10, 15),
+    (2026, 5): range(11, 16),
+}
+_FIRST_WITH_NUMPY_2 = (2024, 4)
 _SCRIPT = """\
     sys.modules["openvino.tools.ovc"] = sys.modules["openvino_telemetry"] = None  # No telemetry.
     import openvino as ov
@@ -20,14 +30,14 @@ _SCRIPT = """\
 """
 
 
-class OpenVinoSpec(Spec):
+class OpenVinoSpec(InstallableSpec):
     adapter = "openvino"
     script = _SCRIPT
     choices: ClassVar[Mapping[str, tuple[str, ...]]] = {"precision": _PRECISIONS}
 
     @property
     def keys(self) -> tuple[str, ...]:
-        return ("device", "precision")
+        return ("device", "precision", "python", "version")
 
     @property
     def menus(self) -> Mapping[str, Menu]:
@@ -40,6 +50,13 @@ class OpenVinoSpec(Spec):
     @property
     def precision(self) -> str:
         return self.options.get("precision", "f32")
+
+    def release(self, version: str) -> Release:
+        parsed = Version.parse("OpenVINO", version, _PYTHONS)
+        numpy = "numpy" if series_of(version) >= _FIRST_WITH_NUMPY_2 else "numpy<2"
+        # Its other dependency is its telemetry, which is left out.
+        requirements = (f"openvino=={parsed.text}", numpy)
+        return Release(version=parsed, name="openvino", satisfied_by=("openvino",), requirements=requirements)
 
     def arguments(self, new_path: Callable[[str], Path]) -> dict[str, Any]:
         return {"device": self.device, "precision": self.precision}

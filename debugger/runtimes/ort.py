@@ -2,21 +2,29 @@
 
 import difflib
 import json
-import shutil
+import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
-from ..errors import BackendUnavailableError, DebuggerError
+from ..errors import DebuggerError
+from .installable import InstallableSpec
 from .ort_probe import write_probe
-from .ort_releases import interpreter_for
+from .ort_releases import gpu_requirements, release_for
 from .outcome import Traits
-from .spec import NO_TF32, Menu, Setting, Spec
+from .releases import Release
+from .spec import NO_TF32, Menu, Setting
 from .worker.ort import CPU, CUDA, LEVELS, TENSORRT, WEBGPU, provider_list
 
 PROVIDERS = {"ort-cpu": CPU, "ort-cuda": CUDA, "ort-tensorrt": TENSORRT, "ort-webgpu": WEBGPU}
-_LOW_PRECISION_SWITCHES = ("trt_fp16_enable", "trt_bf16_enable", "trt_int8_enable")
+DIRECTML, COREML = "DmlExecutionProvider", "CoreMLExecutionProvider"
+_WITH_RELEASES = ("ort-cpu", "ort-cuda", "ort-tensorrt")
+_LOW_PRECISION_SWITCHES = (
+    "trt_fp16_enable",
+    "trt_bf16_enable",
+    "trt_int8_enable",
+    "AllowLowPrecisionAccumulationOnGPU",
+)
 _MENUS = {CUDA: {"use_tf32": Menu("TF32", ("0", "1"))}, TENSORRT: {"trt_fp16_enable": Menu("FP16", ("0", "1"))}}
 _SCRIPT = """\
     import onnxruntime as ort
@@ -72,7 +80,7 @@ _SCRIPT = """\
 """
 
 
-class OrtSpec(Spec):
+class OrtSpec(InstallableSpec):
     adapter = "ort"
     script = _SCRIPT
     choices: ClassVar[Mapping[str, tuple[str, ...]]] = {"opt": tuple(LEVELS)}
@@ -82,7 +90,7 @@ class OrtSpec(Spec):
 
     @property
     def keys(self) -> tuple[str, ...]:
-        return ("opt", "python", *{"ort-cpu": ["version"], "ort": ["provider"]}.get(self.name, []))
+        return ("opt", "python", *["version"] * (self.name in _WITH_RELEASES), *["provider"] * (self.name == "ort"))
 
     @property
     def menus(self) -> Mapping[str, Menu]:
@@ -95,7 +103,7 @@ class OrtSpec(Spec):
         """ONNX Runtime's name for the provider."""
         name = PROVIDERS.get(self.name) or self.options["provider"]
         name = name.removesuffix("ExecutionProvider") + "ExecutionProvider"
-        return {known.lower(): known for known in PROVIDERS.values()}.get(name.lower(), name)
+        return {known.lower(): known for known in (*PROVIDERS.values(), DIRECTML, COREML)}.get(name.lower(), name)
 
     @property
     def provider_options(self) -> dict[str, str]:
@@ -129,30 +137,15 @@ class OrtSpec(Spec):
     def check(self) -> None:
         if "version" in self.provider_options:
             raise DebuggerError(
-                f"Only ort-cpu takes `version`. Install that release, and write {self.name}:python=PATH."
+                f"Only {', '.join(_WITH_RELEASES)} and openvino take `version`. "
+                f"Install that release in an environment of its own, and write {self.name}:python=PATH."
             )
         super().check()
         if self.name == "ort":
             self.require("provider")
-        if {"python", "version"} <= self.options.keys():
-            raise DebuggerError(f"'{self}' names both an interpreter and a release. Keep `python` or `version`.")
 
-    @property
-    def runs_user_code(self) -> bool:
-        return super().runs_user_code or "python" in self.options or "version" in self.options
-
-    def without_paths(self) -> Self:
-        options = super().without_paths().options
-        return replace(self, options={key: value for key, value in options.items() if key != "python"})
-
-    def interpreter(self) -> list[str]:
-        if version := self.options.get("version"):
-            return interpreter_for(version)
-        if given := self.options.get("python"):
-            if found := shutil.which(Path(given).expanduser()):
-                return [found]
-            raise BackendUnavailableError(f"'{given}' is no Python interpreter. Name one that has onnxruntime.")
-        return super().interpreter()
+    def release(self, version: str) -> Release:
+        return release_for(self.provider, version)
 
     def arguments(self, new_path: Callable[[str], Path]) -> dict[str, Any]:
         probe = new_path(".onnx")
@@ -164,7 +157,8 @@ class OrtSpec(Spec):
         switches = [key for key in _LOW_PRECISION_SWITCHES if self.options.get(key, "0").lower() not in ("0", "false")]
         has_tf32 = self.needs_cuda or self.provider.startswith("NvTensorRT")
         uses_tf32 = has_tf32 and self.options.get("use_tf32") != "0" and not self.has_variable(NO_TF32)
-        return [Setting(key, "0") for key in switches] + [NO_TF32] * uses_tf32
+        typed = _coreml_float32(self.options) if self.provider == COREML else []
+        return typed + [Setting(key, "0") for key in switches] + [NO_TF32] * uses_tf32
 
     @property
     def narrow_type(self) -> str:
@@ -193,6 +187,27 @@ class OrtSpec(Spec):
         return "\n".join([*lines, "session = onnxruntime.InferenceSession(", *(f"    {a}," for a in arguments), ")"])
 
     def requirements(self, traits: Traits) -> list[str]:
-        runtime = "onnxruntime-gpu[cuda,cudnn]" if self.needs_cuda else "onnxruntime"
-        extras = {TENSORRT: ["tensorrt-cu13-libs<11"], WEBGPU: ["onnxruntime-ep-webgpu"]}
-        return [f"{runtime}=={traits.release}", *extras.get(self.provider, [])]
+        if self.needs_cuda:
+            return gpu_requirements(self.provider, traits.release, traits.cuda_major)
+        package = traits.package or ("onnxruntime-directml" if self.provider == DIRECTML else "onnxruntime")
+        if package == "onnxruntime-gpu":  # With no use of CUDA, the plain build does the same, and installs anywhere.
+            package = "onnxruntime"
+        plugin = self.provider == WEBGPU and package != "onnxruntime-webgpu"
+        return [f"{package}=={traits.release}", *["onnxruntime-ep-webgpu"] * plugin]
+
+
+def spec_for(provider: str, **options: str) -> OrtSpec:
+    """Return the shortest spec of a provider, given ONNX Runtime's name for it."""
+    if name := {known: name for name, known in PROVIDERS.items()}.get(provider):
+        return OrtSpec(name, options)
+    return OrtSpec("ort", {"provider": provider.removesuffix("ExecutionProvider"), **options})
+
+
+def _coreml_float32(options: Mapping[str, str]) -> list[Setting]:
+    """CoreML's default format is untyped, and so float16 off the CPU. An ML Program keeps float32, on the GPU too."""
+    flags = options.get("flags", "")  # The older way to write the options. With it, ONNX Runtime reads no other.
+    chosen = flags or f"{options.get('ModelFormat')} {options.get('MLComputeUnits')}"
+    # The Neural Engine has no float32, so an ML Program that may not use the GPU would run on the CPU unseen.
+    if re.search("MLProgram|CPU_?Only|NeuralEngine|WITH_ANE", chosen, re.IGNORECASE):
+        return []
+    return [Setting("flags", f"{flags}|COREML_FLAG_CREATE_MLPROGRAM") if flags else Setting("ModelFormat", "MLProgram")]

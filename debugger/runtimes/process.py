@@ -8,17 +8,20 @@ import re
 import signal
 import subprocess
 import threading
+import time
 from pathlib import Path
 from typing import IO, Any
 
 import psutil
 
+from .interpreter import NO_TELEMETRY
 from .spec import Spec
 
 _SCRIPT = Path(__file__).parent / "worker" / "launch.py"
 # Page faults on fresh tensors are a sixth of a comparison's time. Only glibc reads this.
 _HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
-_NO_TELEMETRY = {"ORT_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
+_OWN_GROUP = getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0)  # Windows has no sessions.
+_ENDING_SECONDS = 10.0
 
 
 class Process:
@@ -35,10 +38,12 @@ class Process:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=errors,
-                env={**_HUGE_PAGES, **spec.default_environment, **os.environ, **_NO_TELEMETRY, **spec.environment},
+                env={**_HUGE_PAGES, **spec.default_environment, **os.environ, **NO_TELEMETRY, **spec.environment},
                 start_new_session=True,  # Ctrl-C is for the debugger, which then ends its workers.
+                creationflags=_OWN_GROUP,
             )
-        threading.Thread(target=self._read_events, args=(self._popen.stdout,), daemon=True).start()
+        self._reader = threading.Thread(target=self._read_events, args=(self._popen.stdout,), daemon=True)
+        self._reader.start()
 
     def _read_events(self, lines: IO[bytes]) -> None:
         with lines:
@@ -72,12 +77,29 @@ class Process:
         return " ".join(lines[-3:])[-600:]
 
     def end(self) -> None:
+        """Return once the whole tree is gone. On Windows a venv's python.exe is a launcher, and its child works."""
+        children = []
         if self._popen.poll() is None:
             with contextlib.suppress(psutil.Error):
-                for child in psutil.Process(self._popen.pid).children(recursive=True):
-                    child.kill()
-            self._popen.kill()
+                children = psutil.Process(self._popen.pid).children(recursive=True)
+        for child in children:
+            with contextlib.suppress(psutil.Error):
+                child.kill()
+        self._popen.kill()
         self._popen.wait()
         assert self._popen.stdin is not None
         with contextlib.suppress(OSError):
             self._popen.stdin.close()
+        deadline = time.monotonic() + _ENDING_SECONDS
+        while any(map(_is_alive, children)) and time.monotonic() < deadline:
+            time.sleep(0.005)
+        # A child that was born after the list was made ends on its closed input, and only then lets go of the pipe.
+        self._reader.join(max(0.0, deadline - time.monotonic()))
+
+
+def _is_alive(process: psutil.Process) -> bool:
+    """Unlike `psutil.wait_procs`, count a zombie as gone: it holds no file, and a container may never reap it."""
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False

@@ -6,7 +6,7 @@ from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any
 
-from .machine import has_nvidia_gpu
+from .machine import has_gpu
 from .outcome import Traits
 from .spec import NO_TF32, Setting, Spec
 
@@ -48,7 +48,7 @@ class PythonSpec(Spec):
 
     def arguments(self, new_path: Callable[[str], Path]) -> dict[str, Any]:
         # A module does not say where it runs, so it is taken to use a GPU if there is one.
-        return {"name": self.module, "options": self.module_options, "uses_gpu": has_nvidia_gpu()}
+        return {"name": self.module, "options": self.module_options, "uses_gpu": has_gpu()}
 
     def source_files(self) -> list[Path]:
         """They are found as the worker finds them, and not imported."""

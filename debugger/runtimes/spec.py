@@ -85,6 +85,11 @@ class Spec:
             re.search(r"path|file|dir|lib|dump|cache", key) or _is_path(value) for key, value in self.options.items()
         )
 
+    @property
+    def download(self) -> str:
+        """What its first start installs, if anything."""
+        return ""
+
     def without_paths(self) -> Self:
         """Return the spec as it may be shown to others: with no option that names something on this machine."""
         return replace(self, options={key: value for key, value in self.options.items() if not _is_path(value)})

@@ -4,10 +4,10 @@ import functools
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
-from .. import api
 from ..errors import DebuggerError
-from ..runtimes.catalog import default_candidate
+from ..runtimes.catalog import default_candidate, probe_all
 from ..store.results import BackendInfo
+from .site import Site
 
 
 @dataclass(frozen=True)
@@ -18,14 +18,15 @@ class BackendList:
     reason: str
 
 
-def _probe() -> BackendList:
-    backends = api.list_backends()
+def _probe(site: Site) -> BackendList:
+    # A stranger may not use `python=`, and must not learn the paths in such specs.
+    backends = probe_all(active=site.local)
     try:
-        return BackendList(backends, *default_candidate())
+        return BackendList(backends, *default_candidate(active=site.local))
     except DebuggerError as error:
         return BackendList(backends, None, str(error))
 
 
 @functools.cache
-def start_probing() -> Future[BackendList]:
-    return ThreadPoolExecutor(max_workers=1).submit(_probe)
+def start_probing(site: Site) -> Future[BackendList]:
+    return ThreadPoolExecutor(max_workers=1).submit(_probe, site)

@@ -2,6 +2,7 @@ import sys
 
 import numpy as np
 import pytest
+import users
 from support import build, chain, named, require, statuses
 
 from onnx_debugger import BackendUnavailableError, DebuggerError, list_backends
@@ -15,7 +16,9 @@ from onnx_debugger import BackendUnavailableError, DebuggerError, list_backends
         ("ort-cuda:optt=all", "Did you mean 'opt'"),
         ("ort-cpu:opt=most", "none, basic, extended, all"),
         ("ort-cpu:opt", "key=value"),
-        ("ort-cuda:version=1.16.3", "python=PATH"),
+        ("ort-webgpu:version=1.16.3", "python=PATH"),
+        ("openvino:version=2022.3.0", "2023.1.0 or later"),
+        ("openvino:version=2024.6,python=python3", "Keep `python` or `version`"),
         ("python", "python:module=NAME"),
         ("python:module=no_such_backend", "working folder or on PYTHONPATH"),
         ("python:module=json", "has no `prepare`"),
@@ -50,15 +53,7 @@ def test_another_interpreter_can_be_named(compare):
 
 def test_a_provider_that_falls_back_to_the_cpu_is_unavailable(compare, monkeypatch, tmp_path):
     # With the driver's check out of the way, ONNX Runtime itself hands back a CPU session for CUDA.
-    (tmp_path / "sitecustomize.py").write_text(
-        "import ctypes\n"
-        "class Driver:\n"
-        "    def __getattr__(self, name):\n"
-        "        return lambda first, *rest: setattr(getattr(first, '_obj', self), 'value', 13000) or 0\n"
-        "real = ctypes.CDLL\n"
-        "drivers = ('libcuda.so.1', 'nvcuda.dll')\n"
-        "ctypes.CDLL = lambda name, *a, **k: Driver() if name in drivers else real(name, *a, **k)\n"
-    )
+    users.add_driver(tmp_path)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     with pytest.raises(BackendUnavailableError, match="onnxruntime-gpu"):

@@ -94,7 +94,13 @@ def test_a_stranger_reaches_only_the_runs_and_the_target(tmp_path):
             site.locate(reference)
 
 
-@pytest.mark.parametrize("spec", ["python:module=mine", "ort-cpu:version=1.16.3", "ort-cuda:python=python3"])
+@pytest.mark.parametrize(
+    "spec",
+    [
+        "python:module=mine",
+        *(f"{name}:{key}" for name in ("ort-cpu", "ort-cuda", "openvino") for key in ("version=1.2", "python=python3")),
+    ],
+)
 def test_a_stranger_runs_and_installs_no_code(spec):
     Site(local=True).check_spec(spec)
     with pytest.raises(DebuggerError, match="turned off"):

@@ -24,7 +24,7 @@ _RUNS_ON_A_PAGE = 8
 
 
 def show(site: Site) -> None:
-    backend_list.start_probing()
+    backend_list.start_probing(site)
     with st.container(key="narrow"):
         markup.show(
             tag("h1.title", "Find the node where two backends part"),

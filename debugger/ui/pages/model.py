@@ -23,7 +23,7 @@ from ..site import Site
 
 
 def show(path: Path, site: Site, masthead: DeltaGenerator) -> None:
-    backend_list.start_probing()
+    backend_list.start_probing(site)
     with st.container(), st.spinner("Reading the model"):
         plain = load_model(path, InputOptions())
     with masthead:
@@ -106,7 +106,7 @@ def _offer_run(
 ) -> None:
     with backends:
         with st.container(), st.spinner("Checking which backends start on this machine"):
-            known = backend_list.start_probing().result()
+            known = backend_list.start_probing(site).result()
         sample = SAMPLES.get(st.query_params.get("sample", ""))
         preset = sample.candidate if sample and sample.candidate else known.default_candidate
         left, right = st.columns(2, gap="medium")

@@ -48,7 +48,10 @@ def pick(side: str, preset: str | None, known: BackendList, site: Site) -> str |
             if not text:
                 return None
             site.check_spec(text)
-            return _with_options(side, preset if preset and text == first else text)
+            chosen = _with_options(side, preset if preset and text == first else text)
+        if download := parse_spec(chosen).download:
+            markup.show(tag("div.muted", f"The first run installs {download}."))
+        return chosen
     except DebuggerError as error:
         markup.show_error(f"This {side.lower()} cannot be used.", error)
         return None
