@@ -1,17 +1,26 @@
 """Times Resize and Transpose on an NVIDIA GPU, as a share of a device-to-device copy's bandwidth.
 
-Run `python benchmarks/kernels.py`. With no GPU it exits 2: the emulation's timings say nothing about a GPU.
+Run `python benchmarks/kernels.py`. With no GPU it exits 2. `--device emulated` runs the same code on small shapes, and
+prints no figure, since the emulation's timings say nothing about a GPU.
 """
 
 import argparse
+import os
 import statistics
 import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from onnx import helper, numpy_helper
+
+if __name__ == "__main__":
+    sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
+    import source_tree
+
+    source_tree.make_importable()
 
 from onnx_debugger.kernels.devices import Device, Tensor, open_device
 from onnx_debugger.kernels.operators import find_operator
@@ -19,6 +28,8 @@ from onnx_debugger.kernels.operators import find_operator
 OPSET = 19
 CALLS_PER_SAMPLE = 10
 SAMPLES = 7
+EMULATED = "emulated"
+LONGEST_EMULATED_AXIS = 4
 
 
 class Case(NamedTuple):
@@ -27,6 +38,9 @@ class Case(NamedTuple):
     shape: tuple[int, ...]
     dtype: str
     attributes: dict[str, Any]
+
+    def small(self) -> "Case":
+        return self._replace(shape=tuple(min(length, LONGEST_EMULATED_AXIS) for length in self.shape))
 
 
 # Each moves hundreds of megabytes, so that neither the GPU's cache nor the launch overhead sets the time.
@@ -49,7 +63,7 @@ def seconds_per_call(xp: Device, call: Callable[[], object]) -> float:
         start = time.perf_counter()
         for _ in range(CALLS_PER_SAMPLE):
             call()
-        xp.cuda.runtime.deviceSynchronize()
+        xp.zeros(1).get()  # waits for all that was launched before it
         return (time.perf_counter() - start) / CALLS_PER_SAMPLE
 
     sample()  # compiles, and fills the memory pool
@@ -69,12 +83,15 @@ def model_bytes(case: Case) -> bytes:
 
 def onnx_runtime_call(case: Case, x: Tensor, y: Tensor, gpu: int) -> Callable[[], object]:
     """Runs the case from `x` into `y` on ONNX Runtime's CUDA provider. Raises if the CPU would take the node."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
 
+    provider = "CUDAExecutionProvider"
+    if provider not in onnxruntime.get_available_providers():
+        raise RuntimeError("this build has no CUDA provider")
     onnxruntime.preload_dlls()
     options = onnxruntime.SessionOptions()
     options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
-    provider = "CUDAExecutionProvider"
     session = onnxruntime.InferenceSession(model_bytes(case), options, providers=[(provider, {"device_id": gpu})])
     if provider not in session.get_providers():
         raise RuntimeError("its CUDA provider did not start")
@@ -84,7 +101,7 @@ def onnx_runtime_call(case: Case, x: Tensor, y: Tensor, gpu: int) -> Callable[[]
     return lambda: session.run_with_iobinding(binding)
 
 
-def measure(xp: Device, case: Case, gpu: int) -> list[str]:
+def measure(xp: Device, case: Case, device: str) -> list[str]:
     """One row of the table. A share counts the bytes of the input and the output once each."""
     x = xp.asarray(np.random.default_rng(0).integers(0, 256, case.shape, np.uint8)).astype(case.dtype)
     compute = find_operator(case.op_type, OPSET).bind(xp, case.attributes, input_count=1, output_count=1)
@@ -97,28 +114,33 @@ def measure(xp: Device, case: Case, gpu: int) -> list[str]:
 
     ours = share(lambda: compute([x]))
     cupy = share(lambda: x.transpose(case.attributes["perm"]).copy()) if case.op_type == "Transpose" else "-"
-    try:
-        onnx_runtime = share(onnx_runtime_call(case, x, y, gpu))
-    except Exception as error:
-        print(f"ONNX Runtime did not run {case.label}: {error}", file=sys.stderr)
-        onnx_runtime = "-"
-    bandwidth = f"{2 * source.nbytes / copy_seconds / 1e9:.0f} GB/s"
+    bandwidth, onnx_runtime = f"{2 * source.nbytes / copy_seconds / 1e9:.0f} GB/s", "-"
+    if device == EMULATED:
+        bandwidth, ours, cupy = ("-" if figure == "-" else "ran" for figure in (bandwidth, ours, cupy))
+    else:
+        try:
+            onnx_runtime = share(onnx_runtime_call(case, x, y, int(device)))
+        except Exception as error:
+            print(f"ONNX Runtime did not run {case.label}: {error}", file=sys.stderr)
     return [f"{case.op_type}, {case.label}", f"{case.dtype} {case.shape}", bandwidth, ours, cupy, onnx_runtime]
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", type=int, default=0, help="the GPU's number")
-    gpu = parser.parse_args().device
+    parser.add_argument("--device", default="0", help=f"the GPU's number, or `{EMULATED}`")
+    device = parser.parse_args().device
     try:
-        xp = open_device(str(gpu))
+        xp = open_device(device)
     except RuntimeError as error:
-        print(f"This benchmark needs an NVIDIA GPU: {error.__cause__ or error}", file=sys.stderr)
+        cause = (
+            f"This benchmark needs an NVIDIA GPU: {error.__cause__}. To run it with no figures, add --device emulated."
+        )
+        print(cause if error.__cause__ and device != EMULATED else error, file=sys.stderr)
         return 2
     print(f"{xp.description}\n\n| Case | Input | Copy | Ours | CuPy | ONNX Runtime |\n|{' --- |' * 6}")
     with xp.activate():
         for case in CASES:
-            print(f"| {' | '.join(measure(xp, case, gpu))} |", flush=True)
+            print(f"| {' | '.join(measure(xp, case.small() if device == EMULATED else case, device))} |", flush=True)
     return 0
 
 

@@ -1,13 +1,32 @@
-"""Imports nothing of the project, so that tests/kernels runs on a bare GPU machine."""
+"""The tests run on the tree that they lie in, installed or not, and on a GPU machine that lacks the app's packages."""
 
 import os
 import signal
 
 import pytest
+import source_tree
 
+source_tree.make_importable()
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 # A shell leaves SIGINT ignored in a background job, and the commands that tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+class SkippedWithoutItsPackages(pytest.Module):
+    """One file that cannot be imported would stop the whole run, even if none of its tests is selected."""
+
+    def collect(self):
+        try:
+            return super().collect()
+        except self.CollectError as error:
+            cause = error.__cause__
+            if isinstance(cause, ModuleNotFoundError) and cause.name and "." not in cause.name:
+                pytest.skip(f"{self.nodeid} needs {cause.name}, which is not installed")
+            raise
+
+
+def pytest_pycollect_makemodule(module_path, parent):
+    return SkippedWithoutItsPackages.from_parent(parent, path=module_path)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -1,16 +1,8 @@
 """These tests need only pytest, NumPy, onnx and CuPy, and run on a checkout that is not installed."""
 
 import functools
-import importlib.util
-import sys
-import types
-from pathlib import Path
 
 import pytest
-
-if importlib.util.find_spec("onnx_debugger") is None:
-    package = sys.modules["onnx_debugger"] = types.ModuleType("onnx_debugger")
-    package.__path__ = [str(Path(__file__).parents[2])]
 
 from onnx_debugger.kernels.devices import open_device
 from onnx_debugger.kernels.devices.emulated import Emulated

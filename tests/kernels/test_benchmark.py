@@ -15,7 +15,7 @@ BENCHMARK = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "kerne
 
 def test_onnx_runtime_is_given_the_node_that_our_kernels_run(xp):
     for case in BENCHMARK["CASES"]:
-        small = case._replace(shape=(4,) * len(case.shape))
+        small = case.small()
         x = noise(small.shape, small.dtype)
         compute = BENCHMARK["find_operator"](small.op_type, BENCHMARK["OPSET"]).bind(xp, small.attributes, 1, 1)
         model = onnx.load_from_string(BENCHMARK["model_bytes"](small))
@@ -28,3 +28,12 @@ def test_without_the_gpu_it_prints_no_figure(monkeypatch, capsys):
     output = capsys.readouterr()
     assert output.out == ""
     assert "needs an NVIDIA GPU" in output.err
+
+
+def test_emulation_runs_every_case_and_prints_no_figure(monkeypatch, capsys):
+    monkeypatch.setattr("sys.argv", ["kernels.py", "--device", "emulated"])
+    assert BENCHMARK["main"]() == 0
+    description, _, _, _, *rows = capsys.readouterr().out.splitlines()
+    assert description.startswith("emulated on the CPU")
+    assert len(rows) == len(BENCHMARK["CASES"])
+    assert {cell.strip() for row in rows for cell in row.split("|")[3:-1]} == {"ran", "-"}
