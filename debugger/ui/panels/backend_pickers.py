@@ -29,6 +29,15 @@ def _without_main_options(text: str) -> str:
     return spec.name if spec.options.keys() <= spec.menus.keys() else text
 
 
+def _remark(text: str, known: BackendList) -> str:
+    """Return what a spec does not show: the release behind a path, or a download ahead."""
+    spec = parse_spec(text)
+    if spec.download:
+        return f"The first run installs {spec.download}."
+    listed = [each for each in known.backends if each.spec == text and each.available and "python" in spec.options]
+    return f"From your active environment: {listed[0].description}." if listed else ""
+
+
 def pick(side: str, preset: str | None, known: BackendList, site: Site) -> str | None:
     """Return the chosen spec, or None if there is none yet or it cannot be used."""
     first = _without_main_options(preset) if preset else None
@@ -49,8 +58,8 @@ def pick(side: str, preset: str | None, known: BackendList, site: Site) -> str |
                 return None
             site.check_spec(text)
             chosen = _with_options(side, preset if preset and text == first else text)
-        if download := parse_spec(chosen).download:
-            markup.show(tag("div.muted", f"The first run installs {download}."))
+        if remark := _remark(chosen, known):
+            markup.show(tag("div.muted", remark))
         return chosen
     except DebuggerError as error:
         markup.show_error(f"This {side.lower()} cannot be used.", error)
