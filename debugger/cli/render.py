@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from ..store.inspection import Inspection, TensorInfo
 from ..store.results import BackendInfo, Comparison, Finding, InputInfo, Verdict
-from ..store.summary import alike_findings, output_text, reach_of, same_again
+from ..store.summary import alike_findings, coverage, output_text, reach_of, same_again
 from ..text import counted, format_shape, quoted
 from .terminal import plain, say
 
@@ -16,9 +16,9 @@ _MOST_TENSORS = 8
 
 
 def show_comparison(result: Comparison) -> None:
-    counts = f"{counted(result.checked, 'node')} checked" + (
-        f", {result.unchecked} unchecked" if result.unchecked else ""
-    )
+    counts = coverage(result.checked, result.nodes)
+    if result.verdict == "agree" and result.unchecked:
+        counts = f"on the {counts}"
     baseline, candidate = result.baseline.spec, result.candidate.spec
     if result.other_model:
         baseline, candidate = f"{result.model} on {baseline}", f"{result.other_model} on {candidate}"

@@ -49,6 +49,8 @@ class Region:
 
     blocks: tuple[Block, ...]
     outputs: tuple[str, ...]
+    is_apart: bool = False
+    """Whether each block is fed from outside, even where another of them makes that tensor."""
     serial: int = field(default_factory=itertools.count().__next__, init=False, compare=False)
     """Only trials of this very region share a session, so that a new one always meets a session's first run."""
     _cuts: dict[Graph, Cut] = field(default_factory=dict, init=False, repr=False, compare=False)
@@ -59,7 +61,7 @@ class Region:
 
     @cached_property
     def inputs(self) -> tuple[str, ...]:
-        made = set(outputs_of(self.blocks))
+        made = set() if self.is_apart else set(outputs_of(self.blocks))
         return tuple(dict.fromkeys(name for block in self.blocks for name in block.inputs if name not in made))
 
     @cached_property
@@ -78,7 +80,7 @@ class Region:
         """Return this region of one of the models."""
         if graph not in self._cuts:
             nodes = (node for block in self.blocks for node in block.by_graph[graph])
-            self._cuts[graph] = Cut.of(graph, nodes, self.outputs)
+            self._cuts[graph] = Cut.of(graph, nodes, self.outputs, apart=self.is_apart)
         return self._cuts[graph]
 
     def with_node(self, old: Node, new: Node) -> "Region":
@@ -99,6 +101,11 @@ Exposure = Callable[[Sequence[Block]], Region]
 
 def exposing_all(blocks: Sequence[Block]) -> Region:
     return Region.of(blocks, outputs_of(blocks))
+
+
+def each_apart(blocks: Sequence[Block]) -> Region:
+    """Run many blocks in one model, each as if it were alone."""
+    return replace(exposing_all(blocks), is_apart=True)
 
 
 def exposing_ends(blocks: Sequence[Block]) -> Region:

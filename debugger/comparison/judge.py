@@ -127,6 +127,14 @@ def judge(
     return judgement
 
 
+def within_noise(comparator: Comparator, judgement: Judgement) -> Judgement | None:
+    """Return the judgement with its noise, if that explains its differences. It runs neither side, so blames none."""
+    if _is_never_rounding(judgement):
+        return None
+    judgement = _with_noise(judgement, draws(comparator, judgement.trial, neutral_side(comparator)) or iter(()))
+    return None if beyond(judgement.differences) else judgement
+
+
 def is_repeated(judgement: Judgement, again: Outcomes) -> bool:
     """Whether other runs gave the same bits, so that the judgement stands."""
     return not judgement.failures and all(holds(again[role].values, judgement.outcomes[role].values) for role in ROLES)

@@ -40,6 +40,7 @@ class Runner(Protocol):
         known: Values | None = None,
         disabled_optimizers: Sequence[str] = (),
         timeout: float | None = None,
+        is_whole: bool = False,
     ) -> Outcome: ...
 
 
@@ -134,11 +135,17 @@ class ModelSide(Side):
             inputs, outputs = [name for name in cut.inputs if name not in trial.constants], list(cut.outputs)
         if model is not None:
             inputs = [value.name for value in model.graph.input if value.name in trial.feeds]
-        feeds = {name: trial.feeds[name] for name in inputs}  # Some runtimes go by the order in the file.
+        feeds = {cut.fed_as(name): trial.feeds[name] for name in inputs}  # Some runtimes go by the order in the file.
 
         def run() -> Outcome:
             return self.backend.run(
-                path, feeds, outputs, known=known, disabled_optimizers=self.disabled_optimizers, timeout=timeout
+                path,
+                feeds,
+                outputs,
+                known=known,
+                disabled_optimizers=self.disabled_optimizers,
+                timeout=timeout,
+                is_whole=trial.form == "untouched",
             )
 
         if sum(self.graph.weights[name].length for name in large) <= 2 * self.memory:

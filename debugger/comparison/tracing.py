@@ -28,7 +28,7 @@ def trace_in_windows(
     traces: Traces, alignment: Alignment, blocks: Sequence[Block]
 ) -> Iterator[tuple[Sequence[Block], Traces]]:
     """Trace the blocks a few at a time, within the memory budget. Yield each window, and the traces so far."""
-    for window in _windows(traces, blocks):
+    for window in windows_of(traces, blocks):
         traces = _sharing_files(trace(traces, window, _lead_in(traces, alignment, window)), window)
         yield window, traces
 
@@ -93,7 +93,7 @@ def _sharing_files(traces: Traces, window: Sequence[Block]) -> Traces:
     return {**traces, "candidate": traces["candidate"].with_values(shared)}
 
 
-def _windows(traces: Traces, blocks: Sequence[Block]) -> Iterator[list[Block]]:
+def windows_of(traces: Traces, blocks: Sequence[Block]) -> Iterator[list[Block]]:
     """Split the blocks into runs whose outputs and weights fit the budget. A block that does not goes alone."""
     start = traces["baseline"]
     graph, limit = start.side.graph, start.side.memory // _WINDOWS_IN_MEMORY

@@ -70,8 +70,13 @@ def fewest_optimizers(comparator: Comparator, judgement: Judgement, roles: Seque
     return None
 
 
-def fewest_settings(comparator: Comparator, judgement: Judgement, role: Role) -> RaisePrecision | None:
-    """Return the first few of a side's precision settings that cure the fault."""
+def fewest_settings(
+    comparator: Comparator, judgement: Judgement, role: Role, *, all_cure: bool = False
+) -> RaisePrecision | None:
+    """Return the first few of a side's precision settings that cure the fault. `all_cure` spares the last try."""
     settings = tuple(comparator.model_side(role).spec.precision_settings())
     remedies = (RaisePrecision(role, settings[: count + 1]) for count in range(len(settings)))
-    return next((remedy for remedy in remedies if cures(comparator, judgement, remedy)), None)
+    cured = (
+        each for each in remedies if (all_cure and each.settings == settings) or cures(comparator, judgement, each)
+    )
+    return next(cured, None)

@@ -10,7 +10,7 @@ from onnx import helper, numpy_helper
 
 from .dataflow import outputs_of
 from .graph import Graph
-from .node import Node
+from .node import Node, rename_reads
 from .shapes import TensorType
 
 
@@ -22,15 +22,23 @@ class Cut:
     inputs: tuple[str, ...]
     weights: tuple[str, ...]
     outputs: tuple[str, ...]
+    severed: frozenset[str] = frozenset()
+    """The tensors that it makes, and whose readers it feeds from outside all the same."""
 
     @classmethod
-    def of(cls, graph: Graph, nodes: Iterable[Node], outputs: Iterable[str]) -> "Cut":
+    def of(cls, graph: Graph, nodes: Iterable[Node], outputs: Iterable[str], *, apart: bool = False) -> "Cut":
+        """`apart` severs every edge between the nodes."""
         ordered, exposed = tuple(sorted(nodes, key=lambda node: node.index)), tuple(outputs)
         made = set(outputs_of(ordered))
-        read = dict.fromkeys(name for node in ordered for name in node.inputs) | dict.fromkeys(exposed)
-        fed = [name for name in read if name not in made]
+        read = dict.fromkeys(name for node in ordered for name in node.inputs)
+        severed = frozenset(made.intersection(read) if apart else ())
+        fed = [name for name in read | dict.fromkeys(exposed) if name not in made or name in severed]
         inputs = tuple(name for name in fed if not graph.is_weight(name))
-        return cls(ordered, inputs, tuple(filter(graph.is_weight, fed)), exposed)
+        return cls(ordered, inputs, tuple(filter(graph.is_weight, fed)), exposed, severed)
+
+    def fed_as(self, name: str) -> str:
+        """Return the name of an input in the cut's model."""
+        return f"{name}__fed" if name in self.severed else name
 
 
 def build_model(
@@ -74,9 +82,28 @@ def build_model(
         list(initializers.values()),
         value_info=[describe(name) for name in interior if name in graph.declared or (with_shapes and name in types)],
     )
+    _sever(proto, {name: cut.fed_as(name) for name in cut.severed})
+    if with_shapes:
+        _name_unknown_dimensions(proto)
     model = helper.make_model(proto, opset_imports=graph.proto.opset_import, ir_version=graph.proto.ir_version)
     model.metadata_props.extend(graph.proto.metadata_props)
     return model
+
+
+def _sever(proto: onnx.GraphProto, fed_as: Mapping[str, str]) -> None:
+    if fed_as:
+        for value in proto.input:
+            value.name = fed_as.get(value.name, value.name)
+        for node in proto.node:
+            rename_reads(node, fed_as)
+
+
+def _name_unknown_dimensions(proto: onnx.GraphProto) -> None:
+    """TensorRT's provider refuses an engine's input if one of its dimensions has neither a size nor a name."""
+    values = (*proto.input, *proto.value_info, *proto.output)
+    for number, dim in enumerate(dim for value in values for dim in value.type.tensor_type.shape.dim):
+        if not dim.WhichOneof("value"):
+            dim.dim_param = f"unk__cut{number}"
 
 
 def declare_input(name: str, value: Any, inferred: TensorType, symbols: Mapping[str, int]) -> onnx.ValueInfoProto:

@@ -24,6 +24,7 @@ from ..store.run import (
     publish_run,
 )
 from ..tensors.workspace import Workspace
+from .builds import BuildCounter
 
 
 class Interrupted(KeyboardInterrupt):
@@ -41,15 +42,14 @@ def compare_models(models: Sequence[Path], options: Options, out: Path | None, p
     # With two files the question is what the change did, so by default both run on one backend.
     candidate, notes = chosen_candidate("ort-cpu" if models[1:] and options.candidate is None else options.candidate)
     specs: dict[Role, Spec] = {"baseline": baseline, "candidate": parse_spec(candidate)}
+    builds, timeout = BuildCounter(progress), options.timeout or DEFAULT_TIMEOUT
     with system_errors(), draft_run(out) as workspace:
         with ExitStack() as stack:
-            backends = {
-                role: stack.enter_context(Backends(workspace, options.timeout or DEFAULT_TIMEOUT)) for role in ROLES
-            }
+            backends = {role: stack.enter_context(Backends(workspace, timeout, builds.begin)) for role in ROLES}
             for role, spec in specs.items():
                 for each in (spec.at_full_precision(), spec):
                     backends[role](each).start()
-            result, tensors = _run(models, specs, backends, workspace, options, str(out), notes, progress)
+            result, tensors = _run(models, specs, backends, workspace, options, str(out), notes, progress, builds)
         progress("Storing the run", 0, 0)
         publish_run(workspace, result, tensors)
     if result.incomplete:
@@ -66,6 +66,7 @@ def _run(
     run: str,
     notes: Sequence[str],
     progress: Progress,
+    builds: BuildCounter,
 ) -> tuple[Comparison, dict[str, SampleTensors]]:
     # Imported only now, so that the workers start meanwhile.
     from ..comparison.alignment import align
@@ -75,7 +76,7 @@ def _run(
     from ..graph.load import load_graph
     from ..inputs.sample import check_fits, make_sample, read_expected
     from .investigation import Examination, Investigation
-    from .pipeline import investigate
+    from .pipeline import investigate, planned_builds
     from .report import report, tensors_to_store
 
     progress("Loading the model", 0, 0)
@@ -95,6 +96,7 @@ def _run(
     progress("Starting the backends", 0, 0)
     for role in ROLES:
         backends[role](specs[role]).wait()
+    builds.planned = planned_builds(sides, alignment, sample)
     arbiter = ModelSide(graphs[0], ARBITER, backends["baseline"], workspace, options.memory_budget, is_truth=True)
 
     latest: deque[Examination] = deque(maxlen=1)

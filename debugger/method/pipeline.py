@@ -8,6 +8,8 @@ import numpy as np
 from ..comparison.alignment import Alignment, Block
 from ..comparison.comparator import Comparator
 from ..comparison.side import ModelSide, Side, lowest_precision
+from ..comparison.trace import Trace
+from ..comparison.tracing import windows_of
 from ..diagnosis.causes import LowerPrecision
 from ..inputs.sample import Sample
 from ..options import Options
@@ -64,6 +66,17 @@ def investigate(
     diagnoses = weigh(diagnoses, found.comparator, last.whole, options.acceptable_error, progress)
     diagnoses += diagnose_unexpected(found.comparator, arbiter, expectation, diagnoses, progress)
     return Investigation(found, expectation, last.whole, tuple(diagnoses))
+
+
+def planned_builds(sides: Mapping[Role, ModelSide], alignment: Alignment, sample: Sample) -> int:
+    """Return how many engines a healthy model needs: at each precision the untouched model, and two for each window."""
+    building = sum(side.traits.builds_engines for side in sides.values())
+    if not building:
+        return 0
+    start = Trace.of(sides["baseline"], sample)
+    windows = list(windows_of({role: replace(start, side=side) for role, side in sides.items()}, alignment.steady))
+    precisions = 1 + any(side.spec.precision_settings() for side in sides.values())
+    return building * (precisions * (1 + 2 * len(windows)) + (alignment.steady != alignment.blocks))
 
 
 def _examine(

@@ -16,6 +16,7 @@ from ..inputs.sample import Sample
 from ..options import Options
 from ..store.results import ROLES, BackendInfo, Comparison, OutputResult, Role, SampleResult, Verdict
 from ..store.run import SampleTensors, Source, View
+from ..store.summary import coverage
 from ..tensors.dtypes import is_float
 from ..tensors.elements import gap_between
 from ..tensors.workspace import Values
@@ -40,7 +41,7 @@ def report(
     nodes = tuple(node_results(found))
     unchecked = sum(node.status == "unchecked" for node in nodes)
     checked = len(graph.operators) - unchecked
-    verdict, summary = _verdict(found, checked, unchecked)
+    verdict, summary = _verdict(found, coverage(checked, nodes), checked, unchecked)
     if not found.is_complete:
         summary = f"The run was stopped, and is incomplete. {summary}"
     if options.tolerance:
@@ -116,9 +117,8 @@ def _of_harmless(found: Investigation) -> Iterator[str]:
         ) + f" The same holds for {counted(len(others), 'more node')}." * bool(others)
 
 
-def _verdict(found: Investigation, checked: int, unchecked: int) -> tuple[Verdict, str]:
+def _verdict(found: Investigation, counts: str, checked: int, unchecked: int) -> tuple[Verdict, str]:
     """Return the verdict, and one sentence that says it."""
-    counts = f"{counted(checked, 'node')} checked" + (f", {unchecked} unchecked" if unchecked else "")
     if found.faults:
         first = first_divergence(found)
         where = f" first at {first.label}" if first else ""
@@ -154,7 +154,7 @@ def _verdict(found: Investigation, checked: int, unchecked: int) -> tuple[Verdic
                 f"No fault found ({counts}), but '{name}' is {percent(found.expectation.error(name))} away from its "
                 "expected value, and rounding alone can move it as far."
             )
-    return "agree", f"The backends agree: {counts}."
+    return "agree", f"The backends agree{' on the nodes that were checked' * bool(unchecked)}: {counts}."
 
 
 def _notes(found: Investigation, options: Options) -> Iterator[str]:

@@ -9,12 +9,14 @@ from ..comparison.trace import Trace
 from ..diagnosis.causes import LossySetting
 from ..graph.node import Node
 from ..graph.operators import is_exact
+from ..runtimes.worker.ort import CPU
 from ..store.results import NodeResult, Status, TensorResult
 from ..tensors.allowance import share_of
 from ..tensors.difference import Difference
 from ..tensors.dtypes import dtype_name
 from .investigation import Investigation
 from .stages.measurement import Measurement, Unchecked
+from .stages.placement import shape_arithmetic
 
 
 def node_results(found: Investigation) -> Iterator[NodeResult]:
@@ -22,6 +24,7 @@ def node_results(found: Investigation) -> Iterator[NodeResult]:
     reference = screening.traces["baseline"]
     culprits = {node.id for each in found.faults for block in each.culprits for node in block.nodes}
     measured = {node.id: each for block, each in found.examination.measurements.items() for node in block.nodes}
+    on_shapes = shape_arithmetic(reference) if any(_ran_on_cpu(each) for each in measured.values()) else set()
     # Each tensor that a culprit has changed, and whether by more than rounding.
     tainted: dict[str, bool] = {}
     for node in comparator.alignment.graph.nodes:
@@ -47,12 +50,14 @@ def node_results(found: Investigation) -> Iterator[NodeResult]:
             tainted |= differing
         else:
             accumulated = {name: each and as_rounding(each) for name, each in accumulated.items()}
+        kept_on_cpu = status == "unchecked" and node in on_shapes and _ran_on_cpu(own)
         yield NodeResult(
             name=node.name,
             scope=node.scope,
             op_type=node.op_type,
             status=status,
-            reason="a constant, which counts as a weight" if node.is_constant else _reason(own.unchecked),
+            reason="a constant, which counts as a weight" if node.is_constant else _reason(own.unchecked, kept_on_cpu),
+            kept_on_cpu=kept_on_cpu,
             smallest_fault=None if own.failing or own.unchecked else _smallest_fault(node, own, comparator),
             inputs=node.inputs,
             outputs=tuple(_tensor_result(reference, name, accumulated[name], own) for name in node.outputs),
@@ -87,9 +92,15 @@ def _smallest_fault(node: Node, own: Measurement, comparator: Comparator) -> flo
     return max(shares, default=None)
 
 
-def _reason(unchecked: Unchecked | None) -> str:
+def _ran_on_cpu(own: Measurement) -> bool:
+    return own.unchecked is not None and (own.unchecked.provider == CPU or own.unchecked.why == "folded")
+
+
+def _reason(unchecked: Unchecked | None, kept_on_cpu: bool) -> str:
     if unchecked is None:
         return ""
+    if kept_on_cpu:
+        return f"it is shape arithmetic, which the {unchecked.role} keeps on the CPU by design"
     match unchecked.why:
         case "unfed":
             return "neither side could compute its inputs"

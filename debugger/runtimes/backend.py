@@ -2,13 +2,14 @@
 
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Self
 
 from ..errors import DebuggerError, unavailable
 from ..options import DEFAULT_TIMEOUT
 from ..tensors.workspace import Values, Workspace
+from .obstacles import OUT_OF_MEMORY, Obstacle, obstacle_in
 from .outcome import Failure, Outcome, Placement, Traits
 from .process import Process
 from .spec import Spec
@@ -17,11 +18,24 @@ LOAD_SECONDS = 300.0
 BUILD_SECONDS = 3600.0  # TensorRT may take many minutes over one engine, which is not a hang.
 
 
+def _nothing(*_: object) -> bool:
+    return False
+
+
 class Backend:
     """Runs models on one spec. After a crash or a hang, the next run gets a fresh worker."""
 
-    def __init__(self, spec: Spec, workspace: Workspace, timeout: float = DEFAULT_TIMEOUT) -> None:
+    def __init__(
+        self,
+        spec: Spec,
+        workspace: Workspace,
+        timeout: float = DEFAULT_TIMEOUT,
+        on_build: Callable[[], object] = _nothing,
+        make_room: Callable[["Backend"], bool] = _nothing,
+    ) -> None:
+        """`on_build` is told of each engine. `make_room` ends other workers on the GPU, and says if there were any."""
         self.spec = spec
+        self._on_build, self._make_room = on_build, make_room
         self._workspace = workspace
         self._timeout = timeout
         self._process: Process | None = None
@@ -44,6 +58,10 @@ class Backend:
             self.wait()
         assert self._traits is not None
         return self._traits
+
+    @property
+    def is_running(self) -> bool:
+        return self._process is not None
 
     def start(self) -> None:
         """Let the worker start while the caller does something else. A run would start it too."""
@@ -68,15 +86,20 @@ class Backend:
         known: Values | None = None,
         disabled_optimizers: Sequence[str] = (),
         timeout: float | None = None,
+        is_whole: bool = False,
     ) -> Outcome:
-        """Run a model. An output that equals its `known` value is not stored again. `timeout` can only shorten."""
+        """Run a model, which is the user's own if it `is_whole`, and else a cut of it.
+
+        An output that equals its `known` value is not stored again. `timeout` can only shorten.
+        """
         process = self._ready()
-        builds = self.traits.compiles_at_first_run
+        builds, logged_before = self.traits.builds_engines, self._log.stat().st_size
         load_seconds = max(self._timeout, BUILD_SECONDS if builds else LOAD_SECONDS)
         known = {name: known[name] for name in outputs if known and name in known and not known[name].is_dropped}
         process.send(
             {
                 "model": str(model.absolute()),
+                "is_whole": is_whole,
                 "disabled_optimizers": list(disabled_optimizers),
                 "feeds": {name: stored.reference for name, stored in feeds.items()},
                 "outputs": list(outputs),
@@ -87,15 +110,20 @@ class Backend:
         )
         started = time.monotonic()
         event = process.receive(load_seconds)
+        if is_building := event["event"] == "loading" and builds:
+            self._on_build()
+        if event["event"] == "loading":
+            event = process.receive(load_seconds)
         if event["event"] == "loaded":
             started = time.monotonic()
             run_seconds = min(self._timeout, timeout or self._timeout)
-            event = process.receive(load_seconds if builds and event["fresh"] else run_seconds)
+            event = process.receive(load_seconds if is_building else run_seconds)
         seconds = time.monotonic() - started
         if event["event"] == "ran":  # Storing the outputs is our time, not the backend's.
             event = process.receive(load_seconds)
         if event["event"] == "failed":
-            return Outcome(failure=self._failure(event["kind"], event["message"]), seconds=seconds)
+            failure = self._failure(event["kind"], event["message"], self._logged_since(logged_before))
+            return Outcome(failure=failure, seconds=seconds)
         values = {
             name: known[name] if reference is None else self._workspace.adopt(reference)
             for name, reference in event["outputs"].items()
@@ -103,10 +131,14 @@ class Backend:
         placement = None if event["placement"] is None else Placement.of(event["placement"])
         return Outcome(values, placement=placement, seconds=seconds)
 
-    def _failure(self, kind: Any, message: str) -> Failure:
+    def _failure(self, kind: Any, message: str, logged: str) -> Failure:
         spec = self.spec
-        if kind == "memory":
-            raise DebuggerError(f"{spec} ran out of memory ({message[:200]}). Use smaller inputs, or free some memory.")
+        # TensorRT raises only that it has failed, and logs why.
+        obstacle, words = obstacle_in(message, logged) or (None, message[:200])
+        if kind == "memory" or obstacle is OUT_OF_MEMORY:
+            raise DebuggerError(f"{spec} ran out of memory ({words}). {OUT_OF_MEMORY.fix}")
+        if obstacle:
+            raise unavailable(spec, _told(obstacle, words))
         if kind == "disk":
             raise DebuggerError(f"Cannot store the tensors ({message}). Free some disk space, or choose another --out.")
         if kind == "unavailable":
@@ -118,11 +150,15 @@ class Backend:
         message = re.sub(re.escape(str(self._workspace.folder)) + r"[/\\][\w.]+", "the model", message)
         return Failure(kind, message[:4000])
 
+    def _logged_since(self, offset: int) -> str:
+        return self._log.read_bytes()[offset:].decode(errors="replace")
+
     def _running(self) -> Process:
         if self._closed:
             raise DebuggerError("The run was cancelled.")
         if (process := self._process) is None:
-            process = self._process = Process(self.spec, self._workspace.new_path(".log"))
+            self._log = self._workspace.new_path(".log")
+            process = self._process = Process(self.spec, self._log)
             process.send({"adapter": self.spec.adapter, "arguments": self.spec.arguments(self._workspace.new_path)})
         return process
 
@@ -132,17 +168,28 @@ class Backend:
         event = process.receive(LOAD_SECONDS)
         if event["event"] == "failed":
             logged = process.last_words() if self.spec.logs_why_unavailable and event["kind"] == "unavailable" else ""
+            found = obstacle_in(event["message"], self._logged_since(0))
             self.restart()
+            if found and found[0].is_crowding and self._make_room(self):
+                return self._ready()
+            if found:
+                raise unavailable(self.spec, _told(*found))
             raise unavailable(self.spec, event["message"] + f" The runtime logged: {logged}" * bool(logged))
         self._traits, process.is_ready = Traits(**event["traits"]), True
         return process
 
 
+def _told(obstacle: Obstacle, words: str) -> str:
+    return f"{obstacle.cause} ({words}). {obstacle.fix}"
+
+
 class Backends:
     """One side's backends: one for each spec that is asked for, such as the user's and its full-precision form."""
 
-    def __init__(self, workspace: Workspace, timeout: float = DEFAULT_TIMEOUT) -> None:
-        self._workspace, self._timeout = workspace, timeout
+    def __init__(
+        self, workspace: Workspace, timeout: float = DEFAULT_TIMEOUT, on_build: Callable[[], object] = _nothing
+    ) -> None:
+        self._workspace, self._timeout, self._on_build = workspace, timeout, on_build
         self._backends: dict[Spec, Backend] = {}
         self._closed = False
 
@@ -155,7 +202,16 @@ class Backends:
             backend.close()
 
     def __call__(self, spec: Spec) -> Backend:
-        backend = self._backends.setdefault(spec, Backend(spec, self._workspace, self._timeout))
+        new = Backend(spec, self._workspace, self._timeout, self._on_build, self._make_room_for)
+        backend = self._backends.setdefault(spec, new)
         if self._closed:  # After Ctrl-C, the other side's thread must not start a worker that nothing ends.
             backend.close()
         return backend
+
+    def _make_room_for(self, backend: Backend) -> bool:
+        """A GPU in exclusive mode takes one process, so a side's workers for one runtime may have to take turns."""
+        others = [each for each in list(self._backends.values()) if each.spec.name == backend.spec.name]
+        running = [each for each in others if each.is_running]
+        for each in running:
+            each.restart()
+        return bool(running)

@@ -18,7 +18,7 @@ class Traits:
     uses_gpu: bool = False
     needs_shapes: bool = False
     takes_any_shape: bool = False
-    compiles_at_first_run: bool = False
+    builds_engines: bool = False
     optimizers: Sequence[str] = ()
 
 
@@ -41,7 +41,10 @@ class Failure:
 
 @dataclass(frozen=True)
 class Placement:
-    """Where the nodes of one run were executed. A node that was fused or folded is in neither field."""
+    """Where the nodes of one run were executed, under the runtime's names.
+
+    A node that was folded is in neither field. Nodes that were fused may be there only as one, with a new name.
+    """
 
     ran_itself: frozenset[str]
     fallbacks: Mapping[str, str]

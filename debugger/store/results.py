@@ -42,6 +42,8 @@ class NodeResult:
     status: Status
     reason: str = ""
     """Why the node is unchecked, or that it is a constant."""
+    kept_on_cpu: bool = False
+    """Whether it is unchecked only because it is shape arithmetic, which the runtime keeps on the CPU by design."""
     smallest_fault: float | None = None
     """If it passed its check: the least share by which scaling its output would have failed that check."""
     inputs: tuple[str, ...] = ()

@@ -3,9 +3,16 @@
 from collections.abc import Sequence
 
 from ..text import counted, percent
-from .results import Comparison, Finding, OutputResult
+from .results import Comparison, Finding, NodeResult, OutputResult
 
 _MOST_NAMES = 4
+
+
+def coverage(checked: int, nodes: Sequence[NodeResult]) -> str:
+    """Return how many nodes were checked, and how many were not."""
+    unchecked, kept = sum(node.status == "unchecked" for node in nodes), sum(node.kept_on_cpu for node in nodes)
+    by_design = f" ({kept} of them shape arithmetic, kept on the CPU by design)" * bool(kept)
+    return f"{counted(checked, 'node')} checked" + f", {unchecked} unchecked{by_design}" * bool(unchecked)
 
 
 def alike_findings(result: Comparison) -> list[list[int]]:

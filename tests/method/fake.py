@@ -61,7 +61,7 @@ class FakeRunner:
     def restart(self):
         self.process = {}
 
-    def run(self, model, feeds, outputs, *, known=None, disabled_optimizers=(), timeout=None):
+    def run(self, model, feeds, outputs, *, known=None, disabled_optimizers=(), timeout=None, is_whole=False):
         self.loads += 1
         is_first_run, self.process["model"] = self.process.get("model") != model, model
         model = onnx.load(model)

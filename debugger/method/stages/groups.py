@@ -79,7 +79,7 @@ def search_groups(
     for block in [block for block in leads if block in search.innocent][:_MOST_LEADS]:
         search.exhaust(ancestors(innocent, block.outputs)[-WINDOW:], exposing_all)
     # Short windows, where a fault could hide in the noise of the whole.
-    windows = windows_worth_judging(alignment, innocent, rest, screening.accumulated)
+    windows = windows_worth_judging(comparator, innocent, rest, screening.accumulated)
     for done, window in enumerate(windows):
         progress("Comparing short windows of the graph", done, len(windows))
         search.try_window(window, screening.accumulated)
@@ -175,4 +175,4 @@ def _needs_an_answer(whole: Judgement, counted: Failures, measurements: Mapping[
 
 def _went_wrong_in_trace(screening: Screening, block: Block) -> bool:
     traced = {name: screening.accumulated[name] for name in block.outputs if name in screening.accumulated}
-    return bool(beyond(traced)) and has_same_inputs(screening.traces, block)
+    return bool(beyond(traced)) and block not in screening.settled and has_same_inputs(screening.traces, block)

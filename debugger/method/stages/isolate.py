@@ -10,6 +10,7 @@ from ...comparison.judge import Judgement, is_repeated, judge
 from ...comparison.trace import Traces
 from ...progress import Progress
 from .measurement import Measurement, Unchecked, measurement_of
+from .placement import place
 from .screen import Screening
 from .untouched import Untouched
 
@@ -57,9 +58,8 @@ def _run_alone(
         judgement = _in_fresh_workers(comparator, judgement)
     if fails_only_when_cut_out(judgement) or (judgement.failures and not judgement.symptom):
         return Measurement.not_run(judgement.failures)
-    measurement = measurement_of(
-        traces, block, judgement.outcomes, judgement.differences, judgement.allowances, ran_alone=True
-    )
+    unchecked = place(traces, [block], judgement.outcomes)[block]
+    measurement = measurement_of(block, judgement.outcomes, judgement.differences, judgement.allowances, unchecked)
     return replace(measurement, failing=judgement, units=0.0) if judgement.symptom else measurement
 
 

@@ -9,9 +9,8 @@ import numpy as np
 from ...comparison.alignment import Block
 from ...comparison.comparator import Outcomes
 from ...comparison.judge import Judgement
-from ...comparison.trace import Trace, Traces
 from ...options import ACCEPTABLE_ERROR
-from ...runtimes.outcome import Failure, Outcome
+from ...runtimes.outcome import Failure
 from ...store.results import ROLES, Role
 from ...tensors.allowance import Allowance, share_of
 from ...tensors.difference import Difference
@@ -56,22 +55,19 @@ class Measurement:
 
 
 def measurement_of(
-    traces: Traces,
     block: Block,
     outcomes: Outcomes,
     differences: Mapping[str, Difference],
     allowances: Mapping[str, Allowance],
-    *,
-    ran_alone: bool,
+    unchecked: Unchecked | None,
 ) -> Measurement:
+    """`unchecked` is what the block's placement says."""
     values = {
         role: {name: outcome.values[name] for name in block.outputs}
         for role, outcome in outcomes.items()
         if not outcome.failure
     }
-    fallbacks = (_fallback(role, traces[role], block, outcomes[role], ran_alone) for role in reversed(ROLES))
     units = _units(values, differences, allowances) if differences else 0.0
-    unchecked = next(filter(None, fallbacks), None)
     if not unchecked and any(_is_all_noise(values, name, each) for name, each in differences.items()):
         unchecked = Unchecked("all noise")
     return Measurement(differences, values, units, unchecked)
@@ -85,15 +81,6 @@ def own_views(measurements: Mapping[Block, Measurement]) -> dict[Role, Values]:
     }
 
 
-def is_placement_known(trace: Trace, block: Block, outcome: Outcome) -> bool:
-    """A node that was fused or folded is not listed, and the nodes of a body are listed by their own names."""
-    return outcome.placement is None or all(
-        node.name in outcome.fallbacks
-        or (node.name in outcome.ran_itself and not (node.has_body and outcome.fallbacks))
-        for node in block.by_graph[trace.side.graph]
-    )
-
-
 def _is_all_noise(values: Mapping[Role, Values], name: str, difference: Difference) -> bool:
     """Whether the sides lie far apart, and passed a check that could not have told the output from zeros."""
     if difference.kind != "rounding" or (difference.smallest_fault or 1) < 1:
@@ -101,19 +88,6 @@ def _is_all_noise(values: Mapping[Role, Values], name: str, difference: Differen
     baseline, candidate = (values[role][name].load() for role in ROLES)
     are_zeros = isinstance(baseline, np.ndarray) and not baseline.any()
     return not are_zeros and error_between(baseline, candidate) > ACCEPTABLE_ERROR
-
-
-def _fallback(role: Role, trace: Trace, block: Block, outcome: Outcome, ran_alone: bool) -> Unchecked | None:
-    names = [node.name for node in block.by_graph[trace.side.graph]]
-    places = [
-        run.fallbacks[name] for run in (trace.outcomes[block], outcome) for name in names if name in run.fallbacks
-    ]
-    if ran_alone:  # Whatever fell back then is a part of the block, under whatever name.
-        places += outcome.fallbacks.values()
-    if places:
-        return Unchecked("fell back", role, places[0])
-    is_folded = ran_alone and outcome.placement is not None and not outcome.ran_itself
-    return Unchecked("folded", role) if is_folded else None
 
 
 def _units(

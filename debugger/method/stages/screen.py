@@ -1,15 +1,15 @@
 """Trace the model on both sides, and clear each block whose own difference is only rounding. It blames nothing."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import ml_dtypes
 import numpy as np
 
-from ...comparison.alignment import Alignment, Block, exposing_all
+from ...comparison.alignment import Block, each_apart, exposing_all
 from ...comparison.comparator import Comparator, Outcomes
 from ...comparison.disk_budget import DiskBudget
-from ...comparison.judge import beyond, compare_values, failures_in, judge
+from ...comparison.judge import Judgement, beyond, compare_values, failures_in, within_noise
 from ...comparison.rounding import plain_allowances
 from ...comparison.trace import Traces
 from ...comparison.tracing import trace_in_windows
@@ -19,7 +19,8 @@ from ...store.results import ROLES
 from ...tensors.allowance import Allowance
 from ...tensors.difference import IDENTICAL, Difference
 from ...tensors.workspace import Values
-from .measurement import Measurement, Unchecked, is_placement_known, measurement_of, own_views
+from .measurement import Measurement, Unchecked, measurement_of, own_views
+from .placement import fallback_in_trace, is_listed, place
 
 _NARROW = (np.dtype(np.float16), np.dtype(ml_dtypes.bfloat16))
 
@@ -41,6 +42,7 @@ class _Compared:
     outcomes: Outcomes
     differences: Mapping[str, Difference]
     allowances: Mapping[str, Allowance]
+    unchecked: Unchecked | None = None
 
 
 def screen(comparator: Comparator, traces: Traces, disk: int, wanted: Collection[str], progress: Progress) -> Screening:
@@ -94,47 +96,54 @@ def _unmeasurable(traces: Traces, window: Sequence[Block]) -> dict[Block, Measur
 
 
 def _cleared(comparator: Comparator, traces: Traces, traced: Mapping[Block, _Compared]) -> dict[Block, Measurement]:
-    """Where both traces fed a block the same bits, they are its measurement. Others run again, fed the baseline's."""
-    own = {block: compared for block, compared in traced.items() if has_same_inputs(traces, block)}
-    for batch in _batches(comparator.alignment, [block for block in traced if block not in own]):
-        own |= _run_batch(comparator, batch)
-    own |= {block: _with_noise(comparator, block, each) for block, each in own.items() if beyond(each.differences)}
+    """Where both traces fed a block the same bits and say where it ran, they are its measurement. Others run again."""
+    fed_alike = {block: each for block, each in traced.items() if has_same_inputs(traces, block)}
+    passed = _passing(comparator, fed_alike)
+    own = {
+        block: replace(each, unchecked=fallback_in_trace(traces, block))
+        for block, each in passed.items()
+        if all(is_listed(trace, block) for trace in traces.values())
+    }
+    again = [block for block in traced if block not in own and (block in passed or block not in fed_alike)]
+    own |= _passing(comparator, _run_apart(comparator, traces, again))
     return {
-        block: measurement_of(traces, block, each.outcomes, each.differences, each.allowances, ran_alone=False)
+        block: measurement_of(block, each.outcomes, each.differences, each.allowances, each.unchecked)
         for block, each in own.items()
-        if not beyond(each.differences)
-        if all(is_placement_known(traces[role], block, each.outcomes[role]) for role in ROLES)
     }
 
 
-def _with_noise(comparator: Comparator, block: Block, compared: _Compared) -> _Compared:
+def _passing(comparator: Comparator, runs: Mapping[Block, _Compared]) -> dict[Block, _Compared]:
     """Noise is measured now, while the block's tensors are at hand, so that the disk budget may then drop them."""
-    judgement = judge(comparator, comparator.reference.trial(exposing_all([block])), done=[compared.outcomes])
-    return compared if judgement.symptom else _Compared(compared.outcomes, judgement.differences, judgement.allowances)
+    passing = {}
+    for block, each in runs.items():
+        if not beyond(each.differences):
+            passing[block] = each
+            continue
+        trial = comparator.reference.trial(exposing_all([block]))
+        plain = Judgement(trial, each.outcomes, None, dict(each.differences), dict(each.allowances))
+        if noisy := within_noise(comparator, plain):
+            passing[block] = replace(each, differences=noisy.differences, allowances=noisy.allowances)
+    return passing
 
 
-def _batches(alignment: Alignment, blocks: Sequence[Block]) -> Iterator[list[Block]]:
-    """Group the blocks so that none shares a batch with a producer of its inputs. A batch then runs as one model."""
-    colours: dict[Block, int] = {}
-    for block in blocks:
-        taken = {colours.get(alignment.producer[name]) for name in block.inputs if name in alignment.producer}
-        colours[block] = min(set(range(len(taken) + 1)) - taken)
-    for colour in sorted(set(colours.values())):
-        yield [block for block in blocks if colours[block] == colour]
-
-
-def _run_batch(comparator: Comparator, blocks: Sequence[Block]) -> dict[Block, _Compared]:
-    """A block that fails is left out."""
+def _run_apart(comparator: Comparator, traces: Traces, blocks: Sequence[Block]) -> dict[Block, _Compared]:
+    """Run the blocks as one model, each fed the baseline's values. A block that fails is left out."""
+    if not blocks:
+        return {}
     reference = comparator.reference
     # The baseline's trace was fed these very values. Only 16-bit nodes differ there, by float32 kept between them.
     names = (name for block in blocks for node in block.nodes for name in (*node.inputs, *node.outputs))
     is_narrow = any(reference.dtype(name) in _NARROW for name in names)
-    batch = comparator.run(reference.trial(exposing_all(blocks), "screening"), ROLES if is_narrow else ["candidate"])
-    if not failures_in(batch):
-        return _compare(comparator, {block: {"baseline": reference.outcome_of(block), **batch} for block in blocks})
-    if len(blocks) == 1:
-        return {}
-    return _run_batch(comparator, blocks[: len(blocks) // 2]) | _run_batch(comparator, blocks[len(blocks) // 2 :])
+    roles = ROLES if is_narrow or not all(is_listed(reference, block) for block in blocks) else ROLES[1:]
+    outcomes = comparator.run(reference.trial(each_apart(blocks), "screening"), roles)
+    placed = {} if failures_in(outcomes) else place(traces, blocks, outcomes)
+    compared = _compare(comparator, {block: {"baseline": reference.outcome_of(block), **outcomes} for block in placed})
+    own = {block: replace(each, unchecked=placed[block]) for block, each in compared.items()}
+    if len(blocks) > 1:
+        rest = [block for block in blocks if block not in placed]
+        for half in (rest[: len(rest) // 2], rest[len(rest) // 2 :]):
+            own |= _run_apart(comparator, traces, half)
+    return own
 
 
 def _compare(

@@ -82,10 +82,12 @@ def _cost(precise: Examination, given: Examination, role: Role) -> Diagnosis | N
     itself = precise.comparator.between(precise.comparator.sides[role], side)
     outcomes = {"baseline": precise.whole.outcomes[role], "candidate": given.whole.outcomes[role]}
     change = judge(itself, given.whole.trial, done=[{each: outcomes[each] for each in ROLES}], measure_noise=False)
-    if change.symptom is None or not (remedy := fewest_settings(itself, change, "candidate")):
+    lossy = [block for block, each in given.measurements.items() if each.units > _VISIBLE_UNITS]
+    # Where nodes were seen to lose precision, the earlier run shows what all the settings together do.
+    remedy = change.symptom and fewest_settings(itself, change, "candidate", all_cure=bool(lossy))
+    if not remedy:
         return None
     output = max(change.errors, key=change.errors.__getitem__)
-    lossy = [block for block, each in given.measurements.items() if each.units > _VISIBLE_UNITS]
     costliest = sorted(lossy, key=lambda block: -given.measurements[block].units)[:_COSTLIEST]
     return replace(
         Diagnosis.of(replace(given.whole, symptom=change.symptom), given.comparator.reference, output),

@@ -5,9 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from ...comparison.alignment import Alignment, Block
+from ...comparison.comparator import Comparator
 from ...comparison.judge import Judgement
 from ...graph.dataflow import ancestors
 from ...graph.operators import is_quantised
+from ...store.results import ROLES
 from ...tensors.difference import Difference
 from .quantised import with_dequantisers
 
@@ -19,10 +21,15 @@ _MOST_READERS = 8
 
 
 def windows_worth_judging(
-    alignment: Alignment, blocks: Sequence[Block], rest: Judgement | None, traced: Mapping[str, Difference]
+    comparator: Comparator, blocks: Sequence[Block], rest: Judgement | None, traced: Mapping[str, Difference]
 ) -> list[list[Block]]:
     """`rest` is the judgement of all these blocks together, if there is one."""
-    if rest and not (rest.failures or _doubtful(rest, traced)):
+    alignment = comparator.alignment
+    # Under TF32 or float16 some element of a healthy output is nearly always far off, and each window costs an engine.
+    by_norm = comparator.precision is not None and any(
+        comparator.model_side(role).traits.builds_engines for role in ROLES
+    )
+    if rest and not (rest.failures or _doubtful(rest, traced, by_norm)):
         return []
     return [with_dequantisers(alignment, window) for window in _windows(alignment, blocks)]
 
@@ -46,13 +53,13 @@ def halves_worth_judging(window: Judgement, traced: Mapping[str, Difference]) ->
     return [blocks[start : start + size] for start in sorted({0, size // 2, len(blocks) - size})]
 
 
-def _doubtful(judgement: Judgement, traced: Mapping[str, Difference]) -> list[str]:
+def _doubtful(judgement: Judgement, traced: Mapping[str, Difference], by_norm: bool = False) -> list[str]:
     """Return the outputs that passed although they are far off, or much further off than with every tensor exposed."""
 
     def is_doubtful(name: str, difference: Difference) -> bool:
         allowance = judgement.allowances[name]
         surprising = name in traced and difference.relative > _SURPRISE * traced[name].relative
-        is_far = max(difference.relative, judgement.errors[name]) > _VISIBLE_SHARE
+        is_far = max(0 if by_norm else difference.relative, judgement.errors[name]) > _VISIBLE_SHARE
         return allowance.unstable or is_far or (surprising and bool(np.any(allowance.noise)))
 
     return [name for name, difference in judgement.differences.items() if is_doubtful(name, difference)]

@@ -53,7 +53,8 @@ class Adapter(ABC):
     """Whether each tensor of a cut must have its inferred shape declared."""
     takes_any_shape = False
     """Whether it runs a node the same way with every dimension dynamic."""
-    compiles_at_first_run = False
+    builds_engines = False
+    """Whether it compiles each model, at load or at the first run, which may take minutes."""
     optimizers: tuple[str, ...] = ()
     """The passes that `load` can disable."""
 
@@ -63,3 +64,7 @@ class Adapter(ABC):
 
     @abstractmethod
     def load(self, path: Path, disabled_optimizers: list[str]) -> Session: ...
+
+    def load_for(self, feeds: dict[str, Any], is_whole: bool, path: Path, disabled_optimizers: list[str]) -> Session:
+        """Load it where the options depend on the inputs. `is_whole`: it is the user's model, and no cut of it."""
+        return self.load(path, disabled_optimizers)

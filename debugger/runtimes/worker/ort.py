@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from . import nvidia, ort_build, ort_values
+from . import nvidia, ort_build, ort_values, tensorrt
 from .adapter import Adapter, MissingOperatorError, Session, UnavailableError
 from .ort_optimizers import OPTIMIZERS
 
@@ -33,7 +33,22 @@ _WRAPPER = re.compile(
 _SOURCE_LINE = re.compile(
     r"\S+\.(cc|h|cu|cpp):\d+ (.*? was false\. (?=\S)|.*?::\S*\(.*?\)( const)?( \[with .*?\])? |\w+ )"
 )
+# These have a kernel for each node. Other providers compile a part of the graph into an engine.
+_WITH_KERNELS = (CPU, CUDA, WEBGPU, *(f"{name}ExecutionProvider" for name in ("ROCM", "Xnnpack", "ACL", "Azure")))
 _WEBGPU_FIX = "Install the GPU's Vulkan, Metal or Direct3D 12 driver."
+
+
+class _ProfileError(NotImplementedError):
+    """TensorRT's profile does not name each input of an engine."""
+
+
+# What a runtime says when it will not load a model, though it has done nothing wrong.
+_REFUSALS = (
+    (_TOO_NEW, NotImplementedError, "the model is too new for this release: {}"),
+    (_MISSING, MissingOperatorError, "{}"),
+    (tensorrt.LACKS_PROFILE, _ProfileError, "{}. Add them to each of the trt_profile options"),
+    (tensorrt.LACKS_SHAPE, NotImplementedError, "{} first"),
+)
 
 
 class OrtSession(Session):
@@ -80,13 +95,17 @@ class OrtAdapter(Adapter):
         self._ort, self._provider, self._opt, self._options, self._folder = ort, provider, opt, options, folder
         self._version = ort_build.release_of(ort)
         self._plugin_device = None
+        self._probe: Session | None = None
         self.release, self.package = ort.__version__, ort_build.package_of(ort)
         self.cuda_major = ort_build.cuda_major_of(ort) if provider in (CUDA, TENSORRT) else 0
         self.uses_gpu = provider != CPU  # Providers do not say, and most of them run on one.
-        self.needs_shapes = self.compiles_at_first_run = provider == TENSORRT
+        self.needs_shapes = provider == TENSORRT
+        self.builds_engines = provider not in _WITH_KERNELS
         self.takes_any_shape = provider == CPU
         self.optimizers = OPTIMIZERS if opt != "none" and self._version >= (1, 8) else ()
         self.description = f"ONNX Runtime {ort.__version__} on {self._find_device()}, opt={opt}"
+        if tensorrt.has_profile(options):
+            self.description += ", with the profile wherever it names the inputs"
 
     def _find_device(self) -> str:
         if self._provider == WEBGPU and WEBGPU not in self._ort.get_available_providers():
@@ -118,35 +137,56 @@ class OrtAdapter(Adapter):
         return f"a {gpus[0].device.vendor} GPU through WebGPU" if gpus else "WebGPU's software adapter (no GPU)"
 
     def prove(self, model: Path) -> None:
-        """Run a small convolution: a provider is listed even where its libraries or its device are missing."""
+        """Run the probe: a provider is listed even where its libraries, its kernels or its device are missing."""
+        fed = np.array([[[[3, -2], [5, 7]]]], np.float32)
+        # A calibration table has no ranges for the probe's tensors.
+        options = {key: value for key, value in self._options.items() if not key.startswith("trt_int8")}
         try:
-            self.load(model, []).run({"x": np.ones((1, 1, 4, 4), np.float32)}, ["y"])
+            # It stays loaded: TensorRT unloads its kernel library with its last builder, and takes seconds to load it.
+            self._probe = self._load(model, [], tensorrt.without_profile(options))
+            rectified, doubled, *_ = self._probe.run({"probe": fed}, ["rectified", "doubled", "conv", "product"])
         except Exception as error:
             fix = _WEBGPU_FIX if self._provider == WEBGPU else "Install the libraries that it needs."
             if self._provider in (CUDA, TENSORRT):
                 fix = nvidia.libraries_fix(self._ort, self.cuda_major, tensorrt=self._provider == TENSORRT)
             also = " Check the provider options too." if self._options else ""
             raise UnavailableError(f"{str(error).strip().rstrip('.')}. {fix}{also}") from error
+        # One wrong operator is a fault for a comparison to name.
+        if not (np.allclose(rectified, fed.clip(0), atol=1) or np.allclose(doubled, 2 * fed, atol=1)):
+            raise UnavailableError(
+                "Its kernels do not run: both Relu and Add give nonsense. Check that this build supports the GPU."
+            )
 
     def reason_in(self, message: str) -> str:
         return _SOURCE_LINE.sub("", _WRAPPER.sub("", message))
 
     def load(self, path: Path, disabled_optimizers: list[str]) -> Session:
+        return self._load(path, disabled_optimizers, self._options)
+
+    def load_for(self, feeds: dict[str, Any], is_whole: bool, path: Path, disabled_optimizers: list[str]) -> Session:
+        tensorrt.check_profile(self._options, feeds)
+        if is_whole or not tensorrt.has_profile(self._options):
+            return self.load(path, disabled_optimizers)
         try:
-            session = self._create_session(str(path), disabled_optimizers)
+            return self._load(path, disabled_optimizers, tensorrt.for_a_cut(self._options, feeds))
+        except _ProfileError:  # Its engines begin at other tensors than those of the whole model.
+            return self._load(path, disabled_optimizers, tensorrt.without_profile(self._options))
+
+    def _load(self, path: Path, disabled_optimizers: list[str], options: dict[str, str]) -> Session:
+        try:
+            session = self._create_session(str(path), disabled_optimizers, options)
         except Exception as error:
-            too_new, missing = _TOO_NEW.search(str(error)), _MISSING.search(str(error))
-            if too_new:
-                raise NotImplementedError(f"the model is too new for this release: {too_new.group()}") from error
-            if missing:
-                raise MissingOperatorError(missing.group()) from error
+            for pattern, kind, words in _REFUSALS:
+                refusal = pattern.search(str(error))
+                if refusal:
+                    raise kind(words.format(refusal.group())) from error
             raise
         if self._provider not in session.get_providers():
             raise UnavailableError(f"{self._provider} did not start, and ONNX Runtime fell back to the CPU.")
         session.disable_fallback()  # Otherwise a failed run is tried again on the CPU.
         return OrtSession(self._ort, session, self._provider)
 
-    def _create_session(self, path: str, disabled_optimizers: list[str]) -> Any:
+    def _create_session(self, path: str, disabled_optimizers: list[str], options: dict[str, str]) -> Any:
         settings = self._ort.SessionOptions()
         settings.graph_optimization_level = getattr(self._ort.GraphOptimizationLevel, LEVELS[self._opt])
         settings.log_severity_level = 3
@@ -162,19 +202,17 @@ class OrtAdapter(Adapter):
             return self._ort.InferenceSession(path, settings, providers=[self._provider])
         keywords: dict[str, Any] = {"enable_fallback": False, "disabled_optimizers": disabled_optimizers}
         if self._plugin_device is None:
-            keywords["providers"] = self._providers()
+            keywords["providers"] = self._providers(options)
         else:
-            settings.add_provider_for_devices([self._plugin_device], self._options)
+            settings.add_provider_for_devices([self._plugin_device], options)
         return self._ort.InferenceSession(path, settings, **keywords)
 
-    def _providers(self) -> list[tuple[str, dict[str, str]]]:
+    def _providers(self, options: dict[str, str]) -> list[tuple[str, dict[str, str]]]:
         if self._provider == CUDA and self._version >= (1, 18) and os.environ.get("NVIDIA_TF32_OVERRIDE") == "0":
-            return [(CUDA, {**self._options, "use_tf32": "0"})]  # So that cuDNN is not even offered TF32 engines.
-        if self._provider != TENSORRT:
-            return provider_list(self._provider, self._options)
-        # The engine cache would confuse similar cuts, so only the timing cache is on.
-        options = {"trt_timing_cache_enable": "True", "trt_timing_cache_path": str(self._folder), **self._options}
-        return provider_list(TENSORRT, {**options, "trt_engine_cache_enable": "False"})
+            options = {**options, "use_tf32": "0"}  # So that cuDNN is not even offered TF32 engines.
+        if self._provider == TENSORRT:
+            options = tensorrt.with_timing_cache(options, self._folder)
+        return provider_list(self._provider, options)
 
 
 def provider_list(provider: str, options: dict[str, str]) -> list[tuple[str, dict[str, str]]]:

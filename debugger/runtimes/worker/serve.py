@@ -8,7 +8,6 @@ import importlib
 import json
 import os
 import queue
-import re
 import threading
 from pathlib import Path
 from typing import Any, TextIO
@@ -16,7 +15,6 @@ from typing import Any, TextIO
 from ...tensors import packs
 from .adapter import Adapter, MissingOperatorError, Session, UnavailableError, exchanging
 
-_OUT_OF_MEMORY = re.compile(r"bad_alloc|out of memory|ALLOC_FAILED|Failed to allocate memory", re.IGNORECASE)
 _GRACE_SECONDS = 30
 _TRAITS = (
     "description",
@@ -26,7 +24,7 @@ _TRAITS = (
     "uses_gpu",
     "needs_shapes",
     "takes_any_shape",
-    "compiles_at_first_run",
+    "builds_engines",
     "optimizers",
 )
 
@@ -44,7 +42,7 @@ class Server:
         try:
             with exchanging():
                 feeds = {name: packs.read(folder, reference) for name, reference in request["feeds"].items()}
-            session = self._session(request)
+            session = self._session(request, feeds)
             results = session.run(feeds, request["outputs"])
             send(self._events, event="ran")
             with exchanging():
@@ -60,13 +58,13 @@ class Server:
             self._reply(request, outputs, placement)
         faulthandler.cancel_dump_traceback_later()
 
-    def _session(self, request: dict[str, Any]) -> Session:
+    def _session(self, request: dict[str, Any], feeds: dict[str, Any]) -> Session:
         key = (request["model"], request["disabled_optimizers"])
-        fresh = self._loaded is None or self._loaded[0] != key
-        if self._loaded is None or fresh:
+        if self._loaded is None or self._loaded[0] != key:
             self._loaded = None  # Free the last model before the next one is loaded.
-            self._loaded = (key, self._adapter.load(Path(key[0]), key[1]))
-        send(self._events, event="loaded", fresh=fresh)
+            send(self._events, event="loading")
+            self._loaded = (key, self._adapter.load_for(feeds, request["is_whole"], Path(key[0]), key[1]))
+        send(self._events, event="loaded")
         return self._loaded[1]
 
     def _reply(self, request: dict[str, Any], outputs: list[Any], placement: Any) -> None:
@@ -89,7 +87,7 @@ def send(events: TextIO, **event: Any) -> None:
 
 
 def _kind_of(error: Exception) -> str:
-    if isinstance(error, MemoryError) or _OUT_OF_MEMORY.search(str(error)):
+    if isinstance(error, MemoryError):
         return "memory"
     if isinstance(error, UnavailableError):
         return "unavailable"
