@@ -32,7 +32,13 @@ SPEEDUPS = (
     Speedup(
         "Trace as measurement", "distilgpt2", "method.stages.screen", "has_same_inputs", "lambda traces, block: False"
     ),
-    Speedup("Batches", "piper", "method.stages.screen", "_batches", "lambda _, blocks: ([each] for each in blocks)"),
+    Speedup(
+        "Nodes apart in one model",
+        "piper",
+        "method.stages.screen",
+        "_run_apart",
+        "lambda *given: dict(pair for each in given[2] for pair in original(*given[:2], [each]).items())",
+    ),
     Speedup(
         "Plain shapes", "minilm", "comparison.trial_model", "_types", "lambda graph, *_: module.symbolic_types(graph)"
     ),

@@ -44,6 +44,9 @@ _DRIVER = """
 import ctypes
 
 class Driver:
+    def cuDeviceGetName(self, name, *rest):
+        name.value = b"a SIMULATED GPU"
+
     def __getattr__(self, name):
         return lambda first, *rest: setattr(getattr(first, "_obj", self), "value", 13000) or 0
 

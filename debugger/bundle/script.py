@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from ..comparison.side import ModelSide
+from ..comparison.trial import Trial
 from ..reduction.harness import Evidence, Harness
 from ..runtimes.backend import BUILD_SECONDS, LOAD_SECONDS
 from ..runtimes.interpreter import Interpreter
@@ -68,7 +69,7 @@ def write_script(harness: Harness, evidence: Evidence, blamed: WrongSide, title:
         environment=environment,
         inputs=list(judgement.trial.feeds),
         outputs=list(judgement.region.outputs),
-        bodies={role: _body(side, judgement.outcomes[role], repeats) for role, side in sides.items()},
+        bodies={role: _body(side, judgement.trial, judgement.outcomes[role], repeats) for role, side in sides.items()},
         limits=[LOAD_SECONDS, loading, loading if builds else timeout],
         repeats=repeats,
         stored=stored and outputs_file(stored),
@@ -100,10 +101,12 @@ def _plan(harness: Harness, evidence: Evidence, blamed: WrongSide) -> tuple[list
     return (list(ROLES), None) if first.interpreter() == second.interpreter() else (["candidate"], "baseline")
 
 
-def _body(side: ModelSide, outcome: Outcome, repeats: int) -> str:
+def _body(side: ModelSide, trial: Trial, outcome: Outcome, repeats: int) -> str:
     """Return the lines that start the side's runtime and run the model."""
-    return template_of(side.spec.script).render(
-        spec=side.spec.without_paths(),
+    feeds = {name: stored.load() for name, stored in trial.feeds.items()}
+    spec = side.spec if trial.form == "untouched" else side.spec.for_a_cut(feeds)
+    return template_of(spec.script).render(
+        spec=spec.without_paths(),
         ran_every_node=bool(outcome.ran_itself) and not outcome.fallbacks,
         again="while True:\n        " if repeats > 1 else "",
     )

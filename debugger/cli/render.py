@@ -72,7 +72,7 @@ def show_inspection(result: Inspection) -> None:
 
 
 def show_backends(infos: Sequence[BackendInfo]) -> None:
-    width = max(len(info.spec) for info in infos)
+    width = min(max(len(info.spec) for info in infos), 24)  # A `python=` spec holds a whole path.
     for info in infos:
         state, colour = ("available", "green") if info.available else ("unavailable", "yellow")
         if info.self_test:

@@ -35,18 +35,25 @@ def trace_in_windows(
 
 def trace(traces: Traces, blocks: Sequence[Block], lead_in: Sequence[Block] = ()) -> Traces:
     """Return the traces with these blocks too. `lead_in` has traced blocks that run again beside them."""
-    return _trace(traces, list(traces), blocks, lead_in, timeout=None)
+    return _trace(traces, list(traces), blocks, lead_in, timeout=None, is_half=False)
 
 
 def _trace(
-    traces: Traces, roles: Sequence[Role], blocks: Sequence[Block], lead_in: Sequence[Block], timeout: float | None
+    traces: Traces,
+    roles: Sequence[Role],
+    blocks: Sequence[Block],
+    lead_in: Sequence[Block],
+    timeout: float | None,
+    is_half: bool,
 ) -> Traces:
     """Run the blocks together. Where that fails, halve them until one is left, and borrow the other side's values."""
     if not (blocks := _feedable(blocks, traces[roles[0]].values)):
         return traces
     region, known = exposing_all([*sorted(lead_in, key=lambda block: block.index), *blocks]), traces[roles[0]].values
+    # Once the sides' shapes have parted, a mixture of their values would fail at node after node.
+    feeders = dict.fromkeys(roles, traces["baseline"]) if is_half and _shapes_have_parted(traces) else traces
     outcomes = at_once(
-        lambda role: traces[role].side.run(traces[role].trial(region, "screening"), known, timeout), roles
+        lambda role: traces[role].side.run(feeders[role].trial(region, "screening"), known, timeout), roles
     )
     failed = [role for role in roles if outcomes[role].failure]
     settled = [role for role in roles if role not in failed or not region.is_group]
@@ -55,13 +62,19 @@ def _trace(
         if any(outcome.failure and outcome.failure.kind == "hang" for outcome in outcomes.values()):
             timeout = _SECONDS_AFTER_A_HANG
         for half in (blocks[: len(blocks) // 2], blocks[len(blocks) // 2 :]):
-            traces = _trace(traces, failed, half, (), timeout)
+            traces = _trace(traces, failed, half, (), timeout, is_half=True)
         return traces
     for role in failed:
         lender = traces[opposite(role)].values if opposite(role) in traces else {}
         borrowed = {name: lender[name] for name in region.outputs if name in lender}
         traces = {**traces, role: traces[role].with_values(borrowed)}
     return traces
+
+
+def _shapes_have_parted(traces: Traces) -> bool:
+    """Whether some tensor has two shapes, although the baseline has been traced at least as far as the candidate."""
+    baseline, candidate = traces["baseline"].values, traces.get("candidate", traces["baseline"]).values
+    return candidate.keys() <= baseline.keys() and any(each.shape != baseline[n].shape for n, each in candidate.items())
 
 
 def _extended(earlier: Trace, blocks: Sequence[Block], outcome: Outcome) -> Trace:
@@ -103,11 +116,13 @@ def windows_of(traces: Traces, blocks: Sequence[Block]) -> Iterator[list[Block]]
         sizes, _ = _estimate_bytes(start, infer_types(graph, shapes))
     loads_cheaply = all(each.side.traits.takes_any_shape for each in traces.values())
     enough = min(limit, _REUSED_BYTES) if loads_cheaply else limit
+    # Each window more would be two engines more.
+    most = math.inf if any(each.side.traits.builds_engines for each in traces.values()) else _MOST_BLOCKS
     window: list[Block] = []
     used = 0
     for block in blocks:
         need = _weight_bytes(block) + sum(sizes[name] for name in block.outputs)
-        if window and (used + need > (limit if len(window) < _FEW_BLOCKS else enough) or len(window) == _MOST_BLOCKS):
+        if window and (used + need > (limit if len(window) < _FEW_BLOCKS else enough) or len(window) == most):
             yield window
             window, used = [], 0
         window.append(block)

@@ -128,6 +128,7 @@ def _verdict(found: Investigation, counts: str, checked: int, unchecked: int) ->
     if failures := found.as_given.failures:
         role, failure = next(iter(failures.items()))
         where = "either side" if len(failures) == 2 else f"the {role}"
+        where += " with one random draw for both sides" * (found.as_given.trial.form != "untouched")
         return "inconclusive", f"No fault found ({counts}), but the model does not run on {where}: {failure.brief}."
     for role in reversed(ROLES):
         outcome = found.as_given.outcomes[role]

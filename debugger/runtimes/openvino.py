@@ -6,8 +6,9 @@ from typing import Any, ClassVar
 
 from .installable import InstallableSpec
 from .outcome import Traits
-from .releases import Release, Version, series_of
+from .releases import Release, Version
 from .spec import Menu, Setting
+from .worker.versions import series_of
 
 _PRECISIONS = ("f32", "f16", "bf16")
 _PYTHONS = {

@@ -4,20 +4,24 @@ import difflib
 import json
 import re
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from ..errors import DebuggerError
 from .installable import InstallableSpec
 from .ort_probe import write_probe
-from .ort_releases import gpu_requirements, release_for
+from .ort_releases import release_for
 from .outcome import Traits
 from .releases import Release
 from .spec import NO_TF32, Menu, Setting
+from .worker import tensorrt
 from .worker.ort import CPU, CUDA, LEVELS, TENSORRT, WEBGPU, provider_list
+from .worker.ort_build import gpu_requirements
 
 PROVIDERS = {"ort-cpu": CPU, "ort-cuda": CUDA, "ort-tensorrt": TENSORRT, "ort-webgpu": WEBGPU}
 DIRECTML, COREML = "DmlExecutionProvider", "CoreMLExecutionProvider"
+_CONFIG = "config."
 _WITH_RELEASES = ("ort-cpu", "ort-cuda", "ort-tensorrt")
 _LOW_PRECISION_SWITCHES = (
     "trt_fp16_enable",
@@ -30,6 +34,9 @@ _SCRIPT = """\
     import onnxruntime as ort
     options = ort.SessionOptions()
     options.graph_optimization_level = ort.GraphOptimizationLevel.{{ spec.level }}
+{% for key, value in spec.configuration.items() %}
+    options.add_session_config_entry({{ key|py }}, {{ value|py }})
+{% endfor %}
     provider = {{ spec.provider|py }}
 {% if spec.provider == "CPUExecutionProvider" %}
     yield "ONNX Runtime %s on the CPU" % ort.__version__
@@ -107,7 +114,12 @@ class OrtSpec(InstallableSpec):
 
     @property
     def provider_options(self) -> dict[str, str]:
-        return {key: value for key, value in self.options.items() if key not in self.keys}
+        return {key: value for key, value in self.options.items() if not self._is_ours(key)}
+
+    @property
+    def configuration(self) -> dict[str, str]:
+        """The session's configuration entries."""
+        return {key.removeprefix(_CONFIG): value for key, value in self.options.items() if key.startswith(_CONFIG)}
 
     @property
     def providers(self) -> list[tuple[str, dict[str, str]]]:
@@ -129,10 +141,13 @@ class OrtSpec(InstallableSpec):
     def _default_opt(self) -> str:
         return "none" if self.name == "ort-cpu" else "all"
 
+    def _is_ours(self, key: str) -> bool:
+        return key in self.keys or key.startswith(_CONFIG)
+
     def takes(self, key: str) -> bool:
         """Any other key is an option of the provider, unless it looks like one of ours, misspelt."""
         misspelt = difflib.get_close_matches(key, self.keys, cutoff=0.65)
-        return key in self.keys or (self.name != "ort-cpu" and not misspelt)
+        return self._is_ours(key) or (self.name != "ort-cpu" and not misspelt)
 
     def check(self) -> None:
         if "version" in self.provider_options:
@@ -151,7 +166,16 @@ class OrtSpec(InstallableSpec):
         probe = new_path(".onnx")
         if self.provider != CPU:
             write_probe(probe)
-        return {"provider": self.provider, "opt": self.opt, "options": self.provider_options, "probe": str(probe)}
+        return {
+            "provider": self.provider,
+            "opt": self.opt,
+            "options": self.provider_options,
+            "configuration": self.configuration,
+            "probe": str(probe),
+        }
+
+    def for_a_cut(self, feeds: Mapping[str, Any]) -> Self:
+        return replace(self, options=tensorrt.for_a_cut(self.options, feeds))
 
     def precision_settings(self) -> list[Setting]:
         switches = [key for key in _LOW_PRECISION_SWITCHES if self.options.get(key, "0").lower() not in ("0", "false")]
@@ -171,6 +195,7 @@ class OrtSpec(InstallableSpec):
         lines = [
             "options = onnxruntime.SessionOptions()",
             f"options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.{self.level}",
+            *(f"options.add_session_config_entry({json.dumps(each)[1:-1]})" for each in self.configuration.items()),
         ]
         arguments = ['"model.onnx", options']
         if self.provider == WEBGPU:
@@ -188,7 +213,7 @@ class OrtSpec(InstallableSpec):
 
     def requirements(self, traits: Traits) -> list[str]:
         if self.needs_cuda:
-            return gpu_requirements(self.provider, traits.release, traits.cuda_major)
+            return gpu_requirements(traits.release, traits.cuda_major, tensorrt=self.provider == TENSORRT)
         package = traits.package or ("onnxruntime-directml" if self.provider == DIRECTML else "onnxruntime")
         if package == "onnxruntime-gpu":  # With no use of CUDA, the plain build does the same, and installs anywhere.
             package = "onnxruntime"

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
-from .releases import Release, Version, series_of
-from .worker.nvidia import tensorrt_requirement
+from .releases import Release, Version
 from .worker.ort import CUDA, TENSORRT
+from .worker.ort_build import gpu_requirements, takes_libraries_from_wheels
+from .worker.versions import series_of
 
 _PYTHONS = {
     (1, 2): range(7, 8),
@@ -38,24 +39,13 @@ def release_for(provider: str, text: str) -> Release:
         version=version,
         name="onnxruntime-gpu" + "-tensorrt" * (provider == TENSORRT),
         satisfied_by=("onnxruntime-gpu",),
-        requirements=(*gpu_requirements(provider, version.text, cuda_major), numpy),
+        requirements=(*gpu_requirements(version.text, cuda_major, tensorrt=provider == TENSORRT), numpy),
         cuda_major=cuda_major,
-        brings_libraries=_takes_libraries_from_wheels(version.text),
+        brings_libraries=takes_libraries_from_wheels(version.text),
     )
-
-
-def gpu_requirements(provider: str, version: str, cuda_major: int) -> list[str]:
-    if not _takes_libraries_from_wheels(version):
-        return [f"onnxruntime-gpu=={version}"]
-    return [f"onnxruntime-gpu[cuda,cudnn]=={version}", *[tensorrt_requirement(cuda_major)] * (provider == TENSORRT)]
 
 
 def with_one_build(requirements: Sequence[str]) -> list[str]:
     """Leave the plain wheel out beside the GPU one, which has the CPU provider too and shares its files."""
     has_gpu = any(each.startswith("onnxruntime-gpu") for each in requirements)
     return [each for each in requirements if not (has_gpu and each.startswith("onnxruntime=="))]
-
-
-def _takes_libraries_from_wheels(version: str) -> bool:
-    """The extras and `preload_dlls` came with 1.21. Those of 1.27 name packages that were never published."""
-    return (series := series_of(version)) >= (1, 21) and series != (1, 27)

@@ -17,6 +17,7 @@ from ..errors import BackendUnavailableError
 from ..store.renaming import rename
 from .interpreter import python_in
 from .machine import driver_cuda_version, has_nvidia_gpu
+from .worker.versions import series_of
 
 logger = logging.getLogger("onnx_debugger")
 
@@ -43,10 +44,6 @@ class Version:
 
     def __str__(self) -> str:
         return f"{self.runtime} {self.text}"
-
-
-def series_of(version: str) -> tuple[int, ...]:
-    return tuple(map(int, re.findall(r"\d+", version)[:2]))
 
 
 @dataclass(frozen=True, kw_only=True)

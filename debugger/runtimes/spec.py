@@ -102,6 +102,10 @@ class Spec:
         """Return the arguments of the adapter's `start`. `new_path` gives a free path with some suffix."""
         return {}
 
+    def for_a_cut(self, feeds: Mapping[str, Any]) -> Self:
+        """Return the spec with the options that a worker gives a cut with these inputs."""
+        return self
+
     def source_files(self) -> list[Path]:
         """Return the files that stand in for a version, where the backend has none."""
         return []

@@ -11,7 +11,8 @@ _MOST_NAMES = 4
 def coverage(checked: int, nodes: Sequence[NodeResult]) -> str:
     """Return how many nodes were checked, and how many were not."""
     unchecked, kept = sum(node.status == "unchecked" for node in nodes), sum(node.kept_on_cpu for node in nodes)
-    by_design = f" ({kept} of them shape arithmetic, kept on the CPU by design)" * bool(kept)
+    share = "all" if kept == unchecked else f"{kept} of them"
+    by_design = f", {share} shape arithmetic that stays on the CPU by design" * bool(kept)
     return f"{counted(checked, 'node')} checked" + f", {unchecked} unchecked{by_design}" * bool(unchecked)
 
 

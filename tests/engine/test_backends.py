@@ -3,7 +3,7 @@ import sys
 import numpy as np
 import pytest
 import users
-from support import build, chain, named, require, statuses
+from support import build, chain, command, named, require, save, statuses
 
 from onnx_debugger import BackendUnavailableError, DebuggerError, list_backends
 
@@ -84,6 +84,25 @@ class TestWebGpu:
         assert "CPUExecutionProvider" in result.nodes[1].reason
         assert "1 unchecked" in result.summary
 
+    def test_shape_arithmetic_is_told_apart_from_a_real_fallback(self, tmp_path):
+        model = """
+            m (float[n,3,3] x) => (float[n,9] y, float[n] d) <int64[1] zero = {0}, int64[1] nine = {9}> {
+                s = Shape(x) first = Gather(s, zero) size = Concat<axis = 0>(first, nine)
+                t = Tanh(x) y = Reshape(t, size) d = Det(t)
+            }
+        """
+        answer = command("compare", save(tmp_path, model), "--candidate", "ort-webgpu", cwd=tmp_path).stdout
+        assert answer.splitlines()[0].endswith(
+            "on the 3 nodes checked, 3 unchecked, 2 of them shape arithmetic that stays on the CPU by design"
+        )
+        assert "2 (Gather, Concat): it is shape arithmetic" in answer
+        assert "1 (Det): the candidate fell back to CPUExecutionProvider" in answer
+
     def test_a_model_that_falls_back_whole_is_inconclusive(self, compare):
         result = compare("m (float[3,3] x) => (float y) { y = Det(x) }", "ort-webgpu", inputs={"x": np.eye(3)})
         assert (result.verdict, result.checked) == ("inconclusive", 0)
+
+
+def test_a_configuration_entry_reaches_the_session(compare):
+    spec, model = "ort-cpu:config.session.set_denormal_as_zero=1", "m (float[2] x) => (float[2] y) { y = Mul(x, x) }"
+    assert compare(model, spec, inputs={"x": [1e-20, 1]}).outputs["y"].kind == "rounding"

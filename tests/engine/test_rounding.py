@@ -99,3 +99,25 @@ def test_values_that_all_round_to_zero_are_no_common_factor(compare, nodes, side
         one=np.array(1, np.float16),
     )
     assert compare(model, sides[1], baseline=sides[0], inputs={"x": (NOISE / 50).astype(np.float16)}).verdict == "agree"
+
+
+@pytest.mark.parametrize(
+    ("nodes", "x", "w"),
+    [
+        ("y = Mul(x, w)", [1e30, 2e30], [1e-39, 1]),
+        ("p = Softmax(x) l = Log(p) y = Max(l, w)", [0, -90], [-1000, -1000]),
+        ("more = Greater(x, w) y = Cast<to = 1>(more)", [1e-39, 1], [0, 0]),
+    ],
+    ids=["a weight", "a result", "a comparison"],
+)
+def test_flushing_a_subnormal_number_is_no_fault(compare, nodes, x, w):
+    require("cupy:device=emulated")
+    model = build(f"m (float[2] x) => (float[2] y) {{ {nodes} }}", w=np.float32(w))
+    result = compare(model, "cupy:device=emulated", inputs={"x": np.float32(x)})
+    assert result.outputs["y"].kind != "identical"
+    assert not result.findings
+
+
+def test_a_subnormal_number_excuses_no_other_element(with_faults):
+    model = build("m (float[2] x) => (float[2] y) { [node] y = Mul(x, w) }", w=np.float32([1e-39, 1]))
+    assert named(with_faults({"node": "scale:1.01"}, model, inputs={"x": np.float32([1e30, 1])})) == [("node",)]

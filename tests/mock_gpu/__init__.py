@@ -8,6 +8,8 @@ import sysconfig
 import venv
 from pathlib import Path
 
+import users
+
 
 class MockGpu:
     def __init__(self, folder, **settings):
@@ -18,7 +20,7 @@ class MockGpu:
         self._python = home / "bin" / "python"
         borrowed, tests = sysconfig.get_path("purelib"), str(Path(__file__).parents[1])
         start = f"import site, sys; site.addsitedir({borrowed!r}); sys.path.append({tests!r}); import mock_gpu.runtime"
-        packages = Path(sysconfig.get_path("purelib", "venv", {"base": str(home)}))
+        users.add_driver(packages := users.site_packages(home))
         (packages / "mock.pth").write_text(f"{start}; mock_gpu.runtime.install({str(self._log)!r}, **{settings!r})")
 
     def spec(self, name="ort-tensorrt", **options):
@@ -26,7 +28,7 @@ class MockGpu:
         return f"{name}:{pairs}"
 
     def events(self, kind):
-        """Return what was logged of one kind: `builder` or `build`."""
+        """Return what was logged of one kind: `worker`, `builder` or `build`."""
         return [each for each in map(json.loads, self._log.read_text().splitlines()) if each["kind"] == kind]
 
 

@@ -1,6 +1,5 @@
 """Replace `onnxruntime`'s session, in this process, by one that acts as the GPU providers do. PLANTED adds faults."""
 
-import ctypes
 import fcntl
 import json
 import os
@@ -153,30 +152,16 @@ def _act_as_a_gpu(model, node):
     """Products round a little differently from the CPU's, and use TF32 unless that is switched off."""
     if node.op_type in machine.failing and not machine.raised:
         planted.scale(model, node, "0")
+    elif node.op_type in ("Conv", "MatMul") and os.environ.get("NVIDIA_TF32_OVERRIDE") == "0":
+        planted.scale(model, node, "1.0000001")
     elif node.op_type in ("Conv", "MatMul"):
         planted.tf32(model, node)
-        planted.scale(model, node, "1.0000001")
-
-
-class _Driver:
-    """Each call succeeds and answers 13000, which serves as the driver's version and as a recent GPU."""
-
-    def __getattr__(self, name):
-        def call(answer, *rest):
-            if name == "cuDeviceGetName":
-                answer.value = b"SIMULATED GPU"
-            elif name != "cuInit":
-                answer._obj.value = 13000
-            return 0
-
-        return call
 
 
 def install(log, **settings):
     global machine
     machine = Machine(log, **settings)
-    load = ctypes.CDLL
-    ctypes.CDLL = lambda name, *rest, **more: _Driver() if name == "libcuda.so.1" else load(name, *rest, **more)
+    machine.record("worker")
     ort.__version__, ort.cuda_version, ort.preload_dlls = machine.release, machine.cuda, lambda: None
     ort.get_available_providers = lambda: [TENSORRT, CUDA, DML, CPU]
     ort.InferenceSession = RecordingSession if int(machine.release.split(".")[1]) > 23 else ProfiledSession

@@ -17,7 +17,7 @@ from ...store.results import ROLES, Role
 from ...tensors.dtypes import coarsest
 from ..investigation import Examination
 from .diagnose import diagnose
-from .untouched import Untouched, run_twice
+from .untouched import Untouched, excusing_the_draw, run_twice
 
 _COSTLIEST = 10
 _VISIBLE_UNITS = 0.01  # Of the narrower float. A node that kept its precision differs by far less.
@@ -39,6 +39,7 @@ def run_as_given(precise: Examination, sides: Mapping[Role, ModelSide], progress
     if any(failure.kind == "hang" for failure in failures_in(runs[-1]).values()):
         runs = run_twice(given, untouched.trial, list(lossy))
     runs = [{**before, **run} for before, run in zip(untouched.runs, runs, strict=False)]
+    runs = excusing_the_draw(given, untouched.trial, runs)
     if not failures_in(runs[-1]) and all(is_repeated(precise.whole, run) for run in runs):
         return None
     traces = {role: replace(trace, side=given.model_side(role)) for role, trace in untouched.traces.items()}

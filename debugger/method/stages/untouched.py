@@ -13,7 +13,7 @@ from ...graph.dataflow import ancestors, outputs_of
 from ...graph.operators import is_random
 from ...inputs.sample import Sample
 from ...progress import Progress
-from ...runtimes.outcome import Failure
+from ...runtimes.outcome import Failure, Outcome
 from ...store.results import ROLES, Role
 
 
@@ -61,6 +61,22 @@ def run_twice(comparator: Comparator, trial: Trial, roles: Sequence[Role] = ROLE
     return [first] if failures_in(first) else [first, comparator.run_again(trial, first)]
 
 
+def excusing_the_draw(comparator: Comparator, trial: Trial, runs: list[Outcomes]) -> list[Outcomes]:
+    """A draw has the baseline's size, which rounding can change, as it does the length of synthesised speech.
+
+    So it is no fault of the candidate's if it fails on that draw, and runs the model itself.
+    """
+    alignment, failures = comparator.alignment, failures_in(runs[-1])
+    kinds = {role: failure.kind for role, failure in failures.items()}
+    if alignment.steady == alignment.blocks or kinds != {"candidate": "error"}:
+        return runs
+    whole = comparator.reference.trial(Region.of(alignment.blocks, trial.region.outputs), "untouched")
+    if comparator.sides["candidate"].run(whole).failure:
+        return runs
+    reason = "it runs with draws of its own, so rounding has probably changed their size. Try other inputs"
+    return [{**runs[-1], "candidate": Outcome(failure=Failure("declined", reason))}]
+
+
 def _run(traces: Traces, alignment: Alignment) -> Untouched:
     comparator, outputs = Comparator.of(traces, alignment), alignment.graph.outputs
     whole = comparator.reference.trial(Region.of(alignment.blocks, outputs), "untouched")
@@ -83,7 +99,7 @@ def _run(traces: Traces, alignment: Alignment) -> Untouched:
         if not values:
             return Untouched(traces, drawing, run_twice(comparator, drawing))
     pinned = reference.trial(Region.of(alignment.steady, outputs), "screening")
-    return Untouched(traces, pinned, run_twice(comparator, pinned))
+    return Untouched(traces, pinned, excusing_the_draw(comparator, pinned, run_twice(comparator, pinned)))
 
 
 def _seeded_draw(alignment: Alignment, random: Sequence[Block]) -> Region:

@@ -9,6 +9,7 @@ import sys
 from typing import Any
 
 from .adapter import UnavailableError
+from .ort_build import gpu_requirements, takes_libraries_from_wheels
 
 _NO_GPU_FIX = "Use a machine with an NVIDIA GPU and its driver, or another backend, such as `ort-cpu:opt=all`."
 _OTHER_CUDA_FIX = "or add `python=PATH` to the spec, naming a Python whose onnxruntime-gpu is built for CUDA {}"
@@ -50,18 +51,12 @@ def find_gpu(device_id: int, needed: int) -> str:
     return gpu
 
 
-def tensorrt_requirement(cuda_major: int) -> str:
-    """ONNX Runtime's provider links TensorRT 10."""
-    return f"tensorrt-cu{cuda_major}-libs<11" if cuda_major else "tensorrt<11"
-
-
-def libraries_fix(ort: Any, cuda_major: int, *, tensorrt: bool) -> str:
-    """Say how to get the libraries of this very build. The release is pinned, so that pip does not replace it."""
-    if not hasattr(ort, "preload_dlls"):  # It has no extras either, and does not look into wheels.
+def libraries_fix(version: str, cuda_major: int, *, tensorrt: bool) -> str:
+    """Say how to get the libraries of this very build."""
+    if not takes_libraries_from_wheels(version):
         cuda = f"CUDA {cuda_major}" if cuda_major else "CUDA"
         return f"Install {cuda}{', TensorRT' * tensorrt} and cuDNN for this release, and put them on the library path."
-    wanted = [f"onnxruntime-gpu[cuda,cudnn]=={ort.__version__}", *[tensorrt_requirement(cuda_major)] * tensorrt]
-    arguments = " ".join(f'"{each}"' for each in wanted)
+    arguments = " ".join(f'"{each}"' for each in gpu_requirements(version, cuda_major, tensorrt=tensorrt))
     return f"Install its libraries with `pip install {arguments}`, in the environment {sys.prefix}."
 
 

@@ -13,6 +13,7 @@ import numpy as np
 from . import nvidia, ort_build, ort_values, tensorrt
 from .adapter import Adapter, MissingOperatorError, Session, UnavailableError
 from .ort_optimizers import OPTIMIZERS
+from .versions import series_of
 
 CPU, CUDA, TENSORRT, WEBGPU = (f"{name}ExecutionProvider" for name in ("CPU", "CUDA", "Tensorrt", "WebGpu"))
 LEVELS = {
@@ -91,9 +92,16 @@ class OrtSession(Session):
 
 
 class OrtAdapter(Adapter):
-    def __init__(self, ort: Any, provider: str, opt: str, options: dict[str, str], folder: Path) -> None:
+    def __init__(
+        self, ort: Any, provider: str, opt: str, options: dict[str, str], configuration: dict[str, str], folder: Path
+    ) -> None:
         self._ort, self._provider, self._opt, self._options, self._folder = ort, provider, opt, options, folder
-        self._version = ort_build.release_of(ort)
+        self._version = series_of(ort.__version__)
+        can_configure = hasattr(ort.SessionOptions, "add_session_config_entry")
+        if configuration and not can_configure:
+            raise UnavailableError(f"ONNX Runtime {ort.__version__} takes no `config.` keys. Use a later release.")
+        # Both sides run at once, so neither may spin.
+        self._configuration = {"session.intra_op.allow_spinning": "0", **configuration} if can_configure else {}
         self._plugin_device = None
         self._probe: Session | None = None
         self.release, self.package = ort.__version__, ort_build.package_of(ort)
@@ -125,6 +133,8 @@ class OrtAdapter(Adapter):
             import onnxruntime_ep_webgpu as plugin
         except ImportError as error:
             raise UnavailableError("The WebGPU plugin is missing. Run `pip install onnxruntime-ep-webgpu`.") from error
+        if not hasattr(self._ort, "register_execution_provider_library"):
+            raise UnavailableError(f"ONNX Runtime {self.release} takes no plugin. WebGPU needs 1.24.4 or later.")
         self._ort.register_execution_provider_library("webgpu", plugin.get_library_path())
         devices = [device for device in self._ort.get_ep_devices() if device.ep_name == WEBGPU]
         if not devices:
@@ -148,7 +158,7 @@ class OrtAdapter(Adapter):
         except Exception as error:
             fix = _WEBGPU_FIX if self._provider == WEBGPU else "Install the libraries that it needs."
             if self._provider in (CUDA, TENSORRT):
-                fix = nvidia.libraries_fix(self._ort, self.cuda_major, tensorrt=self._provider == TENSORRT)
+                fix = nvidia.libraries_fix(self.release, self.cuda_major, tensorrt=self._provider == TENSORRT)
             also = " Check the provider options too." if self._options else ""
             raise UnavailableError(f"{str(error).strip().rstrip('.')}. {fix}{also}") from error
         # One wrong operator is a fault for a comparison to name.
@@ -191,8 +201,8 @@ class OrtAdapter(Adapter):
         settings.graph_optimization_level = getattr(self._ort.GraphOptimizationLevel, LEVELS[self._opt])
         settings.log_severity_level = 3
         settings.enable_cpu_mem_arena = False  # An arena would keep each run's memory.
-        if hasattr(settings, "add_session_config_entry"):  # Both sides run at once, so neither may spin.
-            settings.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        for key, value in self._configuration.items():
+            settings.add_session_config_entry(key, value)
         if self._provider != CPU and _records_placement(self._ort):
             settings.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
         elif self._provider != CPU:
@@ -228,7 +238,7 @@ def _records_placement(ort: Any) -> bool:
     return hasattr(ort.InferenceSession, "get_provider_graph_assignment_info")
 
 
-def start(provider: str, opt: str, options: dict[str, str], probe: str) -> Adapter:
+def start(provider: str, opt: str, options: dict[str, str], configuration: dict[str, str], probe: str) -> Adapter:
     try:
         import onnxruntime
     except ImportError as error:
@@ -237,7 +247,7 @@ def start(provider: str, opt: str, options: dict[str, str], probe: str) -> Adapt
         onnxruntime.disable_telemetry_events()
     known = {name.lower(): name for name in (*onnxruntime.get_all_providers(), WEBGPU)}
     provider = known.get(provider.lower()) or known.get(f"{provider.lower()}executionprovider", provider)
-    adapter = OrtAdapter(onnxruntime, provider, opt, options, Path(probe).parent)
+    adapter = OrtAdapter(onnxruntime, provider, opt, options, configuration, Path(probe).parent)
     if provider != CPU:
         adapter.prove(Path(probe))
     return adapter

@@ -7,6 +7,8 @@ import re
 from pathlib import Path
 from typing import Any
 
+from .versions import series_of
+
 _PACKAGES = {
     "CUDAExecutionProvider": "onnxruntime-gpu",
     "TensorrtExecutionProvider": "onnxruntime-gpu",
@@ -17,8 +19,16 @@ _PACKAGES = {
 }
 
 
-def release_of(ort: Any) -> tuple[int, ...]:
-    return tuple(int(part) for part in re.findall(r"\d+", ort.__version__)[:2])
+def takes_libraries_from_wheels(version: str) -> bool:
+    """The extras and `preload_dlls` came with 1.21. Those of 1.27 name packages that were never published."""
+    return series_of(version) >= (1, 21) and series_of(version) != (1, 27)
+
+
+def gpu_requirements(version: str, cuda_major: int, *, tensorrt: bool) -> list[str]:
+    """Return this very release, so that pip does not replace it, with its libraries. Its provider links TensorRT 10."""
+    if not takes_libraries_from_wheels(version):
+        return [f"onnxruntime-gpu=={version}"]
+    return [f"onnxruntime-gpu[cuda,cudnn]=={version}", *[f"tensorrt-cu{cuda_major}-libs<11"] * tensorrt]
 
 
 def package_of(ort: Any) -> str:
