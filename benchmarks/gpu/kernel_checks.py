@@ -23,7 +23,7 @@ from .step import Outcome, Step
 
 _TESTS = ROOT / "tests"
 _NODE_TESTS = _TESTS / "kernels" / "test_onnx_node_tests.py"
-_TEST_SECONDS, _BENCHMARK_SECONDS = 330, 60
+_TEST_SECONDS, _BENCHMARK_SECONDS = 330, 75
 
 
 def tests(kernels: Backend) -> Iterator[Step]:

@@ -10,7 +10,7 @@ from .step import Outcome
 
 _RESULTS = "junit.xml"
 _NO_TEST_SELECTED = 5
-_MOST_TRACEBACKS, _TRACEBACK_LENGTH = 25, 4000
+_MOST_TRACEBACKS, _KEPT_LINES, _LONGEST_LINE = 25, 40, 2000
 
 
 def run_pytest(*arguments: object) -> Outcome:
@@ -27,10 +27,8 @@ def run_pytest(*arguments: object) -> Outcome:
     passed, failures, skips = 0, {}, Counter[str]()
     for case in ElementTree.parse(_RESULTS).iter("testcase"):
         if problems := [*case.findall("failure"), *case.findall("error")]:
-            text = problems[0].text or ""
-            is_kept = len(failures) < _MOST_TRACEBACKS
-            lines = text[-_TRACEBACK_LENGTH:].splitlines() if is_kept else [problems[0].get("message", "")[:300]]
-            failures[f"{case.get('classname')}.{case.get('name')}"] = lines
+            kept = _KEPT_LINES if len(failures) < _MOST_TRACEBACKS else _KEPT_LINES // 10
+            failures[f"{case.get('classname')}.{case.get('name')}"] = _both_ends(problems[0].text or "", kept)
         elif (skipped := case.find("skipped")) is None:
             passed += 1
         elif case.get("classname"):  # A whole file that lacks a package has none. It may have no selected test.
@@ -42,3 +40,9 @@ def run_pytest(*arguments: object) -> Outcome:
     if not passed:
         return Outcome("skipped", f"{summary} {next(iter(skips), '')}", details)
     return Outcome("passed", summary, details)
+
+
+def _both_ends(text: str, kept: int) -> list[str]:
+    """An exception comes last, but an assertion's message comes before its long explanation."""
+    lines = [line[:_LONGEST_LINE] for line in text.splitlines()]
+    return lines if len(lines) <= 2 * kept else [*lines[:kept], "...", *lines[-kept:]]
