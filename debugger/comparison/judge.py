@@ -15,7 +15,8 @@ from ..tensors.elements import error_between
 from ..tensors.workspace import Values, holds
 from .alignment import Region
 from .comparator import Comparator, Outcomes
-from .noise import Draw, draw_of_flushing, draws, draws_of_the_tail, neutral_side, widened_by
+from .flushing import draws_of_flushing
+from .noise import Draw, draws, draws_of_the_tail, neutral_side, widened_by
 from .rounding import plain_allowances
 from .side import ModelSide
 from .trial import Trial
@@ -167,7 +168,7 @@ def _weigh_against_noise(comparator: Comparator, judgement: Judgement, runs: lis
         if beyond(judgement.differences):
             judgement = _with_noise(judgement, next(filter(None, measurable), iter(())))
         if beyond(judgement.differences):
-            judgement = _with_noise(judgement, draw_of_flushing(comparator, trial))
+            judgement = _with_noise(judgement, draws_of_flushing(comparator, trial))
         # Winograd's and Fourier's convolutions round more than the sum that defines them.
         if [node.op_type for node in region.nodes] in (["Conv"], ["ConvTranspose"]):
             for side in reversed(steady):

@@ -14,7 +14,6 @@ from ..graph.node import Node
 from ..graph.operands import Use, operands
 from ..runtimes.outcome import Outcome
 from ..runtimes.registry import parse_spec
-from ..runtimes.spec import Setting
 from ..tensors.allowance import Allowance
 from ..tensors.dtypes import coarsest, epsilon, is_float
 from ..tensors.elements import common_factor, gap_between, ordinary, widened
@@ -31,7 +30,6 @@ _DRAWS = 24
 _GAIN = 4
 _TAIL = 128
 _FEW_ELEMENTS = 8
-_FLUSH = Setting("config.session.set_denormal_as_zero", "1")
 
 Draw = tuple[Values, Values]
 """A region's outputs as they are, and with its roundings moved."""
@@ -58,16 +56,6 @@ def draws(comparator: Comparator, trial: Trial, side: ModelSide) -> Iterator[Dra
     if (still := run(None)).failure:
         return None
     return ((still.values, outcome.values) for outcome in map(run, range(_DRAWS)) if not outcome.failure)
-
-
-def draw_of_flushing(comparator: Comparator, trial: Trial) -> Iterator[Draw]:
-    """Yield the region's outputs with subnormal numbers kept and with them flushed to zero, as CuPy's kernels do."""
-    if all(map(operators.only_moves, trial.region.nodes)) or not _has_subnormals(comparator.reference, trial.region):
-        return
-    side = neutral_side(comparator)
-    kept, flushed = side.run(trial), side.with_settings([_FLUSH]).run(trial)
-    if not (kept.failure or flushed.failure):
-        yield kept.values, flushed.values
 
 
 def draws_of_the_tail(comparator: Comparator, trial: Trial, outputs: Collection[str]) -> Iterator[Draw]:
@@ -112,23 +100,6 @@ def _widen(allowance: Allowance, before: Any, after: Any, per_element: bool) -> 
     return replace(allowance, noise=noise, factor=max(allowance.factor, _GAIN * common_factor(before, after, errors=3)))
 
 
-def _at_hand(reference: Trace, name: str) -> Any:
-    """Return a tensor or a weight, or None if it would have to be computed."""
-    stored = reference.values.get(name)
-    return reference.side.graph.weight(name) if stored is None or stored.is_dropped else stored.load()
-
-
-def _has_subnormals(reference: Trace, region: Region) -> bool:
-    def has_some(name: str) -> bool:
-        value = _at_hand(reference, name)
-        if not isinstance(value, np.ndarray) or value.dtype != np.float32:
-            return False
-        # Without its sign, a subnormal number has an exponent of 0 and some other bit set.
-        return bool(value.size) and int(((value.reshape(-1).view(np.uint32) << 1) - 1).min()) < 2**24 - 1
-
-    return any(map(has_some, {name for node in region.nodes for name in (*node.inputs, *node.outputs)}))
-
-
 def _roundings(comparator: Comparator, region: Region) -> Roundings:
     reference = comparator.reference
     spared = [node for node in region.nodes if _counts_exactly(comparator, node)]
@@ -147,7 +118,7 @@ def _counts_exactly(comparator: Comparator, node: Node) -> bool:
     reference = comparator.reference
 
     def is_whole(name: str) -> bool:
-        value = _at_hand(reference, name)
+        value = reference.at_hand(name)
         if not isinstance(value, np.ndarray) or not is_float(value.dtype):
             return value is not None
         limit = 1 / epsilon(coarsest([value.dtype, comparator.precision]) or value.dtype)

@@ -61,6 +61,11 @@ class Trace:
         """Return a tensor or a weight."""
         return self.fetch([name])[name].load() if name in self.values else self.side.graph.weight(name)
 
+    def at_hand(self, name: str) -> Any:
+        """Return a tensor or a weight, or None if it would have to be computed."""
+        stored = self.values.get(name)
+        return self.side.graph.weight(name) if stored is None or stored.is_dropped else stored.load()
+
     def dtype(self, name: str) -> np.dtype | None:
         if name in self.values:
             return self.values[name].dtype

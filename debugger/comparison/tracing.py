@@ -51,7 +51,8 @@ def _trace(
         return traces
     region, known = exposing_all([*sorted(lead_in, key=lambda block: block.index), *blocks]), traces[roles[0]].values
     # Once the sides' shapes have parted, a mixture of their values would fail at node after node.
-    feeders = dict.fromkeys(roles, traces["baseline"]) if is_half and _shapes_have_parted(traces) else traces
+    starts_anew = is_half and len(blocks) >= _FEW_BLOCKS and _shapes_have_parted(traces)
+    feeders = dict.fromkeys(roles, traces["baseline"]) if starts_anew else traces
     outcomes = at_once(
         lambda role: traces[role].side.run(feeders[role].trial(region, "screening"), known, timeout), roles
     )

@@ -77,7 +77,7 @@ _SCRIPT = """\
     session = ort.InferenceSession(MODEL, options, providers=providers or None, enable_fallback=False)
     session.disable_fallback()
     used = session.get_providers()
-    if provider in used and hasattr(session, "get_provider_graph_assignment_info"):
+    if provider in used and [int(part) for part in ort.__version__.split(".")[:2]] >= [1, 31]:
         used = [part.ep_name for part in session.get_provider_graph_assignment_info()]
     if provider not in used:
         raise NotImplementedError("%s runs no node: ONNX Runtime fell back to the CPU" % provider)

@@ -6,6 +6,7 @@ import users
 from support import build, chain, command, named, require, save, statuses
 
 from onnx_debugger import BackendUnavailableError, DebuggerError, list_backends
+from onnx_debugger.runtimes.interpreter import python_in
 
 
 @pytest.mark.parametrize(
@@ -97,6 +98,12 @@ class TestWebGpu:
         )
         assert "2 (Gather, Concat): it is shape arithmetic" in answer
         assert "1 (Det): the candidate fell back to CPUExecutionProvider" in answer
+
+    def test_a_release_that_records_only_the_fallbacks_is_profiled(self, compare, tmp_path):
+        theirs = users.make_environment(tmp_path / "theirs", "onnxruntime==1.30.0", "onnxruntime-ep-webgpu==0.4.0")
+        model = "m (float[3,3] x) => (float y) { [tanh] t = Tanh(x) [det] y = Det(t) }"
+        result = compare(model, f"ort-webgpu:python={python_in(theirs)}")
+        assert (result.verdict, result.checked, statuses(result)["det"]) == ("agree", 1, "unchecked")
 
     def test_a_model_that_falls_back_whole_is_inconclusive(self, compare):
         result = compare("m (float[3,3] x) => (float y) { y = Det(x) }", "ort-webgpu", inputs={"x": np.eye(3)})

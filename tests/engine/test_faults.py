@@ -6,6 +6,7 @@ import pytest
 from support import build, chain, named, network, statuses
 
 from onnx_debugger import DebuggerError, open_run
+from onnx_debugger.runtimes.backend import Backend
 
 # At opset 11, plain inference loses the shape of `r`. The symbolic pass finds that its last axis is 4.
 RESHAPED = "m (float[n,4] x) => (float[n,4] y) { [n0] t = Sin(x) s = Shape(t) r = Reshape(t, s) [last] y = Neg(r) }"
@@ -70,6 +71,16 @@ def test_a_wrong_shape_is_one_finding_although_later_nodes_fail_on_it(with_fault
     result = with_faults({"conv2": "steps:wrong = Concat<axis = 2>(right, right)"})
     assert [(each.nodes, each.kind) for each in result.findings] == [(("conv2",), "shape")]
     assert statuses(result)["skip"] == "inherited"
+
+
+def test_a_wrong_shape_does_not_make_each_later_node_fail_in_turn(with_faults, monkeypatch):
+    """On a GPU each failure costs a new worker."""
+    sums = " ".join(f"t{n + 1} = Add(t{n}, t0) u{n + 1} = Add(t{n + 1}, x)" for n in range(256))
+    model = f"m (float[n] x) => (float[m] u256) {{ [first] t0 = Neg(x) {sums} }}"
+    outcomes, run = [], Backend.run
+    monkeypatch.setattr(Backend, "run", lambda *given, **named: outcomes.append(run(*given, **named)) or outcomes[-1])
+    assert named(with_faults({"first": "steps:wrong = Concat<axis = 0>(right, right)"}, model)) == [("first",)]
+    assert sum(bool(each.failure) for each in outcomes) < 64
 
 
 def test_a_wrong_dtype_is_a_finding(with_faults):

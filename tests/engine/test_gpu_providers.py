@@ -159,12 +159,3 @@ def test_advice_fits_the_build(compare, tmp_path, release, cuda, advice):
     with pytest.raises(BackendUnavailableError) as raised:
         compare(chain(1), gpu.spec())
     assert advice in str(raised.value)
-
-
-def test_a_wrong_shape_does_not_make_each_later_node_fail_in_turn(compare, tmp_path, monkeypatch, no_tf32):
-    sums = " ".join(f"t{n + 1} = Add(t{n}, t0) u{n + 1} = Add(t{n + 1}, x)" for n in range(32))
-    planted.plant(monkeypatch, {"first": "steps:wrong = Concat<axis = 0>(right, right)"})
-    gpu = MockGpu(tmp_path)
-    result = compare(f"m (float[n] x) => (float[m] u32) {{ [first] t0 = Neg(x) {sums} }}", gpu.spec("ort-cuda"))
-    assert named(result) == [("first",)]
-    assert len(gpu.events("worker")) < 12

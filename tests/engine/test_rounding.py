@@ -105,7 +105,7 @@ def test_values_that_all_round_to_zero_are_no_common_factor(compare, nodes, side
     ("nodes", "x", "w"),
     [
         ("y = Mul(x, w)", [1e30, 2e30], [1e-39, 1]),
-        ("p = Softmax(x) l = Log(p) y = Max(l, w)", [0, -90], [-1000, -1000]),
+        ("e = Exp(x) y = Mul(e, w)", [0, -90], [1e30, 1e30]),
         ("more = Greater(x, w) y = Cast<to = 1>(more)", [1e-39, 1], [0, 0]),
     ],
     ids=["a weight", "a result", "a comparison"],

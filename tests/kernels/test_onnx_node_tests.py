@@ -1,6 +1,8 @@
 """ONNX's own node tests: each passes or is refused, and none gives a wrong value."""
 
 import fnmatch
+import math
+from fractions import Fraction
 
 import numpy as np
 import onnx
@@ -19,6 +21,15 @@ def average_pool_by_oracle(test, inputs, _):
     return [oracle.average_pool(inputs[0], **attributes).astype(np.float32)], test.rtol, test.atol
 
 
+def aligned_resize_by_oracle(test, inputs, _):
+    x, scales = inputs
+    mode = next(entry.s.decode() for entry in test.model.graph.node[0].attribute if entry.name == "mode")
+    exact = [Fraction(float(scale)) for scale in scales]
+    targets = {axis: (math.floor(x.shape[axis] * scale), scale, 0, 1) for axis, scale in enumerate(exact)}
+    resized = oracle.resize(x, targets, coordinate_transformation_mode="align_corners", mode=mode)
+    return [resized.astype(np.float32)], test.rtol, test.atol
+
+
 def log_softmax_without_tiny_terms(test, inputs, _):
     return inputs, 0, 0
 
@@ -33,6 +44,8 @@ DISPUTED = {
     "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": average_pool_by_oracle,
     "test_logsoftmax_small_log_probability_*_expanded*": log_softmax_without_tiny_terms,
     "test_attention_4d_causal_fp16_expanded": two_units_of_float16,
+    # Only up to onnx 1.23, which divided by a length that it had not rounded.
+    "test_resize_downsample_scales_*_align_corners": aligned_resize_by_oracle,
 }
 
 
@@ -73,5 +86,6 @@ def test_each_node_test_passes_or_is_refused(xp):
 
     assert list(outcomes["wrong"]) == []
     assert [name for name, op_types in outcomes["refused"].items() if op_types <= OWN_KERNELS] == []
-    assert len(outcomes["passed"]) >= 1400
-    assert set(TABLE) - set().union(*outcomes["passed"].values()) == set(), "operators that no test reaches"
+    assert len(outcomes["passed"]) >= 0.63 * len(node_tests())
+    tested = {node.op_type for test in node_tests() for node in test.model.graph.node}  # fewer in an older onnx
+    assert (set(TABLE) & tested) - set().union(*outcomes["passed"].values()) == set(), "operators that pass no test"

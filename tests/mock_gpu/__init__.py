@@ -28,7 +28,7 @@ class MockGpu:
         return f"{name}:{pairs}"
 
     def events(self, kind):
-        """Return what was logged of one kind: `worker`, `builder` or `build`."""
+        """Return what was logged of one kind: `builder` or `build`."""
         return [each for each in map(json.loads, self._log.read_text().splitlines()) if each["kind"] == kind]
 
 

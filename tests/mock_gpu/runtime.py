@@ -161,7 +161,6 @@ def _act_as_a_gpu(model, node):
 def install(log, **settings):
     global machine
     machine = Machine(log, **settings)
-    machine.record("worker")
     ort.__version__, ort.cuda_version, ort.preload_dlls = machine.release, machine.cuda, lambda: None
     ort.get_available_providers = lambda: [TENSORRT, CUDA, DML, CPU]
     ort.InferenceSession = RecordingSession if int(machine.release.split(".")[1]) > 23 else ProfiledSession

@@ -80,7 +80,7 @@ class OrtSession(Session):
         return self._placed
 
     def _executed_nodes(self) -> list[tuple[str, str, str]]:
-        if _records_placement(self._ort):
+        if _records_placement(self._ort, self._provider):
             groups = self._session.get_provider_graph_assignment_info()
             return [(node.name, node.op_type, group.ep_name) for group in groups for node in group.get_nodes()]
         events = json.loads(Path(self._session.end_profiling()).read_text(encoding="utf-8"))
@@ -203,7 +203,7 @@ class OrtAdapter(Adapter):
         settings.enable_cpu_mem_arena = False  # An arena would keep each run's memory.
         for key, value in self._configuration.items():
             settings.add_session_config_entry(key, value)
-        if self._provider != CPU and _records_placement(self._ort):
+        if self._provider != CPU and _records_placement(self._ort, self._provider):
             settings.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
         elif self._provider != CPU:
             settings.enable_profiling = True
@@ -234,8 +234,10 @@ def provider_list(provider: str, options: dict[str, str]) -> list[tuple[str, dic
     return [(TENSORRT, options), (CUDA, {"device_id": options.get("device_id", "0")})]
 
 
-def _records_placement(ort: Any) -> bool:
-    return hasattr(ort.InferenceSession, "get_provider_graph_assignment_info")
+def _records_placement(ort: Any, provider: str) -> bool:
+    """Before 1.31 the record leaves out the nodes of a provider that prefers another layout, such as WebGPU."""
+    is_whole = provider == TENSORRT or series_of(ort.__version__) >= (1, 31)
+    return is_whole and hasattr(ort.InferenceSession, "get_provider_graph_assignment_info")
 
 
 def start(provider: str, opt: str, options: dict[str, str], configuration: dict[str, str], probe: str) -> Adapter:
