@@ -92,7 +92,8 @@ def test_a_tree_and_its_workers_import_that_tree_and_not_the_installed_one(tree)
         "import importlib.metadata as m, onnx_debugger as d, onnx_debugger.kernels as k;"
         "print(m.version('onnx-debugger'), d.__file__, k.__file__, sep='\\n')"
     )
-    code = f"import os, source_tree, sys; source_tree.make_importable(); os.execl(*[sys.executable] * 2, '-Pc', {worker!r})"
+    start = f"os.execl(*[sys.executable] * 2, '-Pc', {worker!r})"
+    code = f"import os, source_tree, sys; source_tree.make_importable(); {start}"
     done = run(sys.executable, "-c", code, PYTHONPATH=str(tree / "tests"), TMPDIR=str(tree))
     version, *files = done.stdout.splitlines()
     assert version.startswith("99")
