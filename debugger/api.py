@@ -17,7 +17,7 @@ def compare(
     baseline: str = "ort-cpu",
     candidate: str | None = None,
     inputs: Tensors | None = None,
-    shapes: Mapping[str, Sequence[int]] | None = None,
+    shapes: Mapping[str, Sequence[int | None]] | None = None,
     dims: Mapping[str, int] | None = None,
     seed: int = 0,
     expected: Tensors | None = None,
@@ -58,7 +58,7 @@ def inspect(
     model: str | os.PathLike[str],
     *,
     inputs: Tensors | None = None,
-    shapes: Mapping[str, Sequence[int]] | None = None,
+    shapes: Mapping[str, Sequence[int | None]] | None = None,
     dims: Mapping[str, int] | None = None,
     seed: int = 0,
 ) -> Inspection:

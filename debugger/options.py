@@ -23,7 +23,8 @@ class InputOptions:
     """Where a model's inputs come from. What is not given is generated."""
 
     inputs: Tensors | None = None
-    shapes: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    shapes: Mapping[str, Sequence[int | None]] = field(default_factory=dict)
+    """None leaves an axis to the model, or to the default size."""
     dims: Mapping[str, int] = field(default_factory=dict)
     seed: int = 0
 

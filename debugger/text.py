@@ -1,10 +1,22 @@
 """Bits of text that the engine and both fronts share."""
 
 import os
+import re
 import shlex
 import subprocess
 from collections.abc import Sequence
 from pathlib import Path
+
+_FLAGS = re.compile(r" \(--[a-z-]+( or --[a-z-]+)*\)")
+
+
+def without_flags(message: str) -> str:
+    """Return a message as the app shows it.
+
+    Both fronts show the same stored sentences. So each names an option in words, and only adds its flag in brackets:
+    "Raise the timeout (--timeout)."
+    """
+    return _FLAGS.sub("", message)
 
 
 def counted(count: int, noun: str) -> str:

@@ -82,13 +82,15 @@ def manifest_files(manifest: Manifest, environment: Mapping[str, str]) -> dict[s
 
 def check_replaceable(output: Path) -> None:
     if output.exists() and not (output.is_file() and (not output.stat().st_size or is_bundle(output))):
-        raise DebuggerError(f"'{output}' exists and is no bundle, so it is left alone. Choose another --output.")
+        raise DebuggerError(f"'{output}' exists and is no bundle, so it is left alone. Choose another name (--output).")
 
 
 def publish(files: Mapping[str, bytes], output: Path) -> None:
     """Write the zip beside `output`, and move it there in one step. If it cannot be moved, it is kept."""
     if sum(map(len, files.values())) > MOST_BYTES:
-        raise DebuggerError("The fault could not be shrunk below 2 GB. Give it more --seconds, or smaller inputs.")
+        raise DebuggerError(
+            "The fault could not be shrunk below 2 GB. Give it smaller inputs, or more time (--seconds)."
+        )
     draft = output.with_name(f".bundle.{secrets.token_hex(4)}.partial")
     try:
         _write_zip(files, draft)

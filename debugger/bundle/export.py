@@ -64,7 +64,7 @@ def _scratch_beside(output: Path) -> Iterator[Path]:
         folder.mkdir(parents=True, exist_ok=True)
         scratch = tempfile.TemporaryDirectory(".partial", ".bundle.", folder, ignore_cleanup_errors=True)
     except OSError as error:
-        raise DebuggerError(f"Cannot write '{output}': {error.strerror}. Choose another --output.") from error
+        raise DebuggerError(f"Cannot write '{output}': {error.strerror}. Choose another place (--output).") from error
     with scratch:
         yield Path(scratch.name)
 

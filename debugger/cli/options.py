@@ -63,9 +63,12 @@ def size_in_bytes(text: str) -> int:
     return int(float(number) * (1024 if binary else 1000) ** " kmgtpe".index(prefix or " "))
 
 
-def _shapes(context: Any, option: Any, arguments: tuple[str, ...]) -> dict[str, tuple[int, ...]]:
-    sizes = _pairs(arguments, r"(\d+([x,]\d+)*)?", "--shape", "images=1x3x224x224")
-    return {name: tuple(map(int, re.findall(r"\d+", text))) for name, text in sizes.items()}
+def _shapes(context: Any, option: Any, arguments: tuple[str, ...]) -> dict[str, tuple[int | None, ...]]:
+    sizes = _pairs(arguments, r"((\d+|\?)([x,](\d+|\?))*)?", "--shape", "images=1x3x224x224")
+    return {
+        name: tuple(None if size == "?" else int(size) for size in re.findall(r"\d+|\?", text))
+        for name, text in sizes.items()
+    }
 
 
 def _dims(context: Any, option: Any, arguments: tuple[str, ...]) -> dict[str, int]:

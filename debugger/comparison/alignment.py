@@ -183,5 +183,5 @@ def _made_by(node: Node) -> str:
 def _unalignable(reason: str) -> DebuggerError:
     return DebuggerError(
         f"Two models can be compared only if they share their tensor names: {reason}. "
-        "Save one model's outputs, and compare the other with --expected."
+        "Save one model's outputs, and compare the other with them as expected values (--expected)."
     )

@@ -96,7 +96,7 @@ class Trace:
                     needed.update(name for name in block.inputs if self.values[name].is_dropped)
             outcome = self.side.run(self.trial(Region.of(makers, lost), "screening"))
             if outcome.failure:
-                raise DebuggerError("A tensor past the disk budget cannot be computed again. Raise --disk.")
+                raise DebuggerError("A tensor past the disk budget cannot be computed again. Raise it (--disk).")
             values |= outcome.values
         return values
 

@@ -235,7 +235,7 @@ def _of_shared_mistake(diagnosis: Diagnosis, cause: causes.SharedMistake) -> str
         return text
     return (
         f"{text}. Any of the {len(nodes)} nodes that lead to it may be why: "
-        "add some of their outputs to --expected to narrow this down"
+        "add some of their outputs to the expected values (--expected) to narrow this down"
     )
 
 

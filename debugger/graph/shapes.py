@@ -36,11 +36,11 @@ class TensorType:
         dims = [symbols.get(dim) if isinstance(dim, str) else dim for dim in self.shape or ()]
         return None if self.shape is None or None in dims else tuple(dim or 0 for dim in dims)
 
-    def admits(self, shape: Sequence[int]) -> bool:
+    def admits(self, shape: Sequence[int | None]) -> bool:
         if self.shape is None:
             return True
         return len(self.shape) == len(shape) and all(
-            dim == size or not isinstance(dim, int) for dim, size in zip(self.shape, shape, strict=True)
+            size in (dim, None) or not isinstance(dim, int) for dim, size in zip(self.shape, shape, strict=True)
         )
 
 

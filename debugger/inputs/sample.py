@@ -71,22 +71,21 @@ def make_sample(graph: Graph, options: InputOptions) -> Sample:
     values = {name: _converted(graph, name, given[name], slots[name], notes) for name in slots if name in given}
     origins = dict.fromkeys(values, origin)
 
-    shapes = {name: tuple(shape) for name, shape in options.shapes.items()}
-    shapes |= {name: value.shape for name, value in values.items() if isinstance(value, np.ndarray)}
+    shapes = {name: value.shape for name, value in values.items() if isinstance(value, np.ndarray)}
     symbols = dict(options.dims)
-    for name, shape in shapes.items():
+    for name, shape in {**options.shapes, **shapes}.items():
         for dim, size in zip(TensorType.of(graph.inputs[name]).shape or (), shape, strict=False):
-            if isinstance(dim, str):
+            if isinstance(dim, str) and size is not None:
                 symbols.setdefault(dim, size)
     missing = [name for name in slots if name not in values]
     # A size such as `past + sequence` comes last, once its terms have theirs.
     for name in sorted(missing, key=lambda name: any("+" in str(dim) for dim in slots[name].shape or ())):
-        shapes[name] = shapes.get(name) or _chosen_shape(graph, name, slots[name], symbols)
+        shapes[name] = _chosen_shape(graph, name, slots[name], symbols)
     rng = np.random.default_rng(options.seed)
     for name in missing:
         dtype = slots[name].dtype
         if dtype is None or math.prod(shapes[name]) > _MAX_GENERATED_ELEMENTS:
-            raise DebuggerError(f"The input '{name}' is too large or too odd to generate. Give it with --inputs.")
+            raise DebuggerError(f"The input '{name}' is too large or too odd to generate. Give its values (--inputs).")
         values[name], how = generate(graph, name, dtype, shapes, rng)
         origins[name] = f"generated with seed {options.seed}: {how}"
     return Sample(_name_of(options.inputs), {name: values[name] for name in slots}, origins, symbols, notes)
@@ -147,26 +146,29 @@ def check_fits(other: Graph, sample: Sample) -> None:
         if isinstance(value, np.ndarray) and not slot.admits(value.shape):
             raise DebuggerError(
                 f"'{other.path}' takes the input '{name}' as {format_shape(slot.shape)}, and not as "
-                f"{format_shape(value.shape)}. Choose a shape that both models take, with --shape or --inputs."
+                f"{format_shape(value.shape)}. Choose a shape that both models take (--shape or --inputs)."
             )
 
 
-def _check_shape(name: str, slot: TensorType, shape: Sequence[int]) -> None:
-    if not slot.admits(shape) or any(size < 0 for size in shape):
+def _check_shape(name: str, slot: TensorType, shape: Sequence[int | None]) -> None:
+    if not slot.admits(shape) or any(size is not None and size < 0 for size in shape):
         raise DebuggerError(
             f"The input '{name}' must have the shape {format_shape(slot.shape)}, but was given {format_shape(shape)}."
         )
 
 
-def _narrowed(slot: TensorType, shape: Sequence[int] | None, dims: Mapping[str, int]) -> TensorType:
-    if shape is not None or slot.shape is None:
+def _narrowed(slot: TensorType, shape: Sequence[int | None] | None, dims: Mapping[str, int]) -> TensorType:
+    if slot.shape is None:
         return slot if shape is None else TensorType(slot.dtype, tuple(shape))
-    return TensorType(slot.dtype, tuple(dims.get(dim, dim) if isinstance(dim, str) else dim for dim in slot.shape))
+    sizes = [dims.get(dim, dim) if isinstance(dim, str) else dim for dim in slot.shape]
+    if shape is not None:
+        sizes = [dim if size is None else size for dim, size in zip(sizes, shape, strict=True)]
+    return TensorType(slot.dtype, tuple(sizes))
 
 
 def _chosen_shape(graph: Graph, name: str, slot: TensorType, symbols: dict[str, int]) -> tuple[int, ...]:
     if slot.shape is None:
-        raise DebuggerError(f"The input '{name}' has no declared shape. Give one with --shape {name}=2x3, or --inputs.")
+        raise DebuggerError(f"The input '{name}' has no declared shape. Give one, or its values (--shape or --inputs).")
     declared = slot.shape
 
     def size(axis: int, dim: Dim) -> int:

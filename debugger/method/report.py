@@ -170,10 +170,11 @@ def _notes(found: Investigation, options: Options) -> Iterator[str]:
     if pictures := found.examination.screening.pictures:
         yield (
             f"Past the disk budget of {options.disk_budget / 2**20:,.0f} MiB, {len(pictures)} tensors were "
-            "judged and then kept only as statistics and a pooled picture. Raise --disk to keep them whole."
+            "judged and then kept only as statistics and a pooled picture. Raise it (--disk) to keep them whole."
         )
     for role in found.examination.groups.slow_sides:
-        yield f"The {role} is slow, not hung: its parts took {traces[role].seconds:.3g} s. Raise --timeout."
+        seconds = traces[role].seconds
+        yield f"The {role} is slow, not hung: its parts took {seconds:.3g} s. Raise the timeout (--timeout)."
     innocent = (block for block, each in found.examination.measurements.items() if not each.failing)
     if weights := list(dict.fromkeys(f"'{name}'" for name, _ in differing_weights(innocent))):
         listed = ", ".join(weights[:_MOST_LISTED]) + ", ..." * (len(weights) > _MOST_LISTED)

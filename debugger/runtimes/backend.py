@@ -140,7 +140,9 @@ class Backend:
         if obstacle:
             raise unavailable(spec, _told(obstacle, words))
         if kind == "disk":
-            raise DebuggerError(f"Cannot store the tensors ({message}). Free some disk space, or choose another --out.")
+            raise DebuggerError(
+                f"Cannot store the tensors ({message}). Free some disk space, or write elsewhere (--out)."
+            )
         if kind == "unavailable":
             raise unavailable(spec, message)
         # A fault on a GPU can poison its process.

@@ -108,7 +108,9 @@ def draft_run(out: Path) -> Iterator[Workspace]:
         target.parent.mkdir(parents=True, exist_ok=True)
         draft = Path(tempfile.mkdtemp(prefix=f".{target.name}.", suffix=".partial", dir=target.parent))
     except OSError as error:
-        raise DebuggerError(f"Cannot write the run '{out}': {error.strerror}. Choose another --out.") from error
+        raise DebuggerError(
+            f"Cannot write the run '{out}': {error.strerror}. Choose another folder (--out)."
+        ) from error
     try:
         (draft / "run" / "data").mkdir(parents=True)
         yield Workspace(draft / "run" / "data")
@@ -177,7 +179,9 @@ def _check_replaceable(out: Path) -> None:
         return
     ours = {"run.json", "tensors.json", "data"} if is_run(out) else set()
     if not out.is_dir() or any(path.name not in ours for path in out.iterdir()) or out.resolve() == Path.cwd():
-        raise DebuggerError(f"'{out}' exists and is not just a run, so it is left alone. Choose another --out.")
+        raise DebuggerError(
+            f"'{out}' exists and is not just a run, so it is left alone. Choose another folder (--out)."
+        )
 
 
 def _damaged(folder: Path, error: Exception) -> DebuggerError:

@@ -100,7 +100,9 @@ def check_workers(client: Client, plan: Plan, names: list[str]) -> list[Runtimes
             raise DebuggerError(f"The worker {address} cannot take part. {cause}")
         runtimes.append(reply)
     if len(chosen := sorted({each.candidate.spec for each in runtimes})) > 1:
-        raise DebuggerError(f"The workers would choose different candidates: {', '.join(chosen)}. Give --candidate.")
+        raise DebuggerError(
+            f"The workers would choose different candidates: {', '.join(chosen)}. Name one (--candidate)."
+        )
     return runtimes
 
 

@@ -91,7 +91,9 @@ def _judge_in_time(plan: Plan, name: str, runtimes: Runtimes) -> ModelResult:
 
 
 def _too_slow(plan: Plan) -> DebuggerError:
-    return DebuggerError(f"It took more than {plan.model_timeout:g} s. Raise --model-timeout, or `compare` it alone.")
+    return DebuggerError(
+        f"It took more than {plan.model_timeout:g} s. Raise the limit (--model-timeout), or compare it alone."
+    )
 
 
 def _judge(plan: Plan, name: str, runtimes: Runtimes) -> ModelResult:

@@ -52,14 +52,14 @@ def coverage_notes(options: Options, models: Mapping[str, Path]) -> list[str]:
 
 
 def _uses(options: Options, models: Mapping[str, Path]) -> Iterator[tuple[str, dict[str, bool]]]:
-    for flag, path in (("--inputs", path_of(options.inputs)), ("--expected", path_of(options.expected))):
-        if path:
-            yield f"{flag} {path}", {name: _beside(model, path) is not None for name, model in models.items()}
+    for flag, tensors in (("(--inputs)", options.inputs), ("(--expected)", options.expected)):
+        if path := path_of(tensors):
+            yield f"The file {path} {flag}", {name: _beside(model, path) is not None for name, model in models.items()}
     own = {name: options_for(model, options) for name, model in models.items()}
     for dim in options.dims:
-        yield f"--dim {dim}", {name: dim in each.dims for name, each in own.items()}
+        yield f"The size of {dim} (--dim)", {name: dim in each.dims for name, each in own.items()}
     for tensor in options.shapes:
-        yield f"--shape {tensor}", {name: tensor in each.shapes for name, each in own.items()}
+        yield f"The shape of {tensor} (--shape)", {name: tensor in each.shapes for name, each in own.items()}
 
 
 def _beside(model: Path, path: Path | None) -> Path | None:

@@ -45,7 +45,7 @@ def located(model: ModelResult, folder: Path, out: Path) -> ModelResult:
 def open_sweep(out: Path) -> Sweep:
     """Raises DebuggerError if the folder holds no sweep, or one from a later release."""
     if not is_sweep(out):
-        raise DebuggerError(f"'{out}' holds no sweep. Name the --out folder of `onnx-debugger sweep`.")
+        raise DebuggerError(f"'{out}' holds no sweep. Name the folder that a sweep wrote (--out).")
     try:
         document = json.loads((out / SWEEP_FILE).read_bytes())
         _check_version(out, document)
@@ -62,7 +62,7 @@ def check_usable(out: Path) -> None:
         with contextlib.suppress(ValueError, TypeError):  # A damaged summary is written anew.
             _check_version(out, json.loads((out / SWEEP_FILE).read_bytes()))
     elif out.exists() and (not out.is_dir() or any(not path.name.startswith(".") for path in out.iterdir())):
-        raise DebuggerError(f"'{out}' exists and is not a sweep, so it is left alone. Choose another --out.")
+        raise DebuggerError(f"'{out}' exists and is not a sweep, so it is left alone. Choose another folder (--out).")
 
 
 def write_sweep(out: Path, sweep: Sweep) -> None:

@@ -44,7 +44,9 @@ def sweep(
     options = Options(**keywords)
     check_timeout(model_timeout)
     if scheduler is not None and workers is not None:
-        raise DebuggerError("--workers sizes the local cluster, and --scheduler names another. Give one of them.")
+        raise DebuggerError(
+            "Give the size of a local cluster (--workers) or another scheduler (--scheduler), not both."
+        )
     with system_errors(), contextlib.ExitStack() as stack:
         names = find_models(folder)
         paths = {name: folder.absolute() / name for name in names}
@@ -101,7 +103,7 @@ def _claim(out: Path, token: Path) -> Iterator[None]:
             stack.enter_context(locket.lock_file(out / store.LOCK_FILE, timeout=0))
         except locket.LockError as error:
             raise DebuggerError(
-                f"Another sweep is writing to '{out}'. Wait for it, or choose another --out."
+                f"Another sweep is writing to '{out}'. Wait for it, or choose another folder (--out)."
             ) from error
         for stale in out.glob(".running-*"):
             stale.unlink()

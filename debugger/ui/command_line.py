@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from ..options import Options
-from ..text import quoted
+from ..text import format_shape, quoted
 
 
 def command_line(model: Path, options: Options) -> str:
@@ -15,7 +15,7 @@ def command_line(model: Path, options: Options) -> str:
         if name == "dims":
             words += [word for dim, size in value.items() for word in ("--dim", f"{dim}={size}")]
         elif name == "shapes":
-            sizes = {tensor: "x".join(map(str, shape)) for tensor, shape in value.items()}
+            sizes = {tensor: format_shape(shape) if shape else "" for tensor, shape in value.items()}
             words += [word for tensor, shape in sizes.items() for word in ("--shape", f"{tensor}={shape}")]
         else:
             words += [f"--{name}", str(value)]

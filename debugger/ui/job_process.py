@@ -1,4 +1,7 @@
-"""The process that runs one comparison for the app. It reads the options as JSON, and reports in lines of JSON."""
+"""The process that calls one function of the API for the app. It reads the arguments as JSON.
+
+It reports in lines of JSON.
+"""
 
 import _thread
 import json
@@ -6,7 +9,6 @@ import os
 import signal
 import sys
 import threading
-from pathlib import Path
 from typing import Any
 
 import psutil
@@ -20,7 +22,7 @@ def _stop_with(server: psutil.Process) -> None:
     _thread.interrupt_main(signal.SIGTERM)
 
 
-def main(model: Path, out: Path) -> None:
+def main(function: str) -> None:
     signal.signal(signal.SIGTERM, terminate)
     threading.Thread(target=_stop_with, args=[psutil.Process(os.getppid())], daemon=True).start()
     # Runtimes print, so the reports get a channel of their own.
@@ -34,12 +36,12 @@ def main(model: Path, out: Path) -> None:
         report(stage=stage, done=done, total=total)
 
     try:
-        api.compare(model, out=out, progress=progress, **json.load(sys.stdin))
+        getattr(api, function)(progress=progress, **json.load(sys.stdin))
     except DebuggerError as error:
         report(error=str(error))
     except KeyboardInterrupt:
-        report(error="The run was stopped from outside the app. Start it again.")
+        report(error="It was stopped from outside the app. Start it again.")
 
 
 if __name__ == "__main__":
-    main(*map(Path, sys.argv[1:]))
+    main(sys.argv[1])

@@ -1,4 +1,4 @@
-"""Comparisons in progress. They belong to the server, not to a page, so they outlive a reload."""
+"""Comparisons and bundles in progress. They belong to the server, not to a page, so they outlive a reload."""
 
 import contextlib
 import json
@@ -6,23 +6,23 @@ import subprocess
 import sys
 import threading
 import time
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import psutil
 
-from ..options import Options
+from ..options import Options, path_of
 from ..store.run import drop_drafts, is_run
+from .loading import stamp
 
 _GRACE_SECONDS = 2
 
 
 class Job:
-    """One comparison, in a process of its own so that it can be stopped at any point."""
+    """One call of the API that writes `out`, in a process of its own so that it can be stopped at any point."""
 
-    def __init__(self, model: Path, options: Options, out: Path) -> None:
-        self.model = model
-        self.options = options
+    def __init__(self, function: str, arguments: Mapping[str, Any], out: Path) -> None:
         self.out = out
         self.state: Literal["running", "finished", "failed", "cancelled"] = "running"
         self.stages: dict[str, tuple[int, int]] = {}
@@ -31,16 +31,16 @@ class Job:
         self.started = time.monotonic()
         self._cancelled = False
         # -P: a file in the working folder must not shadow a module.
-        command = [sys.executable, "-P", "-m", f"{__package__}.job_process", str(model), str(out)]
+        command = [sys.executable, "-P", "-m", f"{__package__}.job_process", function]
         self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-        self._follower = threading.Thread(target=self._follow, daemon=True)
+        self._follower = threading.Thread(target=self._follow, args=[arguments], daemon=True)
         self._follower.start()
 
     def wait(self, timeout: float | None = None) -> None:
         self._follower.join(timeout)
 
     def cancel(self) -> None:
-        """End the comparison and its workers, and return once they are gone."""
+        """End the job and its workers, and return once they are gone."""
         if self.state != "running":
             return
         self._cancelled = True
@@ -55,16 +55,16 @@ class Job:
                 member.kill()
         self.wait()
 
-    def _follow(self) -> None:
+    def _follow(self, arguments: Mapping[str, Any]) -> None:
         with self._process as process:
             assert process.stdin and process.stdout
             with contextlib.suppress(OSError), process.stdin:  # a process that died at once is reported below
-                process.stdin.write(json.dumps(vars(self.options), default=str).encode())
+                process.stdin.write(json.dumps(arguments, default=str).encode())
             for line in process.stdout:
                 if line.endswith(b"\n"):
                     self._take(**json.loads(line))
         drop_drafts(self.out.parent, self.out.name)
-        if is_run(self.out):
+        if is_run(self.out) or self.out.is_file():
             self.state = "finished"
         elif self._cancelled:
             self.state = "cancelled"
@@ -84,22 +84,57 @@ class Job:
             self.stages = earlier | {stage: (done, total)}
 
 
-_jobs: dict[Path, Job] = {}
+class RunJob(Job):
+    def __init__(self, model: Path, options: Options, out: Path, setup: Mapping[str, str]) -> None:
+        self.model = model
+        self.options = options
+        self.setup = setup
+        """The parameters of the model's page that asks for this run."""
+        self.request = _request(model, options)
+        super().__init__("compare", {"model": model, "out": out, **vars(options)}, out)
 
 
-def start(model: Path, options: Options, out: Path) -> Job:
-    _jobs[out] = Job(model, options, out)
-    return _jobs[out]
+def _request(model: Path, options: Options) -> object:
+    """A model that was exported again makes another request."""
+    return stamp(model), stamp(path_of(options.inputs)), options
 
 
-def find(out: Path) -> Job | None:
-    return _jobs.get(out)
+_runs: dict[Path, RunJob] = {}
+_builds: dict[tuple[Path, int, bool], Job] = {}
+_starting = threading.Lock()
 
 
-def running() -> list[Job]:
-    return [job for job in list(_jobs.values()) if job.state == "running"]
+def start(model: Path, options: Options, out: Path, setup: Mapping[str, str]) -> RunJob:
+    """Start a comparison, or return the same one if it is running, as after a double click."""
+    with _starting:
+        for job in running():
+            if job.request == _request(model, options):
+                return job
+        _runs[out] = RunJob(model, options, out, setup)
+        return _runs[out]
+
+
+def find(out: Path) -> RunJob | None:
+    return _runs.get(out)
+
+
+def running() -> list[RunJob]:
+    return [job for job in list(_runs.values()) if job.state == "running"]
+
+
+def start_build(run: Path, finding: int, anonymize: bool, out: Path) -> None:
+    """Start a bundle's build, unless the same one is running."""
+    with _starting:
+        if not (job := find_build(run, finding, anonymize)) or job.state != "running":
+            arguments = {"run": run, "output": out, "finding": finding, "anonymize": anonymize}
+            _builds[run, finding, anonymize] = Job("write_bundle", arguments, out)
+
+
+def find_build(run: Path, finding: int, anonymize: bool) -> Job | None:
+    """Return the latest such build."""
+    return _builds.get((run, finding, anonymize))
 
 
 def cancel_all() -> None:
-    for job in running():
+    for job in (*_runs.values(), *_builds.values()):
         job.cancel()

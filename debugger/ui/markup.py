@@ -8,16 +8,25 @@ from collections.abc import Iterable, Sequence
 import streamlit as st
 from markupsafe import Markup, escape
 
+from ..text import without_flags
 from . import palette
 from .palette import Look
 
 
+def _prose(child: object) -> Markup:
+    return child if isinstance(child, Markup) else escape(without_flags(str(child)))
+
+
 def tag(element: str, *children: object, **attributes: str) -> Markup:
-    """Return an element, given as `name.class.class`. Empty children are left out."""
+    """Return an element, given as `name.class.class`. Empty children are left out.
+
+    Prose loses its command-line flags; a `name` and a runtime's `message` stay as they are.
+    """
     kind, *classes = element.split(".")
     attributes |= {"class": " ".join(classes)} if classes else {}
     opening = Markup().join(Markup(' {}="{}"').format(*attribute) for attribute in attributes.items())
-    content = Markup().join(escape(child) for child in children if child is not None)
+    shown = escape if {"name", "message"} & {*classes} else _prose
+    content = Markup().join(shown(child) for child in children if child is not None)
     return Markup("<{0}{1}>{2}</{0}>").format(kind, opening, content)
 
 

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import streamlit as st
+from streamlit.runtime.scriptrunner import get_script_run_ctx
 
 from ..bundle.archive import is_bundle
 from ..store.run import is_run
@@ -20,6 +21,30 @@ def page_of(path: Path) -> str:
 
 def go(**parameters: str | None) -> None:
     """Leave for another page; with no parameters, for the home page."""
+    if parameters.keys() & {"model", "report"}:
+        _edits().clear()
+    _show(parameters)
+
+
+def edit(name: str, value: str | None) -> None:
+    """Change one parameter of a page that has fields, or remove it. `apply_edits` puts that into the URL."""
+    _edits()[name] = value
+
+
+def apply_edits() -> None:
+    """A click right after an edit still comes with the URL from before it, so edits are applied until Back."""
+    if (context := get_script_run_ctx()) and context.is_history_navigation:
+        _edits().clear()
+    if any(st.query_params.get(name) != value for name, value in _edits().items()):
+        _show({**st.query_params, **_edits()})
+
+
+def _edits() -> dict[str, str | None]:
+    edits: dict[str, str | None] = st.session_state.setdefault("edits", {})
+    return edits
+
+
+def _show(parameters: dict[str, str | None]) -> None:
     st.query_params.from_dict({name: value for name, value in parameters.items() if value is not None})
 
 

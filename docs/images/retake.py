@@ -12,7 +12,6 @@ with tempfile.TemporaryDirectory() as folder, serving(folder) as server, browsin
     app = Visitor(browser, server.url, width=1280, height=780, device_scale_factor=1.5)
     app.visit()
     app.button("Open").click()
-    app.button("Compare").click()
     app.wait_for_node(app.page.locator("h2.node .name").text_content())
     app.page.mouse.move(0, 0)
     app.page.screenshot(path=Path(__file__).with_name("diff-view.png"), animations="disabled")

@@ -31,8 +31,8 @@ def test_each_model_gets_the_options_that_apply_to_it_and_the_rest_are_named(mod
     (fed,) = open_run(tmp_path / sweeps.models_of(done)["dynamic.onnx"]["run"]).result.inputs
     assert (fed.shape, fed.origin) == ((5, 3), "generated with seed 3: standard normal")
     assert json.loads(done.stdout)["notes"] == [
-        "--expected truth.npz does not apply to 1 model: dynamic.onnx.",
-        "--dim batch does not apply to 1 model: fixed.onnx.",
+        "The file truth.npz (--expected) does not apply to 1 model: dynamic.onnx.",
+        "The size of batch (--dim) does not apply to 1 model: fixed.onnx.",
     ]
 
     def reused(*more):

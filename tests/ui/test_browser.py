@@ -92,10 +92,6 @@ def shows(app, text):
 
 def test_from_upload_to_the_culprits_heatmap_and_back_to_the_run(app, folder, tmp_path):
     app.visit()
-    app.button("Open").click()
-    expect(app.page.get_by_role("combobox", name="Baseline")).to_have_value("reference")
-    app.page.go_back()
-    shows(app, "Or try a sample")
     app.upload(*next(iter(SAMPLES.values())).write(tmp_path))
     expect(app.graph.locator(".edge-label").first).to_contain_text("x")
     app.choose("Baseline", "reference")

@@ -43,6 +43,15 @@ def for_a_cut(options: Mapping[str, str], feeds: Mapping[str, Any]) -> dict[str,
     return {key: ",".join([value, *added]) if key in PROFILE_KEYS else value for key, value in options.items()}
 
 
+def renamed(options: Mapping[str, str], names: Mapping[str, str]) -> dict[str, str]:
+    """Return the options with the profile's inputs under other names."""
+
+    def profile(text: str) -> str:
+        return ",".join(f"{names[name]}:{_spelt(each)}" for name, shapes in _shapes_in(text).items() for each in shapes)
+
+    return {key: profile(value) if key in PROFILE_KEYS else value for key, value in options.items()}
+
+
 def check_profile(options: Mapping[str, str], feeds: Mapping[str, Any]) -> None:
     """Raise NotImplementedError for an input outside the first profile, which is the one that ONNX Runtime runs."""
     lowest, _, highest = (_shapes_in(options.get(key, "")) for key in PROFILE_KEYS)
@@ -53,7 +62,7 @@ def check_profile(options: Mapping[str, str], feeds: Mapping[str, Any]) -> None:
         if value.ndim != len(low) or not all(a <= size <= b for a, size, b in zip(low, value.shape, high)):
             raise NotImplementedError(
                 f"'{name}' is {_spelt(value.shape)}, outside the profile of {_spelt(low)} to {_spelt(high)}. "
-                "Give --shape or --inputs within it"
+                "Give sizes or inputs within it (--shape or --inputs)"
             )
 
 

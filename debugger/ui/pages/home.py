@@ -10,6 +10,7 @@ from onnx_debugger.sample_models import SAMPLES
 
 from ...bundle.archive import is_bundle
 from ...errors import DebuggerError
+from ...options import Options
 from ...store.run import open_run
 from .. import backend_list, jobs, markup, palette, uploads
 from ..formats import shortened
@@ -18,6 +19,7 @@ from ..markup import tag
 from ..navigation import go, page_of
 from ..panels.verdict import imitation_badge, sample_title
 from ..site import Site
+from . import progress
 
 _SAMPLES_IN_A_ROW = 4
 _RUNS_ON_A_PAGE = 8
@@ -61,15 +63,24 @@ def _ask_for_model(site: Site) -> None:
         st.rerun()
 
 
-def _open_sample(name: str, site: Site) -> None:
-    folder = site.uploads / name
+# Written once, so that a second click does not rewrite the files that a run is reading.
+@st.cache_resource(show_spinner=False, validate=lambda paths: all(path.exists() for path in paths))
+def _sample_files(name: str, folder: Path) -> tuple[Path, Path]:
     try:
-        model, inputs = SAMPLES[name].write(folder)
+        return SAMPLES[name].write(folder)
     except OSError as error:
         raise DebuggerError(
             f"Cannot write to '{folder}': {error.strerror}. Start the app in another folder."
         ) from error
-    go(model=site.reference(model), inputs=site.reference(inputs), sample=name)
+
+
+def _open_sample(name: str, site: Site, *, compare: bool) -> None:
+    model, inputs = _sample_files(name, site.uploads / name)
+    setup = {"model": site.reference(model), "inputs": site.reference(inputs), "sample": name}
+    if compare:
+        options = Options(baseline=SAMPLES[name].baseline, candidate=SAMPLES[name].candidate, inputs=inputs)
+        progress.start(model, options, setup, site)
+    go(**setup)
     st.rerun()
 
 
@@ -81,7 +92,7 @@ def _offer_samples(site: Site) -> None:
         with next(cards).container(border=True, height="stretch", vertical_alignment="distribute"):
             markup.show(sample_title(sample, "strong"), tag("div.muted", sample.description))
             if st.button("Open", key=f"sample-{name}", type="secondary" if number else "primary"):
-                _open_sample(name, site)
+                _open_sample(name, site, compare=number == 0)
 
 
 def _run_line(state: Markup, model: str, *details: object) -> Markup:

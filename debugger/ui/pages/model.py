@@ -11,15 +11,16 @@ from ...errors import DebuggerError
 from ...options import InputOptions, Options
 from ...store.inspection import Inspection
 from ...text import counted
-from .. import backend_list, components, jobs, markup, palette
+from .. import backend_list, components, markup, palette
 from ..command_line import command_line
 from ..formats import type_text
 from ..loading import OpenModel, load_model
 from ..markup import tag
-from ..navigation import go, open_node
-from ..panels import backend_pickers, graph, input_picker, node_facts, node_table
+from ..navigation import open_node
+from ..panels import backend_pickers, graph, input_picker, limits, node_facts, node_table
 from ..panels.verdict import sample_title
 from ..site import Site
+from . import progress
 
 
 def show(path: Path, site: Site, masthead: DeltaGenerator) -> None:
@@ -35,7 +36,7 @@ def show(path: Path, site: Site, masthead: DeltaGenerator) -> None:
         problems = st.container()
     try:
         with inputs:
-            chosen: InputOptions | None = input_picker.pick(path, plain.inspection, site)
+            chosen: InputOptions | None = input_picker.pick(plain.inspection, site)
         with problems, st.spinner("Working out the shapes"):
             opened = load_model(path, chosen or InputOptions())
     except DebuggerError as error:
@@ -46,7 +47,7 @@ def show(path: Path, site: Site, masthead: DeltaGenerator) -> None:
         _summarise(opened.inspection)
     _show_nodes(opened)
     # Last, because the first listing of backends takes seconds.
-    _offer_run(path, chosen, site, backends, start)
+    _offer_run(path, chosen, site, backends, start, problems)
 
 
 def _summarise(inspection: Inspection) -> None:
@@ -102,7 +103,12 @@ def _show_nodes(opened: OpenModel) -> None:
 
 
 def _offer_run(
-    path: Path, chosen: InputOptions | None, site: Site, backends: DeltaGenerator, start: DeltaGenerator
+    path: Path,
+    chosen: InputOptions | None,
+    site: Site,
+    backends: DeltaGenerator,
+    start: DeltaGenerator,
+    problems: DeltaGenerator,
 ) -> None:
     with backends:
         with st.container(), st.spinner("Checking which backends start on this machine"):
@@ -111,19 +117,22 @@ def _offer_run(
         preset = sample.candidate if sample and sample.candidate else known.default_candidate
         left, right = st.columns(2, gap="medium")
         with left:
-            baseline = backend_pickers.pick("Baseline", (sample and sample.baseline) or "ort-cpu", known, site)
+            baseline = backend_pickers.pick("baseline", (sample and sample.baseline) or "ort-cpu", known, site)
         with right:
-            candidate = backend_pickers.pick("Candidate", preset, known, site)
-            if candidate == known.default_candidate:
+            candidate = backend_pickers.pick("candidate", preset, known, site)
+            if candidate == known.default_candidate and (candidate or "candidate" not in st.query_params):
                 markup.show(tag("div.muted", f"The default: {known.reason}." if candidate else known.reason))
     options = None
-    if baseline and candidate and chosen:
-        options = Options(baseline=baseline, candidate=candidate, **vars(chosen))
     with start.container(horizontal=True, horizontal_alignment="right", vertical_alignment="center", gap="medium"):
         backend_pickers.show_unavailable(known)
+        try:
+            raised = limits.pick()
+            if baseline and candidate and chosen:
+                options = Options(baseline=baseline, candidate=candidate, **vars(chosen), **raised)
+        except DebuggerError as error:
+            with problems:
+                markup.show_error("These limits cannot be used.", error)
         with st.popover("Command line", type="tertiary", disabled=options is None):
             st.code(command_line(path, options) if options else "", language=None, wrap_lines=True)
         if st.button("Compare", type="primary", icon=":material/play_arrow:", disabled=options is None) and options:
-            job = jobs.start(path, options, site.new_run(path))
-            go(run=site.reference(job.out))
-            st.rerun()
+            progress.start(path, options, st.query_params.to_dict(), site)

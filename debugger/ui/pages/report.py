@@ -1,16 +1,17 @@
 """Build a bug-report bundle for one finding of a run."""
 
+import functools
 import secrets
 from pathlib import Path
 
 import streamlit as st
 
-from ... import api
 from ...errors import DebuggerError
-from .. import markup
+from .. import fields, jobs, markup
 from ..loading import load_run
 from ..markup import tag
 from ..navigation import go
+from ..panels import stages
 from ..site import Site
 
 
@@ -41,29 +42,32 @@ def show(folder: Path, site: Site) -> None:
                 " again.",
             ),
         )
-        anonymize = st.checkbox("Anonymize: replace the names, weights and inputs")
+        anonymize = fields.checkbox("Anonymize: replace the names, weights and inputs", "anonymize")
+        builds = {anonymous: jobs.find_build(folder, index, anonymous) for anonymous in (False, True)}
+        is_running = (asked := builds[anonymize]) is not None and asked.state == "running"
         with st.container(horizontal=True):
-            build = st.button("Build the bundle", type="primary")
-            # Any click stops the page's script at its next step, and the workers with it.
-            back = {"run": site.reference(folder), "finding": number}
-            st.button("Cancel" if build else "Back to the run", on_click=go, kwargs=back)
-        if build:
-            _build(folder, index, anonymize, site)
+            if st.button("Build the bundle", type="primary", disabled=is_running):
+                jobs.start_build(folder, index, anonymize, site.runs / "bundles" / f"bug-{secrets.token_hex(3)}.zip")
+                st.rerun()
+            st.button("Back to the run", on_click=go, kwargs={"run": site.reference(folder), "finding": number})
+        for anonymous, job in builds.items():
+            if job and (job.state != "finished" or job.out.exists()):
+                with st.container(border=True, key=f"build {anonymous}"):
+                    _show_build(job, anonymous, site, is_asked=anonymous == anonymize)
 
 
-def _build(folder: Path, index: int, anonymize: bool, site: Site) -> None:
-    output, status = site.runs / "bundles" / f"bug-{secrets.token_hex(3)}.zip", st.empty()
-
-    def progress(stage: str, done: int, total: int) -> None:
-        with status:
-            steps = tag("span.muted", f"step {done:,}") if done else None
-            markup.show(tag("div.row", tag("strong", stage), steps), tag("progress"))
-
-    try:
-        api.write_bundle(folder, output, finding=index, anonymize=anonymize, progress=progress)
-    except DebuggerError as error:
-        with status:
-            markup.show_error("The bundle cannot be built.", error)
-        return
-    go(bundle=site.reference(output))
-    st.rerun()
+def _show_build(job: jobs.Job, anonymous: bool, site: Site, *, is_asked: bool) -> None:
+    """Only the kind of bundle that the checkbox asks for opens by itself, lest the other pass for it."""
+    bundle = "The anonymous bundle" if anonymous else "The bundle with real names, weights and inputs"
+    open_bundle = functools.partial(go, bundle=site.reference(job.out))
+    if job.state == "running":
+        markup.show(tag("h2.heading", f"{bundle} is being built"), tag("div.muted", "It goes on if you leave."))
+        stages.follow(job, open_bundle if is_asked else None)
+        st.button("Cancel", key=f"cancel {anonymous}", on_click=job.cancel)
+    elif job.state == "finished":
+        markup.show(tag("h2.heading", f"{bundle} is ready"))
+        st.button("Open the bundle", key=f"open {anonymous}", on_click=open_bundle)
+    elif job.state == "cancelled":
+        markup.show(markup.notice(f"{bundle} was cancelled.", "Its workers have ended, and no bundle was written."))
+    else:
+        markup.show_error(f"{bundle} cannot be built.", job.error)

@@ -5,7 +5,7 @@ import streamlit as st
 from ...errors import DebuggerError
 from .. import jobs, markup, palette
 from ..components import STATIC
-from ..navigation import go, page_of
+from ..navigation import apply_edits, go, page_of
 from ..site import Site
 from . import bundle, home, model, progress, report, run, sweep
 
@@ -31,16 +31,21 @@ def show(site: Site) -> None:
             sweep.offer_return(masthead)
             job = jobs.find(folder)
             if job and job.state != "finished":
-                progress.show(job, site)
+                progress.show(job)
             else:
+                if job:
+                    with masthead:
+                        progress.offer_return(job)
                 run.show(folder, masthead)
         elif reference := st.query_params.get("report"):
+            apply_edits()
             report.show(site.locate(reference), site)
         elif reference := st.query_params.get("bundle"):
             bundle.show(site.locate(reference))
         elif reference := st.query_params.get("sweep"):
             sweep.show(site.locate(reference), site)
         elif reference := st.query_params.get("model"):
+            apply_edits()
             model.show(site.locate(reference), site, masthead)
         else:
             home.show(site)

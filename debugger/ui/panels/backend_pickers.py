@@ -1,68 +1,80 @@
 """Choose the baseline and the candidate."""
 
+import contextlib
 from dataclasses import replace
 
 import streamlit as st
+from markupsafe import Markup
 
 from ...errors import DebuggerError
 from ...runtimes.registry import parse_spec
-from .. import markup
+from ...runtimes.spec import Spec
+from .. import fields, markup
 from ..backend_list import BackendList
 from ..markup import tag
+from ..navigation import edit
 from ..site import Site
 
 
-def _with_options(side: str, text: str) -> str:
-    spec = parse_spec(text)
-    options = dict(spec.options)
+def _offer_menus(role: str, spec: Spec) -> None:
+    def change(_: str) -> None:
+        chosen = {option: st.session_state[f"{role} {option}"] for option in spec.menus}
+        defaults = {option: menu.default for option, menu in spec.menus.items()}
+        options = {key: value for key, value in {**spec.options, **chosen}.items() if value != defaults.get(key)}
+        edit(role, str(replace(spec, options=options)))
+
     for option, menu in spec.menus.items():
-        given = options.pop(option, menu.default)
+        given = spec.options.get(option, menu.default)
         choices = list(dict.fromkeys([*menu.values, menu.default, given]))
-        value = st.selectbox(menu.label, choices, choices.index(given), key=f"{side} {option} {text}", width=115)
-        if value != menu.default:
-            options[option] = value
-    return str(replace(spec, options=options))
+        st.selectbox(menu.label, choices, width=115, **fields.showing(f"{role} {option}", given, change))
 
 
-def _without_main_options(text: str) -> str:
-    spec = parse_spec(text)
-    return spec.name if spec.options.keys() <= spec.menus.keys() else text
+def _without_menus(text: str) -> str:
+    """Return what the menus do not show of a spec; all of it, if it is malformed."""
+    with contextlib.suppress(DebuggerError):
+        spec = parse_spec(text)
+        return str(replace(spec, options={key: value for key, value in spec.options.items() if key not in spec.menus}))
+    return text
 
 
-def _remark(text: str, known: BackendList) -> str:
-    """Return what a spec does not show: the release behind a path, or a download ahead."""
-    spec = parse_spec(text)
+def _remark(spec: Spec, known: BackendList) -> Markup | None:
+    """Return what the box does not show: a download ahead, or the release behind a path."""
     if spec.download:
-        return f"The first run installs {spec.download}."
-    listed = [each for each in known.backends if each.spec == text and each.available and "python" in spec.options]
-    return f"From your active environment: {listed[0].description}." if listed else ""
+        return tag("div.muted", f"The first run installs {spec.download}.")
+    listed = [each for each in known.backends if each.spec == str(spec) and each.available]
+    if listed and "python" in spec.options:
+        return tag("div.muted", f"From your active environment: {listed[0].description}.")
+    return None
 
 
-def pick(side: str, preset: str | None, known: BackendList, site: Site) -> str | None:
-    """Return the chosen spec, or None if there is none yet or it cannot be used."""
-    first = _without_main_options(preset) if preset else None
+def pick(role: str, default: str | None, known: BackendList, site: Site) -> str | None:
+    """Return the URL's spec, or else the default. Return None if there is neither, or it cannot be used."""
+    text = st.query_params.get(role, default)
+    shown = _without_menus(text) if text else None
     offered = [backend.spec for backend in known.backends if backend.available]
-    choices = list(dict.fromkeys([*offered, *filter(None, [first])]))
     try:
         with st.container(horizontal=True):
-            text = st.selectbox(
-                side,
-                choices,
-                choices.index(first) if first else None,
-                key=f"{side} {preset}",
+            st.selectbox(
+                role.capitalize(),
+                list(dict.fromkeys([*offered, *filter(None, [shown])])),
+                0 if shown else None,
                 accept_new_options=True,
                 placeholder="Choose a backend",
                 help="Choose one, or type any spec, such as `python:module=my_backend` or `ort-cuda:device_id=1`.",
+                **fields.showing(role, shown, lambda typed: edit(role, typed or "")),
             )
             if not text:
                 return None
             site.check_spec(text)
-            chosen = _with_options(side, preset if preset and text == first else text)
-        if remark := _remark(chosen, known):
-            markup.show(tag("div.muted", remark))
-        return chosen
+            _offer_menus(role, spec := parse_spec(text))
+        # A link may have brought the spec, and the box may cut it short.
+        is_foreign = spec.runs_user_code and text != default and shown not in offered
+        warning = tag("div.muted", "Compare will load the code or files named in ", markup.name(text), ".")
+        if any(remarks := [_remark(spec, known), warning if is_foreign else None]):
+            markup.show(*remarks)
+        return str(spec)
     except DebuggerError as error:
-        markup.show_error(f"This {side.lower()} cannot be used.", error)
+        markup.show_error(f"This {role} cannot be used.", error)
         return None
 
 

@@ -99,7 +99,7 @@ def _caveat(view: TensorView, left: np.ndarray | None, right: np.ndarray | None)
 
 
 def _show_pooled(picture: np.ndarray, tensor: TensorResult, view: TensorView) -> None:
-    how = "Each cell is the largest accumulated difference in a block. Raise --disk to keep the values."
+    how = "Each cell is the largest accumulated difference in a block. Raise the disk budget to keep the values."
     markup.show(tag("div.muted", _judgement(view)), markup.notice("This tensor was past the disk budget.", how))
     calm = not (tensor.accumulated and tensor.accumulated.beyond_rounding)
     components.plot("pooled", pooled_figure(picture, calm=calm), label="Pooled difference", height="280px")

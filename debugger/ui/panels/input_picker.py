@@ -1,41 +1,16 @@
 """Choose the inputs: a file, or generated ones with the sizes and the seed that the user gives."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import streamlit as st
 
 from ...options import InputOptions
 from ...store.inspection import Inspection
-from .. import markup, uploads
+from .. import fields, markup, uploads
 from ..markup import tag
 from ..site import Site
-
-
-def _size(label: str, key: str, number: int) -> int | None:
-    with st.container(width=150, gap="xxsmall"):
-        # The widget's own label is Markdown, even when it is hidden.
-        markup.show(tag("span.muted", markup.name(label)))
-        return st.number_input(
-            f"Size of dimension {number}", 1, value=None, key=key, placeholder="dynamic", label_visibility="collapsed"
-        )
-
-
-def _pick_sizes(model: Path, inspection: Inspection) -> tuple[dict[str, int], dict[str, tuple[int, ...]]]:
-    sizes = {name: _size(name, f"dim {model} {name}", number) for number, name in enumerate(inspection.dims, start=1)}
-    dims = {name: size for name, size in sizes.items() if size}
-    shapes = {}
-    # An axis with no name can be set only as part of its input's whole shape.
-    for tensor in inspection.inputs:
-        if tensor.shape and None in tensor.shape:
-            shape = [
-                _size(f"{tensor.name}[{axis}]", f"axis {model} {tensor.name} {axis}", axis)
-                if size is None
-                else (dims.get(size) if isinstance(size, str) else size)
-                for axis, size in enumerate(tensor.shape)
-            ]
-            if all(shape):
-                shapes[tensor.name] = tuple(filter(None, shape))
-    return dims, shapes
+from . import sizes
 
 
 def _pick_file(site: Site) -> None:
@@ -60,16 +35,18 @@ def _forget_file() -> None:
     st.query_params.pop("inputs", None)
 
 
-def pick(model: Path, inspection: Inspection, site: Site) -> InputOptions:
-    reference = st.query_params.get("inputs")
+def pick(inspection: Inspection, site: Site) -> InputOptions:
+    """The sizes and the seed hold beside a file too, for the inputs that it lacks."""
+    inputs = None
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        if reference:
-            inputs = site.locate(reference)
+        sizes.offer(inspection)
+        fields.text("seed", "Seed of generated inputs", "0")
+        if reference := st.query_params.get("inputs"):
             with st.container(width="content", gap="xxsmall"):
-                markup.show(tag("span.muted", "Inputs from ", markup.name(inputs.name)))
+                markup.show(tag("span.muted", "Inputs from ", markup.name(Path(reference).name)))
                 st.button("Generate them instead", on_click=_forget_file)
-            return InputOptions(inputs=inputs)
-        dims, shapes = _pick_sizes(model, inspection)
-        seed = st.number_input("Seed of generated inputs", min_value=0, value=0, width=170)
-        _pick_file(site)
-    return InputOptions(dims=dims, shapes=shapes, seed=seed)
+            inputs = site.locate(reference)
+        else:
+            _pick_file(site)
+    seed = fields.whole_number(st.query_params.get("seed"), "The seed") or 0
+    return replace(sizes.read(inspection, st.query_params), inputs=inputs, seed=seed)
