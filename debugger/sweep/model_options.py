@@ -52,9 +52,9 @@ def coverage_notes(options: Options, models: Mapping[str, Path]) -> list[str]:
 
 
 def _uses(options: Options, models: Mapping[str, Path]) -> Iterator[tuple[str, dict[str, bool]]]:
-    for flag, tensors in (("(--inputs)", options.inputs), ("(--expected)", options.expected)):
+    for flag, tensors in ((" (--inputs)", options.inputs), (" (--expected)", options.expected)):
         if path := path_of(tensors):
-            yield f"The file {path} {flag}", {name: _beside(model, path) is not None for name, model in models.items()}
+            yield f"The file {path}{flag}", {name: _beside(model, path) is not None for name, model in models.items()}
     own = {name: options_for(model, options) for name, model in models.items()}
     for dim in options.dims:
         yield f"The size of {dim} (--dim)", {name: dim in each.dims for name, each in own.items()}
