@@ -19,7 +19,8 @@ from .values import Value, values_of, with_values
 _SEEDS = 3
 _MOST_HALVINGS = 5
 _NAMED = (onnx.GraphProto, onnx.NodeProto, onnx.TensorProto, onnx.ValueInfoProto)
-_FIX = "No bundle was written. Leave out --anonymize, and check what the bundle holds before you share it."
+_HEADINGS = {"setting": "the attributes", "structure": "the values of", "textbook": "the textbook constants"}
+_FIX = "No bundle was written. Build it without anonymizing (--anonymize), and check it before you share it."
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,8 @@ def _forge_values(shrinker: Shrinker, secrets: Secrets) -> list[Value]:
     """Replace every secret, and then as much of the rest as the fault allows. Return the values that stay."""
     reproducer = shrinker.best.reproducer
     values = values_of(reproducer)
-    kept = {value.key for value in values if value.kind != "secret"}
+    allowed = {value.key for value in values if value.kind != "secret"}
+    constants = {value.key for value in values if value.kind == "textbook"}
 
     def shows_keeping(keys: set[Hashable]) -> bool:
         return shrinker.adopt(
@@ -87,19 +89,21 @@ def _forge_values(shrinker: Shrinker, secrets: Secrets) -> list[Value]:
             give_up(keys[: len(keys) // 2], halvings - 1)
             give_up(keys[len(keys) // 2 :], halvings - 1)
 
-    for seed, draw in itertools.product(range(_SEEDS), DRAWS):
-        forged = forge(values, secrets, draw, seed)
+    # A made-up threshold may suit made-up inputs where the real one does not.
+    starts = [allowed, allowed - constants] if constants else [allowed]
+    for seed, draw, start in itertools.product(range(_SEEDS), DRAWS, starts):
+        forged, kept = forge(values, secrets, draw, seed), set(start)
         if shows_keeping(kept):
             for kind in ("textbook", "structure"):
                 others = (each for each in values if each.kind == kind and not same_bits(each.array, forged[each.key]))
-                give_up(list(dict.fromkeys(value.key for value in others)), _MOST_HALVINGS)
+                give_up(list(dict.fromkeys(value.key for value in others if value.key in kept)), _MOST_HALVINGS)
             return [value for value in values if value.key in kept]
     raise DebuggerError(f"The fault needs the real values of the weights or the inputs: with others it is gone. {_FIX}")
 
 
 def _listed(kept: Sequence[Value]) -> str:
     parts = ["the operators, and the tensors' types and shapes"]
-    for kind, heading in (("setting", "the settings"), ("structure", "as structure,"), ("textbook", "the constants")):
+    for kind, heading in _HEADINGS.items():
         places = dict.fromkeys(
             f"{float(value.array.flat[0]):g} as {value.place}" if kind == "textbook" else value.place
             for value in kept

@@ -49,6 +49,10 @@ class Manifest:
     nodes: int
     anonymized: bool
     notes: tuple[str, ...]
+    culprits: str = ""
+    """The finding's nodes, each with its operator. An older bundle lacks this field and the next."""
+    modules: tuple[str, ...] = ()
+    """The `python` backends' modules that `repro.py` imports. They are not in the bundle."""
 
 
 @dataclass(frozen=True)

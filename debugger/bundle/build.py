@@ -43,22 +43,32 @@ def build_files(
     deadline = Deadline(seconds, progress)
     harness, first = reproduce(run, index, sides, arbiter, deadline)
 
-    shrinker = Shrinker(SameFault(harness, original, first), first, deadline)
+    def shrinker_for(harness: Harness) -> Shrinker:
+        return Shrinker(SameFault(harness, original, first), first, deadline)
+
+    shrinker = shrinker_for(harness)
     shrinker.tidy()
     _make_edges_plain(shrinker, harness)
-    notes = []
-    if anonymize:  # Before the tensors shrink: the larger they are, the likelier other values show the fault.
-        progress("Anonymizing", 0, 0)
-        notes.append(make_anonymous(shrinker, is_recorded=harness.is_recorded))
-    unshrunk = shrinker.best
-    if not harness.is_recorded:
+    if not anonymize:
+        return _shrunk_files(shrinker, Packer(harness, run.result, original, False, []), deadline, progress)
+    # Before the tensors shrink: the larger they are, the likelier other values show the fault.
+    progress("Anonymizing", 0, 0)
+    anonymous = make_anonymous(harness, shrinker.best.reproducer, shrinker_for)
+    packer = Packer(anonymous.harness, run.result, original, True, anonymous.notes)
+    files = _shrunk_files(anonymous.shrinker, packer, deadline, progress)
+    anonymous.check(files)
+    return files
+
+
+def _shrunk_files(shrinker: Shrinker, packer: Packer, deadline: Deadline, progress: Progress) -> dict[str, bytes]:
+    unshrunk, notes = shrinker.best, packer.notes
+    if not packer.harness.is_recorded:
         shrinker.shrink_dimensions()
         shrinker.simplify_values()
     if deadline.ran_out:
-        notes.append(f"Shrinking stopped at its limit of {seconds:g} s, so a smaller model may fail too.")
+        notes.append(f"Shrinking stopped at its limit of {deadline.seconds:g} s, so a smaller model may fail too.")
 
     progress("Checking that repro.py shows the bug", 0, 0)
-    packer = Packer(harness, run.result, original, anonymize, notes)
     try:
         return packer.files(shrinker.best)
     except NotShownError:

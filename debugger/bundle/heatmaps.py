@@ -2,17 +2,22 @@
 
 import base64
 import io
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from PIL import Image
 
-from ..tensors.elements import gap_between, ordinary
+from ..tensors.allowance import describe
+from ..tensors.elements import gap_between, is_text
+from .excerpt import Window, masks_in
+
+Colour = tuple[int, int, int]
 
 _MOST_CELLS = 64
 _VIRIDIS = ((68, 1, 84), (59, 82, 139), (33, 145, 140), (94, 201, 98), (253, 231, 37))
 _ERROR = ((251, 227, 176), (230, 159, 0), (179, 45, 0))
-_NO_ERROR, _NOT_FINITE = (236, 238, 241), (255, 95, 210)
+_NO_ERROR, _NOT_FINITE, _MASKED, _ABSENT = (236, 238, 241), (255, 95, 210), (138, 146, 158), (150, 205, 255)
 
 
 @dataclass(frozen=True)
@@ -24,48 +29,73 @@ class Heatmap:
 
 
 def heatmaps(tensors: dict[str, np.ndarray]) -> list[Heatmap]:
-    """Draw tensors on one colour scale and, if the last two have one shape, their difference."""
-    numbers = {name: np.atleast_1d(each) for name, each in tensors.items() if each.size and each.dtype.kind != "U"}
-    if not numbers:
+    """Draw one or two tensors on one grid and one colour scale, and the difference of two."""
+    numbers = {name: each for name, each in tensors.items() if not is_text(each)}
+    if not any(each.size for each in numbers.values()):
         return []
-    pair = list(numbers.values())[-2:]
-    comparable = len(pair) == 2 and pair[0].shape == pair[1].shape
-    gap = gap_between(*pair).reshape(pair[0].shape) if comparable else None
-    worst = () if gap is None else tuple(map(int, np.unravel_index(np.argmax(gap), gap.shape)))
-    planes = {name: _plane(each, worst if each.shape == pair[0].shape else ()) for name, each in numbers.items()}
-    values = np.concatenate([plane.ravel() for plane, _ in planes.values()])
-    usual = values[ordinary(values)]
+    window = Window.on(list(numbers.values()), _MOST_CELLS)
+    planes = [_Plane.of(window, window.of(each), window.of(masks_in(each))) for each in numbers.values()]
+    usual = np.concatenate([plane.usual for plane in planes])
     low, high = (usual.min(), usual.max()) if usual.size else (0, 0)
     maps = [
-        Heatmap(name, _png(_colours(plane, low, high, _VIRIDIS)), f"{where}, from {low:.4g} to {high:.4g}")
-        for name, (plane, where) in planes.items()
+        plane.drawn(name, f"{window.place_in(tensor)} of {describe(tensor)}", low, high, _VIRIDIS)
+        for (name, tensor), plane in zip(numbers.items(), planes, strict=True)
     ]
-    if gap is not None:
-        plane, where = _plane(gap, worst)
-        colours = _colours(plane, 0, plane[np.isfinite(plane)].max(initial=0), _ERROR)
-        colours[plane == 0] = _NO_ERROR
-        maps.append(Heatmap("difference", _png(colours), f"{where}, from 0 to {plane.max():.4g}"))
-    return maps
+    return [*maps, _difference(window, *numbers.values())] if len(numbers) == 2 else maps
 
 
-def _plane(tensor: np.ndarray, worst: tuple[int, ...]) -> tuple[np.ndarray, str]:
-    """Return a window on the last two long axes, and its place in NumPy's notation."""
-    free = [axis for axis, size in enumerate(tensor.shape) if size > 1][-2:]
-    key: list[int | slice] = list(worst or (0,) * tensor.ndim)
-    for axis in free:
-        start = max(min((worst[axis] if worst else 0) - _MOST_CELLS // 2, tensor.shape[axis] - _MOST_CELLS), 0)
-        key[axis] = slice(start, min(start + _MOST_CELLS, tensor.shape[axis]))
-    where = ", ".join(f"{each.start}:{each.stop}" if isinstance(each, slice) else str(each) for each in key)
-    window = np.atleast_2d(tensor[tuple(key)])
-    return (np.abs(window) if window.dtype.kind == "c" else window).astype(np.float64), f"[{where}]"
+def _difference(window: Window, first: np.ndarray, second: np.ndarray) -> Heatmap:
+    parts = [np.atleast_1d(window.of(each)) for each in (first, second, masks_in(first), masks_in(second))]
+    shared = tuple(slice(min(sizes)) for sizes in zip(parts[0].shape, parts[1].shape, strict=True))
+    one, other, one_masked, other_masked = (part[shared] for part in parts)
+    gap = gap_between(one, other).reshape(one.shape)
+    # A mask on one side only is a fault, and gets the last colour. It does not set the scale.
+    usual = gap[np.isfinite(gap) & ~one_masked & ~other_masked].max(initial=0)
+    high = usual or gap[np.isfinite(gap)].max(initial=0)  # The masks may be all that differs.
+    plane = _Plane.of(window, gap, one_masked & other_masked & bool(usual))
+    where = window.place_in(first) if first.shape == second.shape else "Where both have elements"
+    return plane.drawn("difference", where, 0, high, _ERROR)
 
 
-def _colours(plane: np.ndarray, low: float, high: float, stops: tuple[tuple[int, int, int], ...]) -> np.ndarray:
-    with np.errstate(all="ignore"):
-        shares = np.nan_to_num((plane - low) / (high - low))
-    colours = np.dstack([np.interp(shares, np.linspace(0, 1, len(stops)), channel) for channel in np.array(stops).T])
-    colours[~np.isfinite(plane)] = _NOT_FINITE
-    return colours.astype(np.uint8)
+@dataclass(frozen=True)
+class _Plane:
+    """A whole window of values, with the places that take no colour of the scale."""
+
+    values: np.ndarray
+    is_masked: np.ndarray
+    is_absent: np.ndarray
+
+    @classmethod
+    def of(cls, window: Window, part: np.ndarray, is_masked: np.ndarray) -> "_Plane":
+        rows, columns = (1, 1, *window.shape)[-2:]
+
+        def filled(array: np.ndarray, filler: bool) -> np.ndarray:
+            array = np.atleast_2d(array)
+            return np.pad(array, ((0, rows - array.shape[0]), (0, columns - array.shape[1])), constant_values=filler)
+
+        values = (np.abs(part) if part.dtype.kind == "c" else part).astype(np.float64)
+        return cls(filled(values, False), filled(is_masked, False), filled(np.zeros(part.shape, bool), True))
+
+    @property
+    def usual(self) -> np.ndarray:
+        return self.values[np.isfinite(self.values) & ~self.is_masked & ~self.is_absent]
+
+    def drawn(self, title: str, where: str, low: float, high: float, stops: Sequence[Colour]) -> Heatmap:
+        with np.errstate(all="ignore"):
+            shares = np.nan_to_num((self.values - low) / (high - low))
+        steps = np.linspace(0, 1, len(stops))
+        colours = np.dstack([np.interp(shares, steps, channel) for channel in np.array(stops).T])
+        if stops is _ERROR:
+            colours[self.values == 0] = _NO_ERROR
+        caption = f"{where}, from {low:.4g} to {high:.4g}"
+        for places, colour, legend in (
+            (~np.isfinite(self.values), _NOT_FINITE, "pink is NaN or infinite"),
+            (self.is_masked, _MASKED, "grey is a mask"),
+            (self.is_absent, _ABSENT, "light blue is missing from a shape"),
+        ):
+            colours[places] = colour
+            caption += f"; {legend}" * bool(places.any())
+        return Heatmap(title, _png(colours.astype(np.uint8)), caption)
 
 
 def _png(colours: np.ndarray) -> str:

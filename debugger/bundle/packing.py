@@ -13,7 +13,7 @@ from .edges import is_plain
 from .environment import describe_machine
 from .privacy import scrub
 from .report import model_text, report_files
-from .restate import restate, title_of
+from .restate import culprits_of, restate, title_of
 from .script import SCRIPT, Script, write_script
 
 
@@ -33,8 +33,9 @@ class Packer:
         """Return a bundle's files, once its script has shown the bug."""
         harness, trial = self.harness, evidence.judgement.trial
         finding = restate(harness, evidence, self.original)
-        title = title_of(harness, evidence, finding)
-        script = write_script(harness, evidence, finding.wrong_side, title, self.result.timeout or DEFAULT_TIMEOUT)
+        title, culprits = title_of(harness, evidence, finding), culprits_of(evidence)
+        timeout = self.result.timeout or DEFAULT_TIMEOUT
+        script = write_script(harness, evidence, finding.wrong_side, f"{title}\nAt {culprits}.", timeout)
         inputs, outputs = {name: stored.load() for name, stored in trial.feeds.items()}, self._outputs(evidence)
         model = harness.model_of(evidence.comparator, trial).SerializeToString()
         files = {"model.onnx": model, "inputs.npz": archive.npz(inputs), **script.files}
@@ -55,6 +56,8 @@ class Packer:
             nodes=len(evidence.reproducer.graph.nodes),
             anonymized=self.anonymized,
             notes=(script.method, *tolerance, *self.notes),
+            culprits=culprits,
+            modules=script.modules,
         )
         environment = describe_machine(script.interpreter)
         environment |= {f"{side.capitalize()} runtime": infos[side].description for side in ROLES}

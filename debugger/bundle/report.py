@@ -8,13 +8,14 @@ import onnx.printer
 
 from ..reduction.reproducer import messages_in
 from ..tensors.allowance import describe
-from ..tensors.elements import gap_between
 from .archive import Bundle
+from .excerpt import Window, worst_first
 from .heatmaps import heatmaps
 from .templating import template, visible
 
 _MOST_ROWS = 8
 _MOST_PRINTED = 64
+_PRINTED_LENGTH = 6
 _MOST_CHARACTERS = 20_000  # An issue on GitHub takes 65,536 in all.
 
 
@@ -24,8 +25,10 @@ def report_files(bundle: Bundle, inputs: dict[str, np.ndarray], script: str) -> 
         "bundle": bundle.manifest,
         "finding": bundle.manifest.finding,
         "environment": bundle.environment,
-        "inputs": "\n".join(f"{visible(name)}: {_printed(value)}" for name, value in list(inputs.items())[:16]),
-        "outputs": "\n".join(f"{label}: {_printed(value)}" for label, value in tensors.items()),
+        "inputs": "\n".join(
+            f"{visible(name)}: {describe(each)}\n{_printed(each)}" for name, each in list(inputs.items())[:16]
+        ),
+        "outputs": _differing_parts(tensors),
         "table": worst_elements(tensors),
         "heatmaps": heatmaps(tensors),
         "script": script,
@@ -50,8 +53,7 @@ def worst_elements(tensors: dict[str, np.ndarray]) -> list[list[str]]:
     if len(tensors) != 2 or len({each.shape for each in tensors.values()}) != 1:
         return []
     first, second = tensors.values()
-    gap = gap_between(first, second)
-    worst = [np.unravel_index(at, first.shape) for at in np.argsort(-gap, kind="stable")[:_MOST_ROWS] if gap[at]]
+    worst = [np.unravel_index(at, first.shape) for at in worst_first(first, second)[:_MOST_ROWS]]
     return [["element", *tensors], *([str(list(map(int, at))), str(first[at]), str(second[at])] for at in worst)]
 
 
@@ -72,6 +74,17 @@ def model_text(model: onnx.ModelProto) -> str:
     return text if len(text) <= _MOST_CHARACTERS else f"{text[:_MOST_CHARACTERS]}\n... and more in model.onnx"
 
 
+def _differing_parts(tensors: dict[str, np.ndarray]) -> str:
+    """Print small tensors whole, and of large ones the same part, where they differ."""
+    if all(each.size <= _MOST_PRINTED for each in tensors.values()):
+        return "\n".join(f"{label}: {describe(each)}\n{_printed(each)}" for label, each in tensors.items())
+    window = Window.on(list(tensors.values()), _PRINTED_LENGTH)
+    return "\n".join(
+        f"{label}: {describe(each)}, at {window.place_in(each)}\n{_printed(window.of(each))}"
+        for label, each in tensors.items()
+    )
+
+
 def _printed(value: np.ndarray) -> str:
-    text = np.array2string(value, threshold=_MOST_PRINTED, edgeitems=2, separator=", ")[:2000]
-    return "\n".join([describe(value), *filter(None, text.split("\n"))])
+    text = np.array2string(value, max_line_width=120, threshold=_MOST_PRINTED, edgeitems=2, separator=", ")[:2000]
+    return "\n".join(filter(None, text.split("\n")))

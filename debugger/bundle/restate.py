@@ -43,6 +43,12 @@ def title_of(harness: Harness, evidence: Evidence, finding: Finding) -> str:
     return visible(f"{what} differs between {names['baseline']} and {names['candidate']}")
 
 
+def culprits_of(evidence: Evidence) -> str:
+    nodes = evidence.judgement.region.nodes
+    more = f", and {len(nodes) - _MOST_OPERATORS} more" * (len(nodes) > _MOST_OPERATORS)
+    return visible(", ".join(node.label for node in nodes[:_MOST_OPERATORS]) + more)
+
+
 def _diagnose(harness: Harness, evidence: Evidence, original: Finding) -> Diagnosis:
     comparator, judgement = evidence.comparator, evidence.judgement
     if harness.truth:

@@ -35,6 +35,8 @@ class Script:
     install: str
     method: str
     """What it runs, and against what."""
+    modules: tuple[str, ...]
+    """The user's own modules that it imports."""
 
     def run(self, folder: Path) -> tuple[int, str]:
         """Run it where the workers ran, since a `python` backend may lie in the working folder."""
@@ -45,7 +47,7 @@ class Script:
         return done.returncode, "\n".join(scrub(printed.decode(errors="replace")).splitlines())[:4000]
 
 
-def write_script(harness: Harness, evidence: Evidence, blamed: WrongSide, title: str, timeout: float) -> Script:
+def write_script(harness: Harness, evidence: Evidence, blamed: WrongSide, heading: str, timeout: float) -> Script:
     symptom, judgement = evidence.symptom, evidence.judgement
     roles, stored = _plan(harness, evidence, blamed)
     sides = {role: harness.sides[role] for role in roles}
@@ -53,6 +55,7 @@ def write_script(harness: Harness, evidence: Evidence, blamed: WrongSide, title:
     runtimes = with_one_build([name for side in sides.values() for name in side.spec.requirements(side.traits)])
     packages = dict.fromkeys(["numpy<2" if interpreter.numpy.startswith("1.") else "numpy", *runtimes])
     install = " ".join(["pip install", *(shlex.quote(name).replace("'", '"') for name in packages)])
+    modules = tuple(dict.fromkeys(filter(None, (side.spec.own_module for side in sides.values()))))
     builds = any(side.traits.builds_engines for side in sides.values())
     loading = max(timeout, BUILD_SECONDS if builds else LOAD_SECONDS)
     tolerance, spare = _tolerance(evidence, "candidate" if stored == "candidate" else "baseline")
@@ -61,10 +64,10 @@ def write_script(harness: Harness, evidence: Evidence, blamed: WrongSide, title:
         environment[NO_TF32.name] = NO_TF32.value
     repeats = _REPEATS if symptom.kind == "nondeterministic" else 1
     text = template(SCRIPT).render(
-        title=title,
+        heading=heading,
         kind=symptom.kind,
         message=scrub(symptom.failure.message) if symptom.failure else "",
-        install=install,
+        needs=install + "".join(f", and the module {name} on PYTHONPATH" for name in modules),
         python=interpreter.python,
         environment=environment,
         inputs=list(judgement.trial.feeds),
@@ -84,7 +87,7 @@ def write_script(harness: Harness, evidence: Evidence, blamed: WrongSide, title:
         np.save(buffer := io.BytesIO(), tolerance)
         files["tolerance.npy"] = buffer.getvalue()
     against = f" against {outputs_file(stored)}" if stored and not symptom.failure else ""
-    return Script(files, interpreter, install, f"The script runs the {' and the '.join(sides)}{against}.")
+    return Script(files, interpreter, install, f"The script runs the {' and the '.join(sides)}{against}.", modules)
 
 
 def _plan(harness: Harness, evidence: Evidence, blamed: WrongSide) -> tuple[list[Role], str | None]:

@@ -29,7 +29,7 @@ def bundle(run: Path, output: Path, finding: int, anonymize: bool, seconds: floa
     written = read_bundle(output)
     manifest, size = written.manifest, written.sizes["model.onnx"] + written.sizes["inputs.npz"]
     say(f"{output}: {manifest.title}", bold=True)
-    say(f"  {manifest.finding.cause}")
+    say(f"  At {manifest.culprits}. {manifest.finding.cause}")
     say(f"  {counted(manifest.nodes, 'node')}; the model and its inputs take {size:,} bytes.")
     say(f"  repro.py shows the bug here. {' '.join(manifest.notes)}")
     if not anonymize:

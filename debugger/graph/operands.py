@@ -17,9 +17,9 @@ class Use(Enum):
     SIZE = auto()
     """It sets the output's size, which an exporter may freeze."""
     STRUCTURE = auto()
-    """It says what the operator does, as an attribute would: axes, pads, an exponent."""
+    """It says what the operator does, as an attribute would: axes or pads."""
     COEFFICIENT = auto()
-    """A threshold or a quantisation scale. It is no data, but training or calibration may have chosen it."""
+    """A threshold, an exponent or a quantisation scale. It is no data, but training may have chosen it."""
 
 
 class Operand(NamedTuple):
@@ -47,7 +47,7 @@ _BY_OPERATOR = {
         ("max_output_boxes_per_class", "iou_threshold", "score_threshold"), Use.COEFFICIENT
     ),
     "OneHot": {"values": Use.COEFFICIENT},
-    "Pow": {"Y": Use.STRUCTURE},
+    "Pow": {"Y": Use.COEFFICIENT},
     "Range": dict.fromkeys(("start", "limit", "delta"), Use.STRUCTURE),
     "Reshape": {"shape": Use.SIZE},
     "Resize": dict.fromkeys(("scales", "sizes"), Use.SIZE),

@@ -9,6 +9,7 @@ class Deadline:
     def __init__(self, seconds: float, progress: Progress) -> None:
         self._end, self._progress = time.monotonic() + seconds, progress
         self._attempts = 0
+        self.seconds = seconds
         self.ran_out = False
 
     def allows(self, stage: str) -> bool:

@@ -177,6 +177,9 @@ class OrtSpec(InstallableSpec):
     def for_a_cut(self, feeds: Mapping[str, Any]) -> Self:
         return replace(self, options=tensorrt.for_a_cut(self.options, feeds))
 
+    def anonymous(self, names: Mapping[str, str]) -> Self:
+        return replace(self, options=tensorrt.renamed(super().anonymous(names).options, names))
+
     def precision_settings(self) -> list[Setting]:
         switches = [key for key in _LOW_PRECISION_SWITCHES if self.options.get(key, "0").lower() not in ("0", "false")]
         has_tf32 = self.needs_cuda or self.provider.startswith("NvTensorRT")

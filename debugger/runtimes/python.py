@@ -35,6 +35,10 @@ class PythonSpec(Spec):
         return self.options["module"]
 
     @property
+    def own_module(self) -> str:
+        return self.module
+
+    @property
     def module_options(self) -> dict[str, str]:
         return {}
 

@@ -22,6 +22,7 @@ class Setting:
 
 
 NO_TF32 = Setting("NVIDIA_TF32_OVERRIDE", "0", is_variable=True)
+_NAMING = re.compile(r"(path|file|dir|directory|folder|prefix|names?)$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -93,6 +94,15 @@ class Spec:
     def without_paths(self) -> Self:
         """Return the spec as it may be shown to others: with no option that names something on this machine."""
         return replace(self, options={key: value for key, value in self.options.items() if not _is_path(value)})
+
+    def anonymous(self, names: Mapping[str, str]) -> Self:
+        """Return the spec for a model under these new names, with no option that holds a name of the user's."""
+        return replace(self, options={key: value for key, value in self.options.items() if not _NAMING.search(key)})
+
+    @property
+    def own_module(self) -> str:
+        """The user's module that it runs, which pip cannot bring to the reader of a bundle."""
+        return ""
 
     def interpreter(self) -> list[str]:
         """Return the command of the Python that its workers run under."""
