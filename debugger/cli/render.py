@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from ..store.inspection import Inspection, TensorInfo
-from ..store.results import BackendInfo, Comparison, Finding, InputInfo, Verdict
+from ..store.results import BackendInfo, Comparison, Defect, Finding, InputInfo, Verdict
 from ..store.summary import alike_findings, coverage, output_text, reach_of, same_again
 from ..text import counted, format_shape, quoted
 from .terminal import plain, say
@@ -27,6 +27,7 @@ def show_comparison(result: Comparison) -> None:
         say(f"  {result.summary}")
     if result.tolerance:
         say(f"  With a tolerance: differences up to {result.tolerance:g} of a tensor's scale were accepted.")
+    _show_defects(result.defects)
     groups = alike_findings(result)
     for first, *others in groups[:_MOST_FINDINGS]:
         say()
@@ -65,10 +66,7 @@ def show_inspection(result: Inspection) -> None:
         say("  Give --inputs, --shape or --dim to fill in the unknown shapes from a real run.", dim=True)
     show_notes(result.notes)
     # The table may be long, so what matters most comes last, where the eye lands.
-    for defect in result.defects:
-        say()
-        say(f"  {defect.node}", lead=plain("DEFECT", bold=True, fg="red"))
-        say(f"  {defect.cause}")
+    _show_defects(result.defects)
 
 
 def show_backends(infos: Sequence[BackendInfo]) -> None:
@@ -109,6 +107,13 @@ def _show_finding(result: Comparison, finding: Finding, alike: Sequence[Finding]
         say(f"  {finding.message}")
     for line in finding.workaround.splitlines():
         say(f"      {line}", fg="cyan")
+
+
+def _show_defects(defects: Sequence[Defect]) -> None:
+    for defect in defects:
+        say()
+        say(f"  {defect.node}", lead=plain("DEFECT", bold=True, fg="red"))
+        say(f"  {defect.cause}")
 
 
 def _show_outputs(result: Comparison) -> None:

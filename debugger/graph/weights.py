@@ -14,7 +14,7 @@ from ..errors import DebuggerError
 from .node import bodies_of
 
 # Shape inference must be able to read the small ones, such as a Reshape's target.
-_LARGE_ELEMENTS = 1024
+LARGE_ELEMENTS = 1024
 _PAGE = 4096
 _COPY_BYTES = 2**20
 
@@ -51,7 +51,7 @@ def detach_weights(model: onnx.ModelProto, folder: Path, file: str) -> dict[str,
     _densify(model.graph)
     weights, end = {}, 0
     for tensor in model.graph.initializer:
-        if math.prod(tensor.dims) > _LARGE_ELEMENTS and tensor.data_type != TensorProto.STRING:
+        if math.prod(tensor.dims) > LARGE_ELEMENTS and tensor.data_type != TensorProto.STRING:
             weight = weights[tensor.name] = replace(_locate(tensor, folder), file=file, offset=end)
             tensor.CopyFrom(external_tensor(tensor, file, end, weight.length))
             end += -(-weight.length // _PAGE) * _PAGE

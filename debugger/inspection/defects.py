@@ -13,8 +13,9 @@ from ..graph.graph import Graph
 from ..graph.node import Node
 from ..graph.operands import Use, operands
 from ..graph.shapes import Dim, TensorType
+from ..inputs.sample import input_types
 from ..runtimes.outcome import Failure
-from ..store.inspection import Defect
+from ..store.results import Defect
 from ..text import format_shape
 
 
@@ -43,6 +44,30 @@ class _ConstantSize:
 
 def may_be_frozen(graph: Graph) -> bool:
     return any(_constant_size(graph, node) for node in graph.operators)
+
+
+def looks_frozen(graph: Graph) -> bool:
+    """Whether a constant size leaves less room than the inputs' dynamic axes need. Nothing is run to tell."""
+    shapes = {name: slot.shape or () for name, slot in input_types(graph).items() if not slot.is_static}
+    dynamic = [[axis for axis, dim in enumerate(shape) if not isinstance(dim, int)] for shape in shapes.values()]
+    if not any(dynamic):
+        return False
+    has_batch, has_others = any(0 in axes for axes in dynamic), any(map(any, dynamic))
+    # What is computed from a shape has a size of its own, whatever the input's is.
+    carriers = set(descendants((node for node in graph.operators if node.op_type != "Shape"), shapes))
+
+    def is_tight(size: _ConstantSize) -> bool:
+        is_free = ~(size.values > 0)
+        if size.node.op_type == "Expand":
+            return not is_free.any()
+        if size.node not in carriers:
+            return has_others and size.role == "sizes" and not is_free.any()
+        if size.role == "scales":
+            return has_others
+        fixes_batch = has_batch and not is_free[:1].all()
+        return fixes_batch or ((size.values > 1).any() and is_free.sum() < max(map(len, dynamic)))
+
+    return any(map(is_tight, filter(None, (_constant_size(graph, node) for node in graph.operators))))
 
 
 def contradicted_shapes(graph: Graph, real: Mapping[str, TensorType], symbols: Mapping[str, int]) -> Iterator[Defect]:

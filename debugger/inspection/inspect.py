@@ -19,10 +19,11 @@ from ..inputs.sample import Sample, input_types, make_sample, symbols_of
 from ..options import InputOptions
 from ..runtimes.backend import Backends
 from ..runtimes.registry import parse_spec
-from ..store.inspection import Defect, Inspection, NodeInfo, TensorInfo
+from ..store.inspection import Inspection, NodeInfo, TensorInfo
+from ..store.results import Defect
 from ..tensors.dtypes import dtype_name
 from ..tensors.workspace import Workspace
-from .defects import contradicted_shapes, first_failure, frozen_size, input_sizes, may_be_frozen
+from .defects import contradicted_shapes, first_failure, frozen_size, input_sizes, looks_frozen, may_be_frozen
 
 
 def inspect_model(model: Path, options: InputOptions) -> Inspection:
@@ -69,6 +70,21 @@ def inspect_model(model: Path, options: InputOptions) -> Inspection:
             for n in graph.nodes
         ),
     )
+
+
+def defects_behind(trace: Trace, sample: Sample, seed: int, *, has_failed: bool) -> tuple[list[Defect], list[str]]:
+    """Return the defects of a model that was just compared, and notes. It runs again only if it gives cause."""
+    graph = trace.side.graph
+    is_contradicted = any(contradicted_shapes(graph, _types_of(trace), trace.symbols))
+    if not (has_failed or is_contradicted or looks_frozen(graph)):
+        return [], []
+    suspected = list(contradicted_shapes(graph, infer_types(graph, sample.shapes), sample.symbols))
+    if not (suspected or is_contradicted or may_be_frozen(graph)):
+        return [], []
+    try:
+        return _run(graph, sample, seed, [], suspected)[1], []
+    except DebuggerError as error:
+        return suspected, [f"The model was not searched for defects of its own: {error}"]
 
 
 def _run(

@@ -13,7 +13,8 @@ from ..runtimes.catalog import chosen_candidate
 from ..runtimes.reference import ARBITER
 from ..runtimes.registry import parse_spec
 from ..runtimes.spec import Spec
-from ..store.results import ROLES, Comparison, Role
+from ..store.removal import drop_abandoned
+from ..store.results import ROLES, Comparison, Defect, Role
 from ..store.run import (
     MODEL_FILES,
     RUNS_FOLDER,
@@ -44,6 +45,7 @@ def compare_models(models: Sequence[Path], options: Options, out: Path | None, p
     specs: dict[Role, Spec] = {"baseline": baseline, "candidate": parse_spec(candidate)}
     builds, timeout = BuildCounter(progress), options.timeout or DEFAULT_TIMEOUT
     with system_errors(), draft_run(out) as workspace:
+        drop_abandoned(out.resolve().parent)
         with ExitStack() as stack:
             backends = {role: stack.enter_context(Backends(workspace, timeout, builds.begin)) for role in ROLES}
             for role, spec in specs.items():
@@ -75,6 +77,7 @@ def _run(
     from ..graph.limits import check_elements
     from ..graph.load import load_graph
     from ..inputs.sample import check_fits, make_sample, read_expected
+    from ..inspection.inspect import defects_behind
     from .investigation import Examination, Investigation
     from .pipeline import investigate, planned_builds
     from .report import report, tensors_to_store
@@ -83,7 +86,7 @@ def _run(
     graphs = [load_graph(path, weights_file) for path, weights_file in zip(models, MODEL_FILES.values(), strict=False)]
     alignment = align(graphs[0], graphs[-1])
     sample = make_sample(graphs[0], options)
-    expected = workspace.put(read_expected(graphs[0], options.expected))
+    expected = workspace.put(read_expected(graphs[0], options.expected, sample.notes))
     for other in graphs[1:]:
         check_fits(other, sample)
     for graph in graphs:
@@ -100,8 +103,12 @@ def _run(
     arbiter = ModelSide(graphs[0], ARBITER, backends["baseline"], workspace, options.memory_budget, is_truth=True)
 
     latest: deque[Examination] = deque(maxlen=1)
+    defects: Sequence[Defect] = ()
+    doubts: Sequence[str] = ()
     try:
         found = investigate(sides, alignment, arbiter, sample, expected, options, progress, latest.append)
+        traced, has_failed = found.examination.screening.traces["baseline"], "baseline" in found.as_given.failures
+        defects, doubts = defects_behind(traced, sample, options.seed, has_failed=has_failed)
     except KeyboardInterrupt as interruption:
         if isinstance(interruption, Terminated) or not latest:
             raise
@@ -109,4 +116,5 @@ def _run(
 
     for trace, file in zip(list(found.examination.screening.traces.values())[: len(graphs)], MODEL_FILES, strict=False):
         (workspace.folder / file).write_bytes(trace.side.graph.serialized(trace.side.ir_version))
-    return report(found, sides, sample, options, run, notes), {sample.name: tensors_to_store(found)}
+    result = report(found, sides, sample, options, run, (*notes, *doubts), defects)
+    return result, {sample.name: tensors_to_store(found)}

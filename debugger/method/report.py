@@ -14,7 +14,7 @@ from ..diagnosis.diagnosis import Diagnosis
 from ..diagnosis.wording import finding_of, sentence_of
 from ..inputs.sample import Sample
 from ..options import Options
-from ..store.results import ROLES, BackendInfo, Comparison, OutputResult, Role, SampleResult, Verdict
+from ..store.results import ROLES, BackendInfo, Comparison, Defect, OutputResult, Role, SampleResult, Verdict
 from ..store.run import SampleTensors, Source, View
 from ..store.summary import coverage
 from ..tensors.dtypes import is_float
@@ -35,6 +35,7 @@ def report(
     options: Options,
     run: str,
     notes: Sequence[str] = (),
+    defects: Sequence[Defect] = (),
 ) -> Comparison:
     """`sides` are as the user named them, and `run` is the folder that the result is for."""
     graph, other_graph = (sides[role].graph for role in ROLES)
@@ -42,6 +43,8 @@ def report(
     unchecked = sum(node.status == "unchecked" for node in nodes)
     checked = len(graph.operators) - unchecked
     verdict, summary = _verdict(found, coverage(checked, nodes), checked, unchecked)
+    if defects:
+        summary = _with_defects(summary, defects, found)
     if not found.is_complete:
         summary = f"The run was stopped, and is incomplete. {summary}"
     if options.tolerance:
@@ -67,26 +70,34 @@ def report(
         timeout=options.timeout,
         first_divergence=first.name if first else None,
         findings=tuple(finding_of(each, specs, sample.name, _largest_error(found)) for each in found.faults),
+        defects=tuple(defects),
         checked=checked,
         unchecked=unchecked,
         notes=(*notes, *sample.notes, *_notes(found, options)),
         inputs=sample.describe(),
         samples=(SampleResult(name=sample.name, verdict=verdict),),
         outputs={output.name: output for output in _outputs(found)},
+        expected={
+            role: {name: judgement.differences[name] for name, judgement in judged.items()}
+            for role, judged in found.expectation.judged.items()
+        },
         incomplete=not found.is_complete,
         nodes=nodes,
     )
 
 
 def tensors_to_store(found: Investigation) -> SampleTensors:
+    expectation = found.expectation
     views: dict[tuple[View, Source], Values] = {
-        ("accumulated", "expected"): found.expectation.expected,
+        ("accumulated", "expected"): expectation.expected,
+        ("expected", "expected"): expectation.expected,
         ("pooled", "candidate"): found.examination.screening.pictures,
     }
     for role, own in own_views(found.examination.measurements).items():
         views["untouched", role] = found.as_given.outcomes[role].values
         views["accumulated", role] = found.examination.screening.traces[role].own_values()
         views["own", role] = own
+        views["expected", role] = {name: expectation.values(role, name) for name in expectation.judged[role]}
     for index, diagnosis in enumerate(found.faults):
         views |= {(index, source): values for source, values in diagnosis.evidence.items()}
     return views
@@ -156,6 +167,13 @@ def _verdict(found: Investigation, counts: str, checked: int, unchecked: int) ->
                 "expected value, and rounding alone can move it as far."
             )
     return "agree", f"The backends agree{' on the nodes that were checked' * bool(unchecked)}: {counts}."
+
+
+def _with_defects(summary: str, defects: Sequence[Defect], found: Investigation) -> str:
+    fault = f"model itself has {'a defect' if len(defects) == 1 else f'{len(defects)} defects'}"
+    if not found.faults and len(failures := found.as_given.failures) == len(ROLES):
+        return f"The {fault}, and runs on neither side: {failures['baseline'].brief}."
+    return f"{summary} {'The' if found.faults else 'But the'} {fault}."
 
 
 def _notes(found: Investigation, options: Options) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from .results import InputInfo
+from .results import Defect, InputInfo
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,14 +22,6 @@ class NodeInfo:
     domain: str
     inputs: tuple[str, ...]
     outputs: tuple[TensorInfo, ...]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Defect:
-    """A fault of the model itself, whatever backend runs it."""
-
-    node: str
-    cause: str
 
 
 @dataclass(frozen=True, kw_only=True)

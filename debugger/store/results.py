@@ -104,6 +104,14 @@ class Finding:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Defect:
+    """A fault of the model itself, whatever backend runs it."""
+
+    node: str
+    cause: str
+
+
+@dataclass(frozen=True, kw_only=True)
 class BackendInfo:
     """Whether a backend starts on this machine."""
 
@@ -166,6 +174,8 @@ class Comparison:
     timeout: float | None = None
     first_divergence: str | None
     findings: tuple[Finding, ...]
+    defects: tuple[Defect, ...] = ()
+    """The faults of the baseline's model itself. They do not change the verdict, which is about the backends."""
     checked: int
     """How many nodes ran on both sides. Constant nodes are weights, and count neither here nor as unchecked."""
     unchecked: int
@@ -176,4 +186,6 @@ class Comparison:
     samples: tuple[SampleResult, ...] = ()
     outputs: dict[str, OutputResult] = field(default_factory=dict)
     """The outputs of the untouched model; empty unless it ran on both sides."""
+    expected: dict[Role, dict[str, Difference]] = field(default_factory=dict)
+    """How far each side lies from each tensor that was given as expected."""
     nodes: tuple[NodeResult, ...] = field(repr=False)

@@ -19,15 +19,17 @@ from ..tensors import packs
 from ..tensors.workspace import Values, Workspace
 from .renaming import keeping, rename
 from .results import Comparison
+from .writers import signature
 
 FORMAT_VERSION = 2
 RUNS_FOLDER = Path("runs")
 MODEL_FILES = {"model.onnx": "weights.bin", "other_model.onnx": "other_weights.bin"}
 """The baseline's model, then the candidate's if it has its own, each with the file of its large weights."""
 
-View = Literal["accumulated", "own", "untouched", "pooled"] | int
+View = Literal["accumulated", "own", "untouched", "expected", "pooled"] | int
 """How a tensor was measured. An integer is the index of a finding, for the values that show it.
 
+`expected` has each side's values that were held against the expected ones.
 `pooled` has, under "candidate", a small picture of the accumulated difference of each tensor past the disk budget.
 """
 Source = Literal["baseline", "candidate", "expected"]
@@ -106,7 +108,7 @@ def draft_run(out: Path) -> Iterator[Workspace]:
     target = out.resolve()
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        draft = Path(tempfile.mkdtemp(prefix=f".{target.name}.", suffix=".partial", dir=target.parent))
+        draft = Path(tempfile.mkdtemp(prefix=f".{target.name}.{signature()}.", suffix=".partial", dir=target.parent))
     except OSError as error:
         raise DebuggerError(
             f"Cannot write the run '{out}': {error.strerror}. Choose another folder (--out)."

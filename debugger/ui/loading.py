@@ -11,6 +11,7 @@ from ..graph.load import load_graph
 from ..options import InputOptions, path_of
 from ..store.inspection import Inspection
 from ..store.run import Run, open_run
+from .blind_spots import BlindSpot, blind_spots
 from .outline import Outline, outline_of_model, outline_of_run
 
 
@@ -18,6 +19,7 @@ from .outline import Outline, outline_of_model, outline_of_run
 class OpenRun:
     run: Run
     outline: Outline
+    blind_spots: dict[str, BlindSpot]
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,9 @@ def _bare_graph(version: str, _model: Path) -> Graph:
 @st.cache_resource(max_entries=4, show_spinner=False)
 def _run(version: str, _folder: Path) -> OpenRun:
     run = open_run(_folder)
-    return OpenRun(run, outline_of_run(version, run.result, _bare_graph(version, run.model_path)))
+    graph = _bare_graph(version, run.model_path)
+    spots = blind_spots(run, graph)
+    return OpenRun(run, outline_of_run(version, run.result, graph, spots), spots)
 
 
 @st.cache_resource(max_entries=8, show_spinner=False)

@@ -10,7 +10,10 @@ from markupsafe import Markup, escape
 
 from ..text import without_flags
 from . import palette
+from .formats import shortened
 from .palette import Look
+
+_UNFOLDED = 120
 
 
 def _prose(child: object) -> Markup:
@@ -36,6 +39,13 @@ def tinted(element: str, colour: str, *children: object, **attributes: str) -> M
 
 def name(text: str) -> Markup:
     return tag("span.name", text)
+
+
+def folded(text: str, summary: str | None = None) -> Markup:
+    """Return a value from a model. If it is long or has a summary, a click unfolds the whole of it."""
+    if summary is None and len(text) <= _UNFOLDED:
+        return escape(text)
+    return tag("details", tag("summary", escape(summary or shortened(text, _UNFOLDED))), tag("div.message", text))
 
 
 def node_link(node: str, text: str | None = None) -> Markup:

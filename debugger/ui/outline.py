@@ -1,11 +1,13 @@
 """A model's nodes as the graph, the table and the node's panel need them, whether inspected or compared."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from ..graph.graph import Graph
 from ..store.inspection import Inspection, NodeInfo, TensorInfo
-from ..store.results import Comparison, InputInfo, NodeResult, Status, TensorResult
+from ..store.results import Comparison, InputInfo, NodeResult, TensorResult
+from .blind_spots import BlindSpot
+from .palette import ShownStatus
 
 Tensor = TensorInfo | TensorResult | InputInfo
 
@@ -19,7 +21,7 @@ class Outline:
     nodes: Sequence[NodeInfo | NodeResult]
     positions: dict[str, int]
     tensors: dict[str, Tensor]
-    statuses: dict[str, Status]
+    statuses: dict[str, ShownStatus]
     """Empty for a model that was only inspected. A Constant is a weight: it does not run, so it has none."""
 
 
@@ -41,5 +43,6 @@ def outline_of_model(version: str, inspection: Inspection, graph: Graph) -> Outl
     return _outline(version, graph, inspection.inputs, inspection.nodes)
 
 
-def outline_of_run(version: str, result: Comparison, graph: Graph) -> Outline:
-    return _outline(version, graph, result.inputs, result.nodes)
+def outline_of_run(version: str, result: Comparison, graph: Graph, spots: Mapping[str, BlindSpot]) -> Outline:
+    outline = _outline(version, graph, result.inputs, result.nodes)
+    return replace(outline, statuses=outline.statuses | {name: spot.status for name, spot in spots.items()})

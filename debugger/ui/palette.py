@@ -1,6 +1,7 @@
 """Colours, from Okabe and Ito's set for colour-blind eyes. Each status also has a sign, so colour is never alone."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from ..store.results import Status, Verdict
 
@@ -9,6 +10,7 @@ ORANGE = "#e69f00"
 SKY = "#56b4e9"
 BLUE = "#2f86c9"
 GREEN = "#009e73"
+PURPLE = "#cc79a7"
 GREY = "#8a929e"
 GRID = "rgba(138, 146, 158, 0.22)"
 
@@ -20,13 +22,20 @@ class Look:
     meaning: str = ""
 
 
-STATUSES: dict[Status, Look] = {
+ShownStatus = Status | Literal["downstream"]
+
+STATUSES: dict[ShownStatus, Look] = {
     "culprit": Look("✖", VERMILION, "The fault arises here"),
     "inherited": Look("↓", ORANGE, "Right in itself, but fed wrong values"),
+    "downstream": Look("»", PURPLE, "Passed its check, but lies behind a fault that its values cannot show"),
     "rounding": Look("≈", SKY, "Differs only by rounding"),
     "identical": Look("=", GREEN, "The same on both sides"),
     "unchecked": Look("?", GREY, "Did not run on both sides"),
 }
+
+RUNNING = Look("…", BLUE)
+
+DEFECT = Look("!", VERMILION, "The model itself is at fault here, on any backend")
 
 VERDICTS: dict[Verdict, Look] = {
     "diverges": STATUSES["culprit"],

@@ -16,9 +16,10 @@ class TensorView:
     sides: tuple[Source, Source] = ("baseline", "candidate")
 
 
-def views_of(run: Run, tensor: TensorResult) -> list[TensorView]:
+def views_of(run: Run, tensor: TensorResult, *, in_blind_spot: bool) -> list[TensorView]:
     result = run.result
-    views = [TensorView("Accumulated", "Each side was fed its own earlier values.", "accumulated", tensor.accumulated)]
+    fed = "Every node was watched." if in_blind_spot else "Each side was fed its own earlier values."
+    views = [TensorView("Accumulated", fed, "accumulated", tensor.accumulated)]
     if tensor.own:
         views.append(TensorView("Own", "Both sides were fed the same values.", "own", tensor.own))
     if tensor.name in result.outputs:
@@ -39,7 +40,9 @@ def views_of(run: Run, tensor: TensorResult) -> list[TensorView]:
     if run.tensor(tensor.name, "expected") is not None:
         for side in ROLES:
             meaning = f"The {side} against the values given as expected."
-            views.append(TensorView(f"Expected, {side}", meaning, "accumulated", sides=("expected", side)))
+            judged = result.expected.get(side, {}).get(tensor.name)
+            stored_as: View = "expected" if judged else "accumulated"
+            views.append(TensorView(f"Expected, {side}", meaning, stored_as, judged, ("expected", side)))
     return views
 
 

@@ -1,5 +1,6 @@
 """Two tensors on one colour scale, and their difference, with linked zoom."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,25 +10,68 @@ from .. import palette
 from ..tensors.planes import Plane, Slice
 from .frame import AXIS, figure_json
 
-# None of these is on either scale.
-ODD_COLOURS = {"NaN": "#ff5fd2", "+∞": "#ffffff", "-∞": "#000000"}
 UNMATCHED_COLOUR = "#00c2d1"
-# Even the smallest error stands out from none. Mere rounding has calm colours.
+_LONE_COLOUR = "#8e6bd8"
+# Even the smallest error stands out from none, and mere rounding has calm colours.
+# Small errors let the page shine through, so the largest stand out most in the light theme and in the dark.
 _NO_ERROR = (0, "rgba(138, 146, 158, 0.14)")
-_FAULT_SCALE = [_NO_ERROR, (1e-9, "#fbe3b0"), (0.5, palette.ORANGE), (1, "#b32d00")]
-_ROUNDING_SCALE = [_NO_ERROR, (1e-9, "#d7ecf9"), (0.5, palette.SKY), (1, "#0b62a4")]
+_FAULT_SCALE = [_NO_ERROR, (1e-9, "rgba(230, 159, 0, 0.26)"), (1, "rgba(250, 80, 0, 1)")]
+_ROUNDING_SCALE = [_NO_ERROR, (1e-9, "rgba(86, 180, 233, 0.24)"), (1, "rgba(20, 135, 245, 1)")]
 _GAP = 0.025
 
 
-def odd_masks(values: np.ma.MaskedArray) -> dict[str, np.ndarray]:
-    numbers = values.filled(0)
-    return dict(zip(ODD_COLOURS, (np.isnan(numbers), numbers == np.inf, numbers == -np.inf), strict=True))
+@dataclass(frozen=True)
+class _Overlay:
+    """Cells that have a colour of their own, off the scale."""
+
+    name: str
+    colour: str
+    cells: np.ndarray
+    sign: str | None
+    """What is written in a cell; None for its value."""
 
 
 def _colour_range(plane: Plane) -> tuple[float, float]:
     values = np.concatenate([plane.left.compressed(), plane.right.compressed()])
     usual = values[ordinary(values)]
     return (usual.min(), usual.max()) if usual.size else (0, 1)
+
+
+def _off_scale(plane: Plane, values: np.ma.MaskedArray) -> np.ndarray:
+    """Return the cells of one side that hold a mask constant, such as -10000."""
+    low, high = _colour_range(plane)
+    numbers = np.ma.masked_invalid(values).filled(low)
+    return (numbers < low) | (numbers > high)
+
+
+def _overlays(plane: Plane, values: np.ma.MaskedArray) -> list[_Overlay]:
+    numbers = values.filled(0)
+    if values is plane.error:
+        overlays = [
+            _Overlay("NaN or ∞ unmatched", UNMATCHED_COLOUR, np.isinf(numbers), "≠"),
+            _Overlay("on one side only", _LONE_COLOUR, plane.lone, ""),
+        ]
+    else:
+        overlays = [
+            _Overlay("NaN", "#ff5fd2", np.isnan(numbers), "NaN"),
+            _Overlay("+∞", "#ffffff", numbers == np.inf, "+∞"),
+            _Overlay("-∞", "#000000", numbers == -np.inf, "-∞"),
+            _Overlay("mask constant", palette.GREY, _off_scale(plane, values), None),
+        ]
+    return [overlay for overlay in overlays if overlay.cells.any()]
+
+
+def colour_keys(plane: Plane, *, with_error: bool) -> dict[str, str]:
+    """Return the colours in the heatmaps that are on no scale, by what they mean."""
+    panels = (plane.left, plane.right, plane.error)[: 2 + with_error]
+    return {overlay.name: overlay.colour for values in panels for overlay in _overlays(plane, values)}
+
+
+def _largest_error(plane: Plane) -> float:
+    """The rounding of a mask constant would dwarf every other error, so it counts only if there is none."""
+    errors = np.ma.masked_invalid(plane.error).filled(0)
+    is_mask = _off_scale(plane, plane.left) & _off_scale(plane, plane.right)
+    return errors[~is_mask].max(initial=0) or errors.max()
 
 
 def _colour_axis(scale: Any, low: float, high: float, start: float, end: float) -> dict[str, Any]:
@@ -51,18 +95,18 @@ def _cell_texts(written: np.ndarray, content: np.ndarray | str) -> dict[str, Any
 
 def _layers(plane: Plane, values: np.ma.MaskedArray, is_error: bool) -> list[dict[str, Any]]:
     """Return a heatmap of the finite values, and one of a single colour for each other kind."""
-    numbers = np.ma.masked_invalid(values).filled(np.nan)
+    numbers, overlays = np.ma.masked_invalid(values).filled(np.nan), _overlays(plane, values)
+    plain = np.where(np.any([overlay.cells for overlay in overlays], axis=0), np.nan, numbers)
     # A zero among the errors is left unwritten, so that the others stand out.
-    written = np.isfinite(numbers) & ((numbers != 0) | (not is_error))
-    layer: dict[str, Any] = {"z": numbers, "coloraxis": "coloraxis2" if is_error else "coloraxis"}
+    written = np.isfinite(plain) & ((plain != 0) | (not is_error))
+    layer: dict[str, Any] = {"z": plain, "coloraxis": "coloraxis2" if is_error else "coloraxis"}
     layers = [layer | {"hovertemplate": "%{z:.9~g}"} | _cell_texts(written, numbers)]
-    for kind, mask in odd_masks(values).items():
-        if mask.any():
-            colour, label = (UNMATCHED_COLOUR, "unmatched") if is_error else (ODD_COLOURS[kind], kind)
-            layer = {"z": np.where(mask, 1, np.nan).astype(np.float32), "colorscale": [[0, colour], [1, colour]]}
-            layers.append(
-                layer | {"showscale": False, "hovertemplate": label} | _cell_texts(mask, "≠" if is_error else kind)
-            )
+    for each in overlays:
+        has_values = each.sign is None
+        layer = {"z": np.where(each.cells, numbers if has_values else np.float32(1), np.float32("nan"))}
+        layer |= {"colorscale": [[0, each.colour], [1, each.colour]], "showscale": False}
+        layer |= {"hovertemplate": "%{z:.9~g}" if has_values else each.name}
+        layers.append(layer | _cell_texts(each.cells, numbers if each.sign is None else each.sign))
     (rows, columns), (height, width) = plane.window, plane.block
     common = {"type": "heatmap", "hoverongaps": False, "dx": width, "dy": height}
     common |= {"x0": columns.start + (width - 1) / 2, "y0": rows.start + (height - 1) / 2}
@@ -110,15 +154,15 @@ def heatmaps_figure(
         )
         traces += [layer | {"xaxis": axis, "name": title} for layer in _layers(plane, values, is_error)]
         if is_error:
-            largest = np.ma.masked_invalid(values).filled(0).max()
+            largest = _largest_error(plane)
             layout["coloraxis2"] = _colour_axis(_ROUNDING_SCALE if calm else _FAULT_SCALE, 0, largest, start, end) | {
                 "showscale": bool(largest)
             }
-            if values.count() and not values.any():
+            if values.count() and not values.any() and not plane.lone.any():
                 layout["annotations"][-1]["text"] += ": none here"
         else:
             layout["coloraxis"] = _colour_axis("Viridis", *_colour_range(plane), 0, end)
-        if ring and ring[0] in rows and ring[1] in columns:
+        if ring:
             point = {"x": [ring[1]], "y": [ring[0]], "xaxis": axis, "hoverinfo": "skip", "cliponaxis": False}
             traces += [
                 point | {"marker": {"symbol": "circle-open", "size": 20, "color": colour, "line": {"width": thickness}}}

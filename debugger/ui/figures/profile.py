@@ -3,13 +3,14 @@
 import html
 import itertools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ...store.results import NodeResult
+from ...store.results import Comparison, Finding, NodeResult
 from ...tensors.difference import Difference
 from .. import palette
+from ..blind_spots import BlindSpot
 from .frame import AXIS, figure_json
 
 # A log axis has no place for zero, a failure or no measurement, so each gets a labelled level beyond the scores.
@@ -23,8 +24,13 @@ _MAX_MARKERS = 250
 class _Point:
     position: int
     node: NodeResult
+    status: palette.ShownStatus
     accumulated: float | None
     own: float | None
+    untouched: float | None
+    """Only where an output of the untouched model is beyond rounding."""
+    blame: float | None
+    """Where a culprit's cross stands."""
 
 
 def _score(differences: Iterable[Difference | None]) -> float | None:
@@ -32,9 +38,32 @@ def _score(differences: Iterable[Difference | None]) -> float | None:
     return max((math.inf if each.kind == "shape" else each.score for each in measured), default=None)
 
 
-def _blame(point: _Point) -> float:
-    """Return where a culprit's cross stands. One that crashed has no score."""
-    return math.inf if point.own is None and point.accumulated is None else point.own or point.accumulated or 0
+def _blame(finding: Finding | None, own: float | None, accumulated: float | None) -> float:
+    """A fault that the node's own values do not show stands as high as its finding. A failure has no score."""
+    measured = own or accumulated or 0
+    if finding is None or measured > 1:
+        return measured
+    return _score([finding.difference]) or (measured if finding.kind == "precision" else math.inf)
+
+
+def _points(result: Comparison, spots: Mapping[str, BlindSpot]) -> Iterator[_Point]:
+    findings = {name: finding for finding in reversed(result.findings) for name in finding.nodes}
+    differing = {name: output for name, output in result.outputs.items() if output.beyond_rounding}
+    for position, node in enumerate(result.nodes, start=1):
+        if node.op_type == "Constant":
+            continue
+        accumulated, own = _score(out.accumulated for out in node.outputs), _score(out.own for out in node.outputs)
+        spot = spots.get(node.name)
+        yield _Point(
+            position,
+            node,
+            spot.status if spot else node.status,
+            # A flat line through a blind spot would say that the fault has gone.
+            None if spot and (accumulated or 0) <= 1 else accumulated,
+            own,
+            _score(differing.get(out.name) for out in node.outputs),
+            _blame(findings.get(node.name), own, accumulated) if node.status == "culprit" else None,
+        )
 
 
 def _words(score: float | None) -> str:
@@ -46,14 +75,14 @@ def _words(score: float | None) -> str:
 
 def _hover_text(point: _Point) -> str:
     node = point.node
-    lines = [node.name, f"{node.op_type}, {node.status}", f"accumulated: {_words(point.accumulated)}"]
-    return "<br>".join(html.escape(line, quote=False) for line in [*lines, f"own: {_words(point.own)}"])
+    lines = [node.name, f"{node.op_type}, {point.status}", f"accumulated: {_words(point.accumulated)}"]
+    lines += [f"own: {_words(point.own)}", *([f"untouched: {_words(point.untouched)}"] if point.untouched else [])]
+    return "<br>".join(html.escape(line, quote=False) for line in lines)
 
 
 def _ticks(points: list[_Point]) -> dict[float, str]:
     """Return the labelled levels."""
-    scores = [score or 0 for point in points for score in (point.accumulated, point.own)]
-    scores += [_blame(point) for point in points if point.node.status == "culprit"]
+    scores = [score or 0 for point in points for score in (point.accumulated, point.own, point.untouched, point.blame)]
     top = math.ceil(math.log10(min(max([10, *filter(math.isfinite, scores)]), _LARGEST)))
     step = max(math.ceil(top / 3), 2)
     ticks = {_IDENTICAL: "identical", 1: "1"} | {10.0**power: f"1e{power}" for power in range(step, top + step, step)}
@@ -70,13 +99,9 @@ def _thinned(marks: list[tuple[int, float]], length: int) -> list[tuple[int, flo
     return [max(stretch, key=lambda mark: mark[1]) for _, stretch in stretches]
 
 
-def profile_figure(nodes: Sequence[NodeResult]) -> str:
+def profile_figure(result: Comparison, spots: Mapping[str, BlindSpot]) -> str:
     """Return the chart. A point's x is its node's position, from 1."""
-    points = [
-        _Point(position, node, _score(out.accumulated for out in node.outputs), _score(out.own for out in node.outputs))
-        for position, node in enumerate(nodes, start=1)
-        if node.op_type != "Constant"
-    ]
+    nodes, points = result.nodes, list(_points(result, spots))
     ticks = _ticks(points)
 
     def level(score: float | None) -> float | None:
@@ -94,7 +119,8 @@ def profile_figure(nodes: Sequence[NodeResult]) -> str:
     line: dict[str, Any] = {"name": "accumulated", "x": positions, "y": [level(point.accumulated) for point in points]}
     line |= {"mode": "lines+markers" if few else "lines", "marker": {"size": 5}, "hoverinfo": "skip"}
     own = [(point.position, point.own) for point in points if point.own is not None]
-    culprits = [(each.position, _blame(each)) for each in points if each.node.status == "culprit"]
+    culprits = [(point.position, point.blame) for point in points if point.blame is not None]
+    untouched = [(point.position, point.untouched) for point in points if point.untouched]
     unchecked = [(point.position, 0.0) for point in points if point.node.status == "unchecked"]
     gaps = markers("unchecked", unchecked, color=palette.GREY, size=7, symbol="square")
     # One unseen trace answers the pointer, so that a node with no measurement can be opened too.
@@ -103,13 +129,14 @@ def profile_figure(nodes: Sequence[NodeResult]) -> str:
     noise |= {"fillcolor": palette.SKY, "opacity": 0.16, "line": {"width": 0}, "name": "noise", "showlegend": True}
     spare = 0.3 + len(nodes) / 100
     x_axis = {"showgrid": False, "range": [1 - spare, len(nodes) + spare], "dtick": 1 if len(nodes) < 15 else None}
-    y_axis = {"type": "log", "range": [math.log10(min(ticks)) - 1, math.log10(max(ticks)) + 1], "fixedrange": True}
-    title = {"text": "Difference over rounding noise, by node", "x": 0, "y": 1, "yanchor": "top", "pad": {"t": 4}}
+    y_axis = {"type": "log", "range": [math.log10(min(ticks)) - 1, math.log10(max(ticks)) + 2], "fixedrange": True}
+    title = {"text": "Difference over noise, by node", "x": 0, "y": 1, "yanchor": "top", "pad": {"t": 4}}
     return figure_json(
         [
             line | {"line": {"color": palette.ORANGE, "width": 1.8}},
             markers("own", own, color=palette.BLUE, size=10 if few else 4, symbol="circle-open", line={"width": 1.4}),
             markers("culprit", culprits, color=palette.VERMILION, size=13, symbol="x"),
+            markers("untouched", untouched, color=palette.ORANGE, size=11, symbol="diamond"),
             gaps | {"y": [_UNCHECKED] * len(gaps["x"]), "showlegend": False},
             hover | {"mode": "none", "showlegend": False},
         ],

@@ -8,17 +8,16 @@ from streamlit.delta_generator import DeltaGenerator
 from onnx_debugger.sample_models import SAMPLES
 
 from ...errors import DebuggerError
-from ...options import InputOptions, Options
+from ...options import InputOptions, Options, path_of
 from ...store.inspection import Inspection
 from ...text import counted
-from .. import backend_list, components, markup, palette
+from .. import backend_list, markup
 from ..command_line import command_line
 from ..formats import type_text
 from ..loading import OpenModel, load_model
 from ..markup import tag
-from ..navigation import open_node
-from ..panels import backend_pickers, graph, input_picker, limits, node_facts, node_table
-from ..panels.verdict import sample_title
+from ..panels import backend_pickers, file_picker, graph, input_picker, limits, node_facts, node_table
+from ..panels.verdict import sample_title, show_defects
 from ..site import Site
 from . import progress
 
@@ -36,9 +35,10 @@ def show(path: Path, site: Site, masthead: DeltaGenerator) -> None:
         problems = st.container()
     try:
         with inputs:
-            chosen: InputOptions | None = input_picker.pick(plain.inspection, site)
+            chosen: InputOptions | None = input_picker.pick(path, plain.inspection, site)
         with problems, st.spinner("Working out the shapes"):
             opened = load_model(path, chosen or InputOptions())
+            file_picker.show_unused(path, chosen and path_of(chosen.inputs), site)
     except DebuggerError as error:
         chosen, opened = None, plain
         with problems:
@@ -61,16 +61,7 @@ def _summarise(inspection: Inspection) -> None:
         *([f"made by {inspection.producer}"] if inspection.producer else []),
     ]
     markup.show(tag("div.muted", " · ".join(facts)), *(tag("div.muted", note) for note in inspection.notes))
-    defects = [
-        markup.notice(
-            tag("span", "The model itself has a defect: ", markup.node_link(defect.node)),
-            defect.cause,
-            palette.VERMILION,
-        )
-        for defect in inspection.defects
-    ]
-    if defects:
-        components.links("defects", tag("div.stack", *defects), open_node)
+    show_defects(inspection.defects)
 
 
 def _show_nodes(opened: OpenModel) -> None:

@@ -6,7 +6,7 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from ...errors import DebuggerError
-from ...store.results import Comparison, Finding
+from ...store.results import Finding
 from ...store.summary import alike_findings
 from ...text import percent
 from .. import components, jobs, markup, palette
@@ -21,8 +21,8 @@ from . import report
 
 
 @st.cache_resource(max_entries=4, show_spinner=False)
-def _profile(version: str, _result: Comparison) -> str:
-    return profile_figure(_result.nodes)
+def _profile(version: str, _opened: OpenRun) -> str:
+    return profile_figure(_opened.run.result, _opened.blind_spots)
 
 
 def _node_of(finding: Finding, outline: Outline) -> str | None:
@@ -42,7 +42,8 @@ def _selection(opened: OpenRun) -> tuple[str | None, int | None]:
     if holding and index not in holding:
         index = holding[0]
     of_finding = None if index is None else _node_of(result.findings[index], outline)
-    wanted = [node, of_finding, result.first_divergence, *(last.name for last in outline.graph.operators[-1:])]
+    wanted = [node, of_finding, result.first_divergence, *(defect.node for defect in result.defects)]
+    wanted += [last.name for last in outline.graph.operators[-1:]]
     return next((name for name in wanted if name in outline.positions), None), index
 
 
@@ -80,6 +81,7 @@ def show(folder: Path, masthead: DeltaGenerator) -> None:
             if not result.other_model:
                 report.offer(index)
     verdict.show(result, index)
+    verdict.show_defects(result.defects)
     left, right = st.columns([1, 2], gap="medium")
     with left:
         markup.show(verdict.status_legend(outline.statuses))
@@ -88,7 +90,7 @@ def show(folder: Path, masthead: DeltaGenerator) -> None:
         with right:
             components.plot(
                 "profile",
-                _profile(outline.version, result),
+                _profile(outline.version, opened),
                 label="Difference along the model",
                 height="150px",
                 cursor=outline.positions[node] + 1,
@@ -116,11 +118,17 @@ def _show_node(opened: OpenRun, name: str, index: int | None) -> None:
     if finding and finding.nodes and name not in (*finding.nodes, _node_of(finding, outline)):
         finding = None
     first = tag("strong", "first divergence") if name == result.first_divergence else None
-    status = markup.badge(palette.STATUSES[node.status], node.status) if name in outline.statuses else None
+    status, spot = outline.statuses.get(name), opened.blind_spots.get(name)
+    badges = [markup.badge(palette.STATUSES[status], status)] if status else []
+    if has_defect := any(defect.node == name for defect in result.defects):
+        badges.append(markup.badge(palette.DEFECT, "defect"))
+    # A node that is to blame all the same would be cleared by these words.
+    caught = None if has_defect or status == "culprit" else node.smallest_fault
     markup.show(
-        node_facts.heading(outline, name, status, first),
+        node_facts.heading(outline, name, *badges, first),
+        tag("div.text", spot.why) if spot else None,
         tag("div.text", f"Not checked: {node.reason.rstrip('.')}.") if node.reason else None,
-        None if node.smallest_fault is None else tag("div.muted", _power(node.smallest_fault)),
+        None if caught is None else tag("div.muted", _power(caught)),
     )
     # Containers keep their places as nodes change, so the browser updates the figures instead of rebuilding them.
     with st.container():

@@ -93,6 +93,8 @@ def _caveat(view: TensorView, left: np.ndarray | None, right: np.ndarray | None)
         )
         how = "The difference covers the indices that both have." if left.ndim == right.ndim else "Both are flattened."
         return "The shapes differ.", f"{shapes} {how}"
+    if view.difference and view.difference.kind == "shape" and left.dtype != right.dtype:
+        return "The types differ.", f"The {view.sides[0]} is {left.dtype} and the {view.sides[1]} {right.dtype}."
     if left.size == 0:
         return "The tensor is empty.", f"Its shape is {format_shape(left.shape)} on both sides."
     return None
@@ -113,11 +115,11 @@ def show(opened: OpenRun, node: NodeResult, finding: int | None) -> None:
     with toolbar:
         tensor = _pick_output(opened, node, f"output {key}")
         key += f" {tensor.name}"
-        views = views_of(run, tensor)
+        views = views_of(run, tensor, in_blind_spot=node.name in opened.blind_spots)
         labels = [view.label for view in views]
         view = views[labels.index(_switch("View", labels, most_telling(views, finding).label, f"view {key}"))]
         stored = [run.tensor(tensor.name, side, view.stored_as) for side in view.sides]
-        left, right, key = _pick_items(stored[0], stored[1], f"{key} {view.label}")
+        left, right, key = _pick_items(stored[0], stored[1], key)
         measures = ["Absolute"] + ["Relative"] * (left is not None and right is not None and not is_text(left))
         relative = _switch("Measure", measures, "Absolute", "measure") == "Relative"
     if left is None and right is None and (picture := run.tensor(tensor.name, "candidate", "pooled")) is not None:
@@ -131,18 +133,21 @@ def show(opened: OpenRun, node: NodeResult, finding: int | None) -> None:
     if not any(array.size for array in present):
         return
     nothing = np.empty((0,) * max(present[0].ndim, 1), present[0].dtype)
-    key += f" {relative}"
+    place, key = key, f"{key} {view.label} {relative}"
     pair = _pair(key, nothing if left is None else left, nothing if right is None else right, relative)
     sides = (None if left is None else view.sides[0].title(), None if right is None else view.sides[1].title())
-    judged = view.difference.worst_index if view.difference and not relative and stored[0] is left else None
+    judged = view.difference.worst_index if view.difference and stored[0] is left else None
     shown = Shown(
         key=key,
+        place=f"{place} {pair.shape}",
         pair=pair,
         sides=sides,
         measure="Relative difference" if relative else "Absolute difference",
-        worst=judged or pair.worst,
-        calm=view.difference is not None and not view.difference.beyond_rounding,
+        worst=judged if judged and pair.error[judged] else pair.worst,
+        calm=not (view.difference.beyond_rounding if view.difference else run.result.findings),
     )
-    if not any(map(is_text, present)):
+    if view.difference and view.difference.kind == "shape" and pair.is_alike:
+        markup.show(tag("div.muted", "The values are the same, in the same order, so there is nothing to draw."))
+    elif not any(map(is_text, present)):
         slices.show(shown, toolbar)
     tensor_numbers.show(shown)

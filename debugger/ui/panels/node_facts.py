@@ -1,14 +1,19 @@
 """What the model says about a node: its name, attributes, inputs and outputs."""
 
+import itertools
 import math
+from collections.abc import Iterator, Sequence
 
 import onnx
 import streamlit as st
 from markupsafe import Markup
+from onnx.defs import OpSchema
 
+from ...graph.node import Node
+from ...graph.weights import LARGE_ELEMENTS
 from ...text import counted
 from .. import components, markup
-from ..formats import element_text, shortened, type_text
+from ..formats import element_text, type_text
 from ..markup import tag
 from ..navigation import open_node
 from ..outline import Outline
@@ -22,11 +27,12 @@ def heading(outline: Outline, name: str, *badges: Markup | None) -> Markup:
     return tag("div.row", title, *badges, tag("span.muted", f"node {position + 1:,} of {len(outline.nodes):,}"))
 
 
-def _weight_text(weight: onnx.TensorProto) -> str:
-    text = type_text(onnx.helper.tensor_dtype_to_np_dtype(weight.data_type), weight.dims)
-    if math.prod(weight.dims) > _SHOWN_ELEMENTS:
-        return text
-    return f"[{', '.join(map(element_text, onnx.numpy_helper.to_array(weight).flat))}] as {text}"
+def _weight(weight: onnx.TensorProto) -> Markup:
+    kind, size = type_text(onnx.helper.tensor_dtype_to_np_dtype(weight.data_type), weight.dims), math.prod(weight.dims)
+    if size > LARGE_ELEMENTS:
+        return markup.folded(kind)
+    values = f"[{', '.join(map(element_text, onnx.numpy_helper.to_array(weight).flat))}]"
+    return markup.folded(f"{values} as {kind}") if size <= _SHOWN_ELEMENTS else markup.folded(values, kind)
 
 
 def _value_text(value: object) -> str:
@@ -37,35 +43,48 @@ def _value_text(value: object) -> str:
             return f"{value:.7g}"
         case list():
             return f"[{', '.join(map(_value_text, value))}]"
-        case onnx.TensorProto():
-            return _weight_text(value)
         case onnx.GraphProto():
             return f"a graph of {counted(len(value.node), 'node')}"
     return str(value)
 
 
-def _attribute_text(attribute: onnx.AttributeProto) -> str:
-    return shortened(_value_text(onnx.helper.get_attribute_value(attribute)), 200)
+def _attribute(attribute: onnx.AttributeProto) -> Markup:
+    value = onnx.helper.get_attribute_value(attribute)
+    return _weight(value) if isinstance(value, onnx.TensorProto) else markup.folded(_value_text(value))
 
 
-def _tensor_row(outline: Outline, tensor: str, *, linked: bool) -> tuple[Markup, str]:
+def _description(outline: Outline, tensor: str) -> Markup:
     graph = outline.graph
-    producer = graph.producer.get(tensor)
-    label = markup.node_link(producer.name, tensor) if producer and linked else markup.name(tensor)
     if tensor in graph.initializers:
-        return label, _weight_text(graph.initializers[tensor])
-    if producer and producer.is_constant:
-        return label, _attribute_text(producer.proto.attribute[0])
+        return _weight(graph.initializers[tensor])
+    if graph.is_weight(tensor):
+        return _attribute(graph.producer[tensor].proto.attribute[0])
     known = outline.tensors.get(tensor)
-    return label, type_text(known.dtype, known.shape) if known else "unknown"
+    return markup.folded(type_text(known.dtype, known.shape) if known else "unknown")
+
+
+def _slots(given: Sequence[str], formals: Sequence[OpSchema.FormalParameter]) -> Iterator[tuple[str, str]]:
+    """Yield each position's tensor, which is empty if it is omitted, and the specification's name for it."""
+    single = [formal.name for formal in formals if formal.option != OpSchema.FormalParameterOption.Variadic]
+    return itertools.zip_longest(given, single, fillvalue="")
+
+
+def _row(outline: Outline, node: Node, tensor: str, role: str) -> list[Markup]:
+    if not tensor:
+        return [tag("span.muted", role or "An optional one"), tag("span.muted", "omitted")]
+    producer = outline.graph.producer.get(tensor)
+    label = markup.node_link(producer.name, tensor) if producer and producer is not node else markup.name(tensor)
+    return [tag("span", label, " ", tag("span.muted", role)), _description(outline, tensor)]
 
 
 def show(outline: Outline, name: str) -> None:
     node = outline.graph.nodes[outline.positions[name]]
-    attributes = [(markup.name(attribute.name), _attribute_text(attribute)) for attribute in node.proto.attribute]
-    inputs = [_tensor_row(outline, tensor, linked=True) for tensor in node.inputs]
-    outputs = [_tensor_row(outline, tensor, linked=False) for tensor in node.outputs]
-    left, right = st.columns(2, gap="medium")
+    schema, proto = outline.graph.schema(node), node.proto
+    captured = [(tensor, "read by a body") for tensor in node.inputs if tensor not in proto.input]
+    inputs = [_row(outline, node, *slot) for slot in (*_slots(proto.input, schema.inputs if schema else ()), *captured)]
+    outputs = [_row(outline, node, *slot) for slot in _slots(proto.output, schema.outputs if schema else ())]
+    attributes = [(markup.name(attribute.name), _attribute(attribute)) for attribute in proto.attribute]
+    left, right = st.container(key="facts").columns(2, gap="medium")
     with left:
         tensors = tag(
             "div.stack", markup.table("Inputs", (), inputs or [["None"]]), markup.table("Outputs", (), outputs)

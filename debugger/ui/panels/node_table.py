@@ -19,7 +19,7 @@ def _index(version: str, _outline: Outline) -> list[tuple[str, str]]:
     """Return what each node is searched by, and what it is filtered by."""
     return [
         (
-            "\n".join([node.name, node.op_type, *(output.name for output in node.outputs)]).lower(),
+            "\n".join([node.name, node.op_type, *node.inputs, *(output.name for output in node.outputs)]).lower(),
             _outline.statuses.get(node.name, "constant") if _outline.statuses else node.op_type,
         )
         for node in _outline.nodes

@@ -9,6 +9,8 @@ from ..tensors.pairs import Index, Pair
 class Shown:
     key: str
     """Tells this pair from every other, for caches and widgets."""
+    place: str
+    """The same for each view and measure of one tensor, which share their slice, axes and zoom."""
     pair: Pair
     sides: tuple[str | None, str | None]
     """The titles of the two tensors; None for one that was not stored."""

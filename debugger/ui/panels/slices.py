@@ -11,18 +11,18 @@ from streamlit.delta_generator import DeltaGenerator
 from ...text import format_shape
 from .. import components, markup
 from ..figures.bars import channels_figure
-from ..figures.heatmaps import ODD_COLOURS, UNMATCHED_COLOUR, heatmaps_figure, odd_masks
+from ..figures.heatmaps import colour_keys, heatmaps_figure
 from ..markup import tag
 from ..tensors.pairs import Index, Pair
-from ..tensors.planes import Plane, Slice, default_axes, plane_of, span
+from ..tensors.planes import Plane, Slice, first_slice, plane_of, span
 from .shown import Shown
 
 
 @dataclass
 class _Choice:
-    """What the user has chosen of the pair that is open."""
+    """What the user has chosen of the tensor that is open."""
 
-    pair_key: str
+    place: str
     where: Slice
     zoom: dict[str, Any]
 
@@ -32,13 +32,16 @@ class _Choice:
     def zoom_to(self, ends: dict[str, Any]) -> None:
         self.zoom = ends
 
+    def jump(self, **changes: Any) -> None:
+        """Move and zoom out, since the old window may hold nothing of interest."""
+        self.move(**changes)
+        self.zoom = {}
 
-def _choice(key: str, pair: Pair, worst: Index | None) -> _Choice:
+
+def _choice(shown: Shown) -> _Choice:
     choice = st.session_state.get("slice")
-    if choice is None or choice.pair_key != key:
-        rows, columns = default_axes(pair.shape)
-        where = Slice(row_axis=rows, column_axis=columns, at=worst or (0,) * len(pair.shape))
-        choice = st.session_state["slice"] = _Choice(key, where, {})
+    if choice is None or choice.place != shown.place:
+        choice = st.session_state["slice"] = _Choice(shown.place, first_slice(shown.pair, shown.worst), {})
     return choice
 
 
@@ -47,17 +50,17 @@ def _pick_axes(choice: _Choice, shape: Index) -> None:
     if len(axes) < 2:
         return
     pairs: list[tuple[int | None, int]] = [(rows, columns) for rows in axes for columns in axes if rows != columns]
-    rows, columns = st.selectbox(
+    key = f"axes {choice.place}"
+    st.session_state[key] = (choice.where.row_axis, choice.where.column_axis)
+    st.selectbox(
         "Axes of the heatmaps",
         pairs,
-        pairs.index(default_axes(shape)),
         format_func=lambda both: f"Axis {both[0]} down, {both[1]} across",
-        key=f"axes {choice.pair_key}",
+        key=key,
         width=200,
         label_visibility="collapsed",
-        on_change=choice.zoom.clear,
+        on_change=lambda: choice.jump(row_axis=st.session_state[key][0], column_axis=st.session_state[key][1]),
     )
-    choice.move(row_axis=rows, column_axis=columns)
 
 
 @st.cache_resource(max_entries=8, show_spinner=False)
@@ -68,7 +71,7 @@ def _channels(key: str, axis: int, _shown: Shown) -> tuple[str, int]:
 
 def _pick_index(choice: _Choice, shown: Shown, axis: int) -> None:
     pair = shown.pair
-    key, size, at = f"index {axis} {choice.pair_key}", pair.shape[axis], choice.where.at
+    key, size, at = f"index {axis} {choice.place}", pair.shape[axis], choice.where.at
     st.session_state[key] = at[axis]
     with st.container(horizontal=True, vertical_alignment="center"):
         st.number_input(
@@ -91,7 +94,7 @@ def _pick_index(choice: _Choice, shown: Shown, axis: int) -> None:
                     height="62px",
                     cursor=at[axis],
                     lazy=True,
-                    on_pick=lambda position: choice.move(at=pair.worst_within(axis, position)),
+                    on_pick=lambda position: choice.jump(at=pair.worst_within(axis, position)),
                 )
 
 
@@ -105,24 +108,26 @@ def _caption(pair: Pair, choice: _Choice, plane: Plane, ringed: bool) -> Markup:
         words += f" Each cell shows the worst of {format_shape(plane.block)} elements."
     if plane.error.size > 1:
         words += " Double-click to zoom out." if choice.zoom else " Drag to zoom."
-    sides = odd_masks(plane.left), odd_masks(plane.right)
-    keys = {kind: colour for kind, colour in ODD_COLOURS.items() if any(masks[kind].any() for masks in sides)}
-    if np.isinf(plane.error.filled(0)).any():
-        keys["NaN or ∞ unmatched"] = UNMATCHED_COLOUR
+    keys = colour_keys(plane, with_error=bool(pair.error.size))
     swatches = (tag("span", markup.tinted("span.swatch", colour), kind) for kind, colour in keys.items())
     return tag("div.row.muted", *swatches, tag("span", words.strip()))
 
 
 def show(shown: Shown, toolbar: DeltaGenerator) -> None:
     pair, worst = shown.pair, shown.worst
-    choice = _choice(shown.key, pair, worst)
+    choice = _choice(shown)
     with toolbar:
         _pick_axes(choice, pair.shape)
     where = choice.where
     height, width = where.extent(pair.shape)
     plane = plane_of(pair, where, (span(choice.zoom.get("y"), height), span(choice.zoom.get("x"), width)))
-    # In a grid of a few cells the ring would cover the numbers.
-    ring = where.cell(worst) if worst and where.holds(worst) and plane.error.size > 50 else None
+    ring = where.cell(worst) if worst and where.holds(worst) else None
+    if ring and not all(at in indices for at, indices in zip(ring, plane.window, strict=True)):
+        ring = None
+    if worst and not ring:
+        toolbar.button("Go to the worst element", type="tertiary", on_click=choice.jump, kwargs={"at": worst})
+    if plane.error.size <= 50:  # The ring would cover the numbers.
+        ring = None
     components.plot(
         "heatmaps",
         heatmaps_figure(

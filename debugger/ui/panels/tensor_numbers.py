@@ -7,7 +7,7 @@ from markupsafe import Markup
 from ...tensors.elements import is_text
 from .. import components, markup
 from ..figures.bars import histogram_figure
-from ..formats import element_text, number_text, shortened
+from ..formats import element_text, number_text
 from ..markup import tag
 from ..tensors.pairs import Index
 from ..tensors.statistics import Histogram, histogram_of, largest_errors, statistics_of
@@ -29,8 +29,8 @@ def _statistics(tensor: np.ndarray) -> dict[str, str]:
 
 
 def _elements(title: str, tensors: dict[str, np.ndarray], indices: list[Index], error: np.ndarray | None) -> Markup:
-    def row(index: Index) -> list[str]:
-        values = [shortened(element_text(tensor[index]), 200) for tensor in tensors.values()]
+    def row(index: Index) -> list[object]:
+        values: list[object] = [markup.folded(element_text(tensor[index])) for tensor in tensors.values()]
         if error is not None:
             values.append("unmatched" if np.isinf(error[index]) else number_text(error[index], 3))
         return [str(list(index)), *values]
@@ -43,6 +43,12 @@ def _tables(key: str, _shown: Shown) -> tuple[list[Markup], Histogram | None]:
     pair = _shown.pair
     tensors = {side: tensor for side, tensor in zip(_shown.sides, (pair.left, pair.right), strict=True) if side}
     worst = largest_errors(pair.error, _LISTED)
+    title = "Largest differences"
+    if _shown.worst:
+        # The run's worst element is the furthest beyond its own rounding, which a larger difference may not be.
+        if pair.error[_shown.worst] < pair.error[worst[0]]:
+            title = "The worst element for its size, then the largest differences"
+        worst = list(dict.fromkeys([_shown.worst, *worst]))[:_LISTED]
     if any(map(is_text, tensors.values())):
         shared = tuple(map(min, zip(*(tensor.shape for tensor in tensors.values()), strict=True)))
         first = [index for index, _ in zip(np.ndindex(shared), range(_LISTED), strict=False)]
@@ -53,7 +59,7 @@ def _tables(key: str, _shown: Shown) -> tuple[list[Markup], Histogram | None]:
     tables = [markup.table("Statistics", ["", *tensors], rows)]
     if not worst:
         return tables, None
-    return [*tables, _elements("Largest differences", tensors, worst, pair.error)], histogram_of(pair.error)
+    return [*tables, _elements(title, tensors, worst, pair.error)], histogram_of(pair.error)
 
 
 def show(shown: Shown) -> None:

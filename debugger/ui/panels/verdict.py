@@ -1,13 +1,15 @@
 """The answer: the verdict, the open finding, and what was run."""
 
 import collections
+from collections.abc import Sequence
+from dataclasses import replace
 
 import streamlit as st
 from markupsafe import Markup
 
 from onnx_debugger.sample_models import SampleModel
 
-from ...store.results import BackendInfo, Comparison, Finding, Status
+from ...store.results import BackendInfo, Comparison, Defect, Finding
 from ...store.summary import alike_findings, output_text, reach_of, same_again
 from .. import components, markup, palette
 from ..formats import type_text
@@ -53,6 +55,8 @@ def _outputs(result: Comparison) -> Markup | None:
 
 def show(result: Comparison, index: int | None) -> None:
     look = palette.VERDICTS[result.verdict]
+    if result.defects and result.verdict == "agree":  # Green would say that all is well.
+        look = replace(look, colour=palette.ORANGE)
     word = markup.tinted("span.badge.word", look.colour, f"{look.sign} {result.verdict}")
     lines = [
         tag("div.row", word, tag("h1.heading", result.summary)),
@@ -68,7 +72,20 @@ def show(result: Comparison, index: int | None) -> None:
     markup.show(markup.tinted("div.notice.verdict.stack", look.colour, *lines))
 
 
-def status_legend(statuses: dict[str, Status]) -> Markup:
+def show_defects(defects: Sequence[Defect]) -> None:
+    notices = [
+        markup.notice(
+            tag("span", "The model itself has a defect: ", markup.node_link(defect.node)),
+            defect.cause,
+            palette.VERMILION,
+        )
+        for defect in defects
+    ]
+    if notices:
+        components.links("defects", tag("div.stack", *notices), open_node)
+
+
+def status_legend(statuses: dict[str, palette.ShownStatus]) -> Markup:
     counts = collections.Counter(statuses.values())
     present = ((status, look) for status, look in palette.STATUSES.items() if counts[status])
     return tag("div.row", *(markup.badge(look, f"{counts[status]:,} {status}") for status, look in present))

@@ -63,6 +63,16 @@ class Pair:
         """The smallest shape that holds both."""
         return tuple(map(max, self.left.shape, self.right.shape))
 
+    @property
+    def unequal_axes(self) -> list[int]:
+        """The axes on which one tensor is longer. One that is empty has nothing to hold against the other."""
+        sizes = enumerate(zip(self.left.shape, self.right.shape, strict=True))
+        return [axis for axis, (left, right) in sizes if left != right and self.error.size]
+
+    @property
+    def is_alike(self) -> bool:
+        return self.left.shape == self.right.shape and self.worst is None
+
     @functools.cached_property
     def worst(self) -> Index | None:
         """The index of the largest error, or None if the tensors are alike wherever both have a value."""

@@ -49,6 +49,11 @@ class Plane:
     window: tuple[range, range]
     block: tuple[int, int]
 
+    @property
+    def lone(self) -> np.ndarray:
+        """The cells that only one tensor has."""
+        return np.ma.getmaskarray(self.left) ^ np.ma.getmaskarray(self.right)
+
 
 def default_axes(shape: Index) -> tuple[int | None, int]:
     """Return the last two long axes: a short last one, as in an image's colours, makes a poor picture."""
@@ -56,6 +61,14 @@ def default_axes(shape: Index) -> tuple[int | None, int]:
     if len(long) < 2:
         long = [axis for axis, size in enumerate(shape) if size > 1] or [len(shape) - 1]
     return long[-2] if len(long) > 1 else None, long[-1]
+
+
+def first_slice(pair: Pair, worst: Index | None) -> Slice:
+    """Return the slice to open on: it holds the worst element, and shows where the shapes differ."""
+    rows, columns = default_axes(pair.shape)
+    if pair.unequal_axes and {rows, columns}.isdisjoint(pair.unequal_axes):
+        rows = pair.unequal_axes[-1]
+    return Slice(row_axis=rows, column_axis=columns, at=worst or (0,) * len(pair.shape))
 
 
 def pool(priority: np.ndarray, limit: int) -> tuple[np.ndarray, np.ndarray, tuple[int, int]]:
@@ -86,6 +99,8 @@ def plane_of(pair: Pair, where: Slice, window: tuple[range, range] | None = None
     # A NaN that both sides share is no error, but it should not vanish in a block of ordinary values.
     odd = ~(np.isfinite(left.data) & np.isfinite(right.data))
     priority[(priority == 0) & odd] = np.finfo(np.float64).smallest_subnormal
+    if pair.unequal_axes:  # Nor should a single row too many.
+        priority[np.ma.getmaskarray(left) ^ np.ma.getmaskarray(right)] = np.inf
     rows, columns, block = pool(priority, limit)
     return Plane(
         left=left[rows, columns],

@@ -1,0 +1,73 @@
+"""The nodes whose values, taken while every node was watched, do not tell what the untouched model does."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ..graph.dataflow import descendants, outputs_of
+from ..graph.graph import Graph
+from ..graph.node import Node
+from ..store.results import ROLES, Finding, NodeResult, opposite
+from ..store.run import Run
+from .palette import ShownStatus
+
+_CLEAN = ("identical", "rounding")
+
+
+@dataclass(frozen=True)
+class BlindSpot:
+    status: ShownStatus
+    why: str
+
+
+def blind_spots(run: Run, graph: Graph) -> dict[str, BlindSpot]:
+    results = {node.name: node for node in run.result.nodes}
+    differing = {name for name, output in run.result.outputs.items() if output.beyond_rounding}
+    spots: dict[str, BlindSpot] = {}
+    for sources, why in (*_failures(run, graph), *_hidden_findings(run, graph, results)):
+        # One that lies behind an earlier one adds nothing, and there may be thousands.
+        if all(source.name in spots for source in sources):
+            continue
+        for node in (*sources, *descendants(graph.operators, outputs_of(sources))):
+            status: ShownStatus = results[node.name].status
+            if status in _CLEAN:
+                status = "downstream" if differing.isdisjoint(node.outputs) else "inherited"
+            elif node not in sources and _shows_a_fault(results[node.name]):
+                continue
+            spots.setdefault(node.name, BlindSpot(status, why))
+    for node in filter(None, map(graph.producer.get, differing)):
+        if results[node.name].status in _CLEAN:
+            why = "In the untouched model its output is beyond rounding, which watching the nodes did not show."
+            spots.setdefault(node.name, BlindSpot("inherited", why))
+    return spots
+
+
+def _shows_a_fault(node: NodeResult) -> bool:
+    return any(output.accumulated and output.accumulated.beyond_rounding for output in node.outputs)
+
+
+def _failures(run: Run, graph: Graph) -> Iterator[tuple[list[Node], str]]:
+    """Yield each node for which one side has no values."""
+    for node, result in zip(graph.nodes, run.result.nodes, strict=True):
+        unmeasured = [output.name for output in result.outputs if not (output.accumulated or node.is_constant)]
+        lacking = {role for name in unmeasured for role in ROLES if run.tensor(name, role) is None}
+        if len(lacking) == 1:
+            [role] = lacking
+            why = f"The {role} gave no values for {node.label}, so its later nodes were fed the {opposite(role)}'s."
+            yield [node], why + " The untouched model has no outputs to compare." * (not run.result.outputs)
+
+
+def _hidden_findings(run: Run, graph: Graph, results: dict[str, NodeResult]) -> Iterator[tuple[list[Node], str]]:
+    nodes = {node.name: node for node in graph.nodes}
+    for finding in run.result.findings:
+        is_of_one_side = finding.wrong_side != "both" and finding.kind != "precision"
+        if is_of_one_side and finding.nodes and not any(_shows_a_fault(results[name]) for name in finding.nodes):
+            yield [nodes[name] for name in finding.nodes], _why_hidden(finding, nodes[finding.nodes[-1]])
+
+
+def _why_hidden(finding: Finding, last: Node) -> str:
+    effect = "hides the fault"
+    if finding.optimizers:
+        effect = f"turns off the fusion ({', '.join(finding.optimizers)}) that goes wrong"
+    elif finding.needs_context:
+        effect = "turns fusions off, and hides the fault"
+    return f"Watching the nodes {effect} at {last.label}, so their accumulated values do not show it."
