@@ -65,7 +65,7 @@ def looks_frozen(graph: Graph) -> bool:
         if size.role == "scales":
             return has_others
         fixes_batch = has_batch and not is_free[:1].all()
-        return fixes_batch or ((size.values > 1).any() and is_free.sum() < max(map(len, dynamic)))
+        return fixes_batch or bool((size.values > 1).any() and is_free.sum() < max(map(len, dynamic)))
 
     return any(map(is_tight, filter(None, (_constant_size(graph, node) for node in graph.operators))))
 
