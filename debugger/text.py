@@ -23,6 +23,10 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def listed(names: Sequence[str], most: int = 20) -> str:
+    return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)
+
+
 def percent(share: float) -> str:
     """Return two significant digits, with an exponent only where a row of zeros would be harder to read."""
     value = float(f"{100 * share:.2g}")
@@ -40,6 +44,11 @@ def format_shape(shape: Sequence[int | str | None] | None) -> str:
 def is_utf8(path: str | Path) -> bool:
     """A name from an older system may be in another encoding, and the runtimes cannot open such a path."""
     return not any("\ud800" <= character <= "\udfff" for character in str(path))
+
+
+def printable(text: str) -> str:
+    """A file's name need not be valid Unicode."""
+    return text.encode(errors="backslashreplace").decode()
 
 
 def quoted(*words: str) -> str:

@@ -11,6 +11,7 @@ import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
 import msgspec
 import numpy as np
@@ -117,8 +118,8 @@ def _write_zip(files: Mapping[str, bytes], path: Path) -> None:
         os.fsync(file.fileno())
 
 
-def is_bundle(source: Path | bytes) -> bool:
-    with contextlib.suppress(*_DAMAGE), _open(source) as archive:
+def is_bundle(source: Path | BinaryIO) -> bool:
+    with contextlib.suppress(*_DAMAGE), zipfile.ZipFile(source) as archive:
         return MANIFEST in archive.namelist()
     return False
 

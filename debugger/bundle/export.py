@@ -13,6 +13,7 @@ from ..runtimes.backend import Backends
 from ..runtimes.registry import parse_spec
 from ..store.results import ROLES, Comparison, Finding, Role
 from ..store.run import open_run
+from ..store.writers import signature
 from ..tensors.workspace import Workspace
 from ..text import counted
 from . import archive
@@ -59,10 +60,10 @@ def _chosen(result: Comparison, index: int) -> Finding:
 @contextmanager
 def _scratch_beside(output: Path) -> Iterator[Path]:
     archive.check_replaceable(output)
-    folder = output.absolute().parent
+    folder, prefix = output.absolute().parent, f".bundle.{signature()}."
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        scratch = tempfile.TemporaryDirectory(".partial", ".bundle.", folder, ignore_cleanup_errors=True)
+        scratch = tempfile.TemporaryDirectory(".partial", prefix, folder, ignore_cleanup_errors=True)
     except OSError as error:
         raise DebuggerError(f"Cannot write '{output}': {error.strerror}. Choose another place (--output).") from error
     with scratch:

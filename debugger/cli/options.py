@@ -17,7 +17,7 @@ json = click.option("--json", is_flag=True, help="Print one JSON document, and n
 
 def inputs(command: Callable[..., None]) -> Callable[..., None]:
     """Add the input options, which the command gets as the API takes them."""
-    files = "An .npz, .npy, JSON, PNG or JPEG file, or a folder of .pb test data."
+    files = "An .npz, .npy, .pb, JSON, PNG or JPEG file, or a folder or a zip of them."
     shape, size = "An input's shape, such as images=1x3x224x224.", "A dynamic dimension's size."
     for option in (
         click.option("--seed", metavar="N", default=0, help="The seed of generated inputs. By default, 0."),

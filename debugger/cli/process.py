@@ -30,6 +30,8 @@ def main() -> None:
     atexit.register(gc.freeze)  # And one last walk over them would only delay the exit.
     logging.getLogger("onnx_debugger").addHandler(Notices())
     signal.signal(signal.SIGTERM, terminate)
+    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # `nohup` has it ignored.
+        signal.signal(signal.SIGHUP, terminate)
     try:
         sys.exit(_run())
     except KeyboardInterrupt:

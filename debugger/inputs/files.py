@@ -1,97 +1,117 @@
-"""Read tensors from the files that people keep them in."""
+"""Read tensors from a file, a folder or a zip, and say which files were left unused."""
 
-import json
-import re
-import zipfile
-from collections.abc import Mapping
+import contextlib
+import tempfile
 from pathlib import Path
-from typing import Any
-
-import numpy as np
-import onnx
-from onnx import numpy_helper
 
 from ..errors import DebuggerError
-from ..graph.shapes import TensorType
-from .images import IMAGE_SUFFIXES, read_image
+from .archives import entries, unpack
+from .formats import FORMATS, SUFFIXES, Given, Wanted, read_file
+from .images import IMAGE_SUFFIXES, takes_image
 
-_FORMATS = ".npz, .npy, .json, .pb, a folder of .pb or .npy files, or a PNG or JPEG"
+_TEST_DATA = "test_data_set_"
+_OTHER_ROLE = {"input": ("output", "expected"), "output": ("input",)}
 
 
-def read_tensors(path: Path, slots: Mapping[str, TensorType], role: str) -> tuple[dict[str, Any], str]:
-    """Return a file's tensors by name, and where they came from. Unnamed ones fill `slots` in order.
-
-    `role` is "input" or "output": the prefix of the files to take from a folder of ONNX test data.
-    """
+def read_tensors(path: Path, wanted: Wanted) -> tuple[dict[str, Given], list[str]]:
+    """Return the tensors by name, and the names of the files that might hold some but were not used."""
     if not path.exists():
-        raise DebuggerError(f"'{path}' does not exist. Give {_FORMATS}.")
+        raise DebuggerError(f"'{path}' does not exist. Give {FORMATS}.")
     try:
-        if path.suffix.lower() in IMAGE_SUFFIXES:
-            return read_image(path, slots)
-        named = _read_folder(path, slots, role) if path.is_dir() else _read_file(path, slots)
-    except DebuggerError:
-        raise
-    except Exception as error:  # NumPy, zipfile, json, protobuf and Pillow each raise their own kinds.
-        if "pickle" in str(error):
-            raise DebuggerError(
-                f"'{path}' is pickled or is no NumPy file, and a pickle could run code. "
-                "Save plain arrays with `numpy.savez(path, name=array)`."
-            ) from error
-        raise DebuggerError(f"Cannot read '{path}': {error}. Save it again as {_FORMATS}.") from error
-    if not named:
-        raise DebuggerError(f"'{path}' holds no {role} tensor. Give {_FORMATS}.")
-    return named, path.name
-
-
-def _read_file(path: Path, slots: Mapping[str, TensorType]) -> dict[str, Any]:
-    suffix = path.suffix.lower()
-    if suffix == ".json":
-        return _read_json(path, slots)
-    if suffix == ".pb":
-        tensor = onnx.load_tensor(path)
-        return {tensor.name or _only_slot(path, slots): numpy_helper.to_array(tensor, str(path.parent))}
-    if suffix not in (".npy", ".npz"):
-        raise DebuggerError(f"'{path}' is of no known format. Give {_FORMATS}.")
-    if not zipfile.is_zipfile(path):
-        return {_only_slot(path, slots): np.load(path, allow_pickle=False)}
-    with np.load(path, allow_pickle=False) as archive:
-        arrays = dict(archive)
-    # numpy.savez(path, x, y) names its arrays by position.
-    if list(arrays) == [f"arr_{index}" for index in range(len(slots))] and arrays.keys().isdisjoint(slots):
-        return dict(zip(slots, arrays.values(), strict=True))
-    return arrays
-
-
-def _read_json(path: Path, slots: Mapping[str, TensorType]) -> dict[str, Any]:
-    document = json.loads(path.read_bytes())  # Given bytes, json reads UTF-16 and byte-order marks too.
-    if isinstance(document, list) and len(document) == 1 and isinstance(document[0], dict):
-        document = document[0]
-    return document if isinstance(document, dict) else {_only_slot(path, slots): document}
-
-
-def _read_folder(folder: Path, slots: Mapping[str, TensorType], role: str) -> dict[str, Any]:
-    if (folder / "test_data_set_0").is_dir():
-        folder = folder / "test_data_set_0"
-    named: dict[str, Any] = {path.stem: np.load(path, allow_pickle=False) for path in sorted(folder.glob("*.npy"))}
-    names = list(slots)
-    for path in sorted(folder.glob("*.pb")):
-        if not (match := re.fullmatch(rf"{role}_(\d+)", path.stem)):
-            continue
-        by_position = names[int(match[1])] if int(match[1]) < len(names) else path.stem
-        if by_position in slots and slots[by_position].dtype is None:
-            named[by_position] = numpy_helper.to_list(onnx.SequenceProto.FromString(path.read_bytes()))
+        if path.is_dir():
+            given, unused = _read_folder(path, wanted)
+        elif path.suffix.lower() == ".zip":
+            with tempfile.TemporaryDirectory() as folder:
+                unpack(str(path), path, Path(folder))
+                given, unused = _read_folder(Path(folder), wanted)
         else:
-            tensor = onnx.load_tensor(path)
-            named[tensor.name if tensor.name in slots else by_position] = numpy_helper.to_array(tensor, str(folder))
-    return named
+            given, unused = read_file(path, wanted, _only_slot(wanted)), []
+    except OSError as error:
+        raise DebuggerError(f"Cannot read '{path}': {error.strerror}. Check the path and its rights.") from error
+    if not given:
+        fix = f"Name each file after its {wanted.role}: {', '.join(wanted.slots)}." if unused else f"Give {FORMATS}."
+        raise DebuggerError(f"'{path}' holds no {wanted.role} tensor of this model. {fix}")
+    return given, unused
 
 
-def _only_slot(path: Path, slots: Mapping[str, TensorType]) -> str:
-    if path.stem in slots:
-        return path.stem
-    if len(slots) != 1:
-        raise DebuggerError(
-            f"'{path}' holds one unnamed array, but the model has {len(slots)}: {', '.join(slots)}. "
-            "Save them by name with `numpy.savez(path, name=array)`."
-        )
-    return next(iter(slots))
+def _only_slot(wanted: Wanted) -> str | None:
+    return next(iter(wanted.slots)) if len(wanted.slots) == 1 else None
+
+
+def _read_folder(folder: Path, wanted: Wanted) -> tuple[dict[str, Given], list[str]]:
+    paths = entries(folder)
+    if len(paths) == 1 and paths[0].is_dir() and not paths[0].is_symlink():  # As when a folder is zipped.
+        return _read_folder(paths[0], wanted)
+    first_set = folder / f"{_TEST_DATA}0"
+    given = read_files(first_set if first_set.is_dir() else folder, wanted)
+    used = {first_set, *(each.file for each in given.values())}
+    # Test data keeps its inputs and its outputs together, and each is asked for apart.
+    unused = [
+        path.name
+        for path in [*paths, *(entries(first_set) if first_set.is_dir() else ())]
+        if path not in used
+        and (path.suffix.lower() in SUFFIXES or path.name.startswith(_TEST_DATA))
+        and not (path.suffix == ".pb" and _has_other_role(path, wanted))
+    ]
+    return given, unused
+
+
+def read_files(folder: Path, wanted: Wanted, *, guess: bool = True) -> dict[str, Given]:
+    """Return the tensors of the files directly in a folder. Each comes from the first file that names it.
+
+    With `guess`, a lone picture or unnamed array takes the place that is left for it.
+    """
+    paths = [path for path in entries(folder) if path.suffix.lower() in SUFFIXES and path.is_file()]
+    paths.sort(key=lambda path: (SUFFIXES.index(path.suffix.lower()), not _has_role(path, wanted)))
+    given: dict[str, Given] = {}
+    left = []
+    for path in paths:
+        tensors = {} if not guess and path.suffix.lower() in IMAGE_SUFFIXES else _named_tensors(path, wanted)
+        if not tensors:
+            left.append(path)
+        elif given.keys().isdisjoint(tensors):
+            given |= tensors
+    if guess:
+        given |= _guessed(left, wanted, given)
+        # An array under a wrong name is passed on, so that the caller refuses it and does not make up its input.
+        used = {each.file for each in given.values()}
+        for path in left:
+            is_answer = wanted.role == "input" and _has_other_role(path, wanted)
+            if path.suffix.lower() == ".npy" and path not in used and not is_answer:
+                given = read_file(path, wanted, path.stem) | given
+    return given
+
+
+def _named_tensors(path: Path, wanted: Wanted) -> dict[str, Given]:
+    suffix = path.suffix.lower()
+    if wanted.named_by(path) or (suffix == ".pb" and wanted.position_of(path) >= 0):
+        return read_file(path, wanted, path.stem)
+    if suffix in (".npy", *IMAGE_SUFFIXES) or _has_other_role(path, wanted):
+        return {}
+    if suffix != ".pb" and _has_role(path, wanted):
+        return read_file(path, wanted, _only_slot(wanted))
+    if suffix == ".npz":
+        tensors = read_file(path, wanted)
+        return tensors if any(name in wanted for name in tensors) else {}
+    # Most are not tensors at all: an export's config.json, or TensorFlow's saved_model.pb.
+    with contextlib.suppress(DebuggerError):
+        tensors = read_file(path, wanted)
+        return tensors if all(name in wanted for name in tensors) else {}
+    return {}
+
+
+def _guessed(paths: list[Path], wanted: Wanted, given: dict[str, Given]) -> dict[str, Given]:
+    free = {name: slot for name, slot in wanted.slots.items() if name not in given}
+    arrays = (".npy", ".pb") if free and _only_slot(wanted) else ()
+    pictures = IMAGE_SUFFIXES if any(map(takes_image, free.values())) else ()
+    fitting = [path for path in paths if path.suffix.lower() in arrays + pictures and not _has_other_role(path, wanted)]
+    fitting = [path for path in fitting if _has_role(path, wanted)] or fitting
+    return read_file(fitting[0], Wanted(wanted.role, free), _only_slot(wanted)) if len(fitting) == 1 else {}
+
+
+def _has_role(path: Path, wanted: Wanted) -> bool:
+    return wanted.role in path.stem.lower()
+
+
+def _has_other_role(path: Path, wanted: Wanted) -> bool:
+    return not _has_role(path, wanted) and any(word in path.stem.lower() for word in _OTHER_ROLE[wanted.role])

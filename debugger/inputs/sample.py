@@ -16,8 +16,9 @@ from ..graph.shapes import Dim, TensorType, plain_types
 from ..options import InputOptions, Tensors
 from ..store.results import InputInfo
 from ..tensors.dtypes import dtype_name, is_float
-from ..text import format_shape
+from ..text import format_shape, listed
 from .files import read_tensors
+from .formats import Wanted
 from .generate import default_size, generate
 
 _MAX_GENERATED_ELEMENTS = 2**31
@@ -56,8 +57,17 @@ def symbols_of(graph: Graph) -> list[str]:
     return list(dict.fromkeys(dim for shape in shapes for dim in shape if isinstance(dim, str)))
 
 
-def _read_named(source: Tensors, slots: Mapping[str, TensorType], role: str) -> tuple[dict[str, Any], str]:
-    return (dict(source), "given") if isinstance(source, Mapping) else read_tensors(Path(source), slots, role)
+def _read_named(source: Tensors, wanted: Wanted, notes: list[str]) -> tuple[dict[str, Any], dict[str, str]]:
+    """Return the values, and the origin of each."""
+    if isinstance(source, Mapping):
+        return dict(source), dict.fromkeys(source, "given")
+    given, unused = read_tensors(Path(source), wanted)
+    if wanted.role == "output":  # An input's origin has a place of its own in the result.
+        changed = {name: each.origin for name, each in given.items() if each.origin != each.file.name}
+        notes += (f"The expected '{name}' is from {origin}." for name, origin in changed.items())
+    if unused:
+        notes.append(f"Not used as {wanted.role}s, from {Path(source).absolute().name}: {listed(unused)}.")
+    return {name: each.value for name, each in given.items()}, {name: each.origin for name, each in given.items()}
 
 
 def make_sample(graph: Graph, options: InputOptions) -> Sample:
@@ -65,11 +75,11 @@ def make_sample(graph: Graph, options: InputOptions) -> Sample:
     slots = input_types(graph)
     _check_options(graph, options, slots)
     slots = {name: _narrowed(slot, options.shapes.get(name), options.dims) for name, slot in slots.items()}
-    given, origin = ({}, "") if options.inputs is None else _read_named(options.inputs, slots, "input")
     notes: list[str] = []
-    _check_names(graph, given, origin, notes)
+    given, sources = _read_named({} if options.inputs is None else options.inputs, Wanted("input", slots), notes)
+    _check_names(graph, sources, notes)
     values = {name: _converted(graph, name, given[name], slots[name], notes) for name in slots if name in given}
-    origins = dict.fromkeys(values, origin)
+    origins = {name: sources[name] for name in values}
 
     shapes = {name: value.shape for name, value in values.items() if isinstance(value, np.ndarray)}
     symbols = dict(options.dims)
@@ -91,11 +101,13 @@ def make_sample(graph: Graph, options: InputOptions) -> Sample:
     return Sample(_name_of(options.inputs), {name: values[name] for name in slots}, origins, symbols, notes)
 
 
-def read_expected(graph: Graph, expected: Tensors | None) -> dict[str, np.ndarray]:
+def read_expected(graph: Graph, expected: Tensors | None, notes: list[str] | None = None) -> dict[str, np.ndarray]:
     """Return the trusted values of computed tensors. Raises DebuggerError if the model has no such tensors."""
     if expected is None:
         return {}
-    named, _ = _read_named(expected, {name: TensorType.of(graph.declared[name]) for name in graph.outputs}, "output")
+    slots = {name: TensorType.of(graph.declared[name]) for name in graph.outputs}
+    wanted = Wanted("output", slots, {*graph.producer, *graph.inputs, *graph.initializers})
+    named, _ = _read_named(expected, wanted, [] if notes is None else notes)
     arrays = {}
     for name, value in named.items():
         if name in graph.inputs or graph.is_weight(name):
@@ -131,12 +143,13 @@ def _check_options(graph: Graph, options: InputOptions, slots: dict[str, TensorT
         _check_shape(name, _narrowed(slots[name], None, options.dims), shape)
 
 
-def _check_names(graph: Graph, given: dict[str, Any], origin: str, notes: list[str]) -> None:
-    spare = [name for name in given if name not in graph.inputs]
-    if spare and (missing := [name for name in graph.inputs if name not in given]):
+def _check_names(graph: Graph, origins: Mapping[str, str], notes: list[str]) -> None:
+    spare = [name for name in origins if name not in graph.inputs]
+    if spare and (missing := [name for name in graph.inputs if name not in origins]):
         raise DebuggerError(f"The model has no input '{spare[0]}'. {suggest(spare[0], missing)}")
     if spare:
-        notes.append(f"Not fed, as the model has no such input: {', '.join(spare)} ({origin}).")
+        sources = ", ".join(dict.fromkeys(origins[name] for name in spare))
+        notes.append(f"Not fed, as the model has no such input: {', '.join(spare)} ({sources}).")
 
 
 def check_fits(other: Graph, sample: Sample) -> None:
@@ -210,13 +223,16 @@ def _as_array(name: str, value: Any, slot: TensorType, notes: list[str]) -> np.n
         array = _with_its_dtype(np.asarray(value), slot.dtype)
         if (array.dtype.kind in "OSU") != (wanted == "string"):
             raise ValueError("text, numbers and nulls do not mix")
+        drops_imaginary = array.dtype.kind == "c" and slot.dtype.kind != "c"
         with np.errstate(all="ignore"):
-            converted = array.astype(slot.dtype, copy=False)
+            converted = (array.real if drops_imaginary else array).astype(slot.dtype, copy=False)
     except (TypeError, ValueError) as error:
         raise DebuggerError(f"The input '{name}' must be a rectangular array of {wanted}: {error}.") from error
     _check_shape(name, slot, array.shape)
     if wanted != "string" and array.dtype.name != wanted:
         lost = np.isfinite(array) & ~np.isfinite(converted) if is_float(slot.dtype) else converted != array
+        if drops_imaginary:
+            lost |= array.imag != 0
         if lost.any():
             raise DebuggerError(
                 f"The input '{name}' must be {wanted}, and its value {array[lost].flat[0]} does not fit. "

@@ -2,17 +2,13 @@
 
 import contextlib
 import hashlib
-import mmap
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-import onnx
-from google.protobuf.message import Message
-
 from ..errors import DebuggerError
-from ..graph.files import read_model
+from ..graph.files import weight_files
 from ..options import Options, path_of
 from ..store.run import is_run
 from .model_options import options_for
@@ -56,7 +52,7 @@ def _walk(folder: Path, ancestors: frozenset[Path]) -> Iterator[Path]:
 def contents_of(model: Path, options: Options) -> Contents:
     """Read every byte: a fresh checkout changes the times of all files, and a copy can keep them."""
     own = options_for(model, options)
-    files = [model, *(model.parent / location for location in _weight_files(model))]
+    files = [model, *(model.parent / location for location in weight_files(model))]
     for tensors in filter(None, map(path_of, (own.inputs, own.expected))):
         files += [tensors, *sorted(tensors.rglob("*"))]
     return contents_of_files(files)
@@ -72,23 +68,3 @@ def contents_of_files(files: Iterable[Path]) -> Contents:
                     digest.update(hashlib.file_digest(file, "sha256").digest())
                     size += file.tell()
     return Contents(digest.hexdigest(), size)
-
-
-def _weight_files(model: Path) -> list[str]:
-    with contextlib.suppress(OSError, ValueError, DebuggerError):
-        if model.is_file():
-            with model.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-                if data.find(b"location") < 0:  # Spares parsing a large model that holds its own weights.
-                    return []
-            return sorted(set(_locations(read_model(model))))
-    return []
-
-
-def _locations(message: Message) -> Iterator[str]:
-    if isinstance(message, onnx.TensorProto):
-        yield from (str(entry.value) for entry in message.external_data if entry.key == "location")
-        return
-    for field, value in message.ListFields():
-        if field.message_type:
-            for part in [value] if isinstance(value, Message) else value:
-                yield from _locations(part)

@@ -18,13 +18,23 @@ def overall_verdict(models: Sequence[ModelResult]) -> Verdict:
 
 
 def group_findings(models: Sequence[ModelResult]) -> tuple[Bug, ...]:
+    return tuple(sorted(map(_bug, _grouped(models)), key=lambda bug: -len(bug.models)))
+
+
+def first_findings(bug: Bug, models: Sequence[ModelResult]) -> dict[str, int]:
+    """Return, for each of a bug's models, the index of its first finding that belongs to the bug."""
+    findings = {model.name: model.findings for model in models}
+    sightings = next((each for each in _grouped(models) if _bug(each) == bug), [])
+    return {name: findings[name].index(finding) for name, finding in reversed(sightings)}
+
+
+def _grouped(models: Sequence[ModelResult]) -> list[list[Sighting]]:
     alike: dict[object, list[Sighting]] = defaultdict(list)
     for model in models:
         for finding in model.findings:
             key = finding.operators, finding.kind, finding.pattern, frozenset(finding.optimizers)
             alike[key].append((model.name, finding))
-    bugs = (_bug(part) for sightings in alike.values() for part in _split_by_side(sightings))
-    return tuple(sorted(bugs, key=lambda bug: -len(bug.models)))
+    return [part for sightings in alike.values() for part in _split_by_side(sightings)]
 
 
 def _split_by_side(sightings: list[Sighting]) -> Iterator[list[Sighting]]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ..store.results import BackendInfo, Finding, Kind, Verdict
+from ..text import counted
 
 ModelVerdict = Verdict | Literal["unreadable"]
 WORST_FIRST: tuple[ModelVerdict, ...] = ("diverges", "inconclusive", "unreadable", "agree")
@@ -31,6 +32,8 @@ class ModelResult:
     seconds: float = 0.0
     reused: bool = False
     """Whether the result is that of an earlier sweep."""
+    reached: bool = True
+    """False if the sweep is still running, or stopped, before this model."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,3 +78,12 @@ class Sweep:
     def counts(self) -> dict[ModelVerdict, int]:
         counts = Counter(model.verdict for model in self.models)
         return {verdict: counts[verdict] for verdict in WORST_FIRST if counts[verdict]}
+
+    def headline(self, *, is_running: bool) -> str:
+        """Until every model is reached, having no bug says nothing."""
+        bugs, models = counted(len(self.bugs), "bug"), counted(len(self.models), "model")
+        reached = sum(model.reached for model in self.models)
+        if not is_running and reached == len(self.models):
+            return f"{bugs} in a sweep of {models}"
+        state = "is still running" if is_running else "stopped early"
+        return f"The sweep {state}: {reached:,} of {models} compared" + f", {bugs} so far" * bool(self.bugs)

@@ -5,6 +5,7 @@ import dataclasses
 import hashlib
 import json
 import re
+import secrets
 from collections.abc import Collection
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -12,13 +13,16 @@ from typing import Any
 import msgspec
 
 from ..errors import DebuggerError
+from ..store.removal import delete_run, drop_abandoned, remove, was_run
 from ..store.renaming import rename
 from ..store.run import is_run
+from ..store.writers import has_writer, signature
 from .junit import junit_xml
 from .results import ModelResult, Sweep
 
 FORMAT_VERSION = 1
 SWEEP_FILE, JUNIT_FILE, LOCK_FILE, RUNS = "sweep.json", "junit.xml", ".lock", "runs"
+TOKENS = ".running-*"
 _MARK = "onnx_debugger_sweep"
 
 
@@ -28,6 +32,38 @@ def is_sweep(folder: Path) -> bool:
             return f'"{_MARK}"'.encode() in file.read(100)
     except OSError:
         return False
+
+
+def new_token(out: Path) -> Path:
+    """Return the path of a file that exists while this process sweeps into the folder."""
+    return out / TOKENS.replace("*", f"{signature()}.{secrets.token_hex(8)}")
+
+
+def is_running(folder: Path) -> bool:
+    return any(map(has_writer, folder.glob(TOKENS)))
+
+
+def was_sweep(folder: Path) -> bool:
+    """Whether a folder holds a sweep that is whole, damaged or only starting."""
+    with contextlib.suppress(OSError):
+        traces = sum((folder / name).exists() for name in (SWEEP_FILE, JUNIT_FILE, LOCK_FILE, RUNS))
+        return is_sweep(folder) or traces > 2 or is_running(folder)
+    return False
+
+
+def delete_sweep(out: Path) -> None:
+    """A file that no sweep wrote stays, and so do the folders around it."""
+    if is_running(out):
+        raise DebuggerError(f"A sweep is still writing to '{out}'. Stop it first.")
+    records = []
+    if not (runs := out / RUNS).is_symlink():
+        drop_abandoned(runs)
+        for path in runs.glob(f"*-{'[0-9a-f]' * 12}*"):
+            if path.suffix == ".json":
+                records.append(path)
+            elif was_run(path) and not path.is_symlink():
+                delete_run(path)
+    remove([*records, *out.glob(TOKENS), out / JUNIT_FILE, out / LOCK_FILE, out / SWEEP_FILE], [runs, out])
 
 
 def run_folder(out: Path, name: str) -> Path:
@@ -44,7 +80,7 @@ def located(model: ModelResult, folder: Path, out: Path) -> ModelResult:
 
 def open_sweep(out: Path) -> Sweep:
     """Raises DebuggerError if the folder holds no sweep, or one from a later release."""
-    if not is_sweep(out):
+    if not was_sweep(out):
         raise DebuggerError(f"'{out}' holds no sweep. Name the folder that a sweep wrote (--out).")
     try:
         document = json.loads((out / SWEEP_FILE).read_bytes())

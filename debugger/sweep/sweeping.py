@@ -1,7 +1,7 @@
 """`sweep`: find the models, compare those with no stored result, and store the whole."""
 
 import contextlib
-import secrets
+import time
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
@@ -19,12 +19,12 @@ from . import cluster, store
 from .folder import Contents, contents_of, find_models
 from .grouping import group_findings, overall_verdict
 from .model_options import anchored, coverage_notes
-from .plan import Answer, Plan
+from .plan import Plan
 from .results import ModelResult, Sweep
 from .runtimes import Runtimes, start_runtimes
 
 DEFAULT_MODEL_TIMEOUT = 7200.0
-_NOT_REACHED = "The sweep has not reached it. If the sweep has stopped, run the same command again."
+_SHARE_OF_TIME_TO_PUBLISH = 0.02
 
 
 def sweep(
@@ -55,7 +55,7 @@ def sweep(
         plan = Plan(
             folder=folder.absolute(),
             out=out.absolute(),
-            token=out.absolute() / f".running-{secrets.token_hex(8)}",
+            token=store.new_token(out.absolute()),
             options=anchored(options, list(paths.values())),
             model_timeout=model_timeout or DEFAULT_MODEL_TIMEOUT,
         )
@@ -70,7 +70,7 @@ def sweep(
         results, pending = _resume(plan, names, runtimes, progress)
 
         def publish() -> Sweep:
-            models = [results.get(name) or Answer.unfinished(name, _NOT_REACHED).result for name in names]
+            models = [results.get(name) or _not_reached(name) for name in names]
             whole = _summarise(folder, out, plan, runtimes, models, notes)
             store.write_sweep(out, whole)
             return whole
@@ -81,17 +81,26 @@ def sweep(
             workers = workers or cluster.workers_for([contents.size for contents in pending.values()])
             count = 1 if runtimes[0].uses_gpu else min(workers, len(pending))
             client = stack.enter_context(cluster.local_cluster(count))
+        due = 0.0
         try:
             progress(f"Compared {len(results)} of {len(names)}", len(results), len(names))
             for answer in cluster.answers(client, plan, pending) if client else ():
                 results[answer.result.name] = answer.result
                 if answer.key:
                     store.remember(out, answer.key, answer.result)
+                if (now := time.monotonic()) >= due:  # So that the app shows the bugs so far.
+                    publish()
+                    due = now + (time.monotonic() - now) / _SHARE_OF_TIME_TO_PUBLISH
                 progress(f"Compared {len(results)} of {len(names)}", len(results), len(names))
         finally:
             plan.token.unlink(missing_ok=True)  # Tells the jobs that still run to stop.
             whole = publish()
         return whole
+
+
+def _not_reached(name: str) -> ModelResult:
+    summary = "The sweep has not reached it. If the sweep has stopped, run the same command again."
+    return ModelResult(name=name, verdict="inconclusive", summary=summary, reached=False)
 
 
 @contextlib.contextmanager
@@ -105,7 +114,7 @@ def _claim(out: Path, token: Path) -> Iterator[None]:
             raise DebuggerError(
                 f"Another sweep is writing to '{out}'. Wait for it, or choose another folder (--out)."
             ) from error
-        for stale in out.glob(".running-*"):
+        for stale in out.glob(store.TOKENS):
             stale.unlink()
         token.touch()
         stack.callback(drop_drafts, out / store.RUNS)

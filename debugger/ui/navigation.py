@@ -1,22 +1,7 @@
 """The URL says what is shown, so every view can be reloaded and linked to."""
 
-from pathlib import Path
-
 import streamlit as st
 from streamlit.runtime.scriptrunner import get_script_run_ctx
-
-from ..bundle.archive import is_bundle
-from ..store.run import is_run
-from ..sweep.store import is_sweep
-
-
-def page_of(path: Path) -> str:
-    """Return the parameter that opens a path. A damaged zip goes to the page that can say what is wrong with it."""
-    if is_run(path):
-        return "run"
-    if is_sweep(path):
-        return "sweep"
-    return "bundle" if path.suffix.lower() == ".zip" or is_bundle(path) else "model"
 
 
 def go(**parameters: str | None) -> None:

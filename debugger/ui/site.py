@@ -1,6 +1,5 @@
 """The files that a visitor may reach, and the backends that they may start."""
 
-import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,7 +7,7 @@ from onnx_debugger.sample_models import SAMPLES
 
 from ..errors import DebuggerError
 from ..runtimes.registry import parse_spec
-from ..store.run import RUNS_FOLDER, is_run, new_run_name
+from ..store.run import RUNS_FOLDER, new_run_name
 from ..sweep.store import RUNS, is_sweep
 
 
@@ -23,6 +22,10 @@ class Site:
     @property
     def uploads(self) -> Path:
         return self.runs / "uploads"
+
+    @property
+    def bundles(self) -> Path:
+        return self.runs / "bundles"
 
     def reference(self, path: Path) -> str:
         """Return how a URL names a path: relative to the folder of runs, if it lies there."""
@@ -52,16 +55,3 @@ class Site:
 
     def new_run(self, model: Path) -> Path:
         return self.runs / new_run_name(model)
-
-    def stored_runs(self) -> list[Path]:
-        """Return the folders of the earlier runs, the newest first."""
-        folders = [folder for folder in self.runs.glob("[!.]*") if is_run(folder)]
-        return sorted(folders, key=lambda folder: folder.stat().st_mtime, reverse=True)
-
-    def delete(self, run: Path) -> None:
-        if run not in self.stored_runs():
-            return
-        try:
-            shutil.rmtree(run)
-        except OSError as error:
-            raise DebuggerError(f"Cannot delete '{run}': {error.strerror}. Delete the folder by hand.") from error

@@ -5,12 +5,14 @@ from pathlib import Path
 
 import streamlit as st
 
-from ..bundle.archive import read_bundle
+from ..bundle.archive import is_bundle, read_bundle
 from ..errors import DebuggerError
-from ..store.run import is_run, open_run
-from ..sweep.store import is_sweep, open_sweep
-from .navigation import page_of
+from ..store.removal import was_run
+from ..store.run import open_run
+from ..sweep.store import is_running, open_sweep, was_sweep
+from .arrivals import place_of, unzipped
 from .server import STARTUP_SETTINGS, app_arguments
+from .site import Site
 
 
 def serve(target: Path | None, *, port: int | None, host: str = "127.0.0.1", open_browser: bool = True) -> None:
@@ -28,16 +30,20 @@ def serve(target: Path | None, *, port: int | None, host: str = "127.0.0.1", ope
 
 
 def _check_target(target: Path) -> None:
-    if is_run(target):
+    if was_run(target):
         open_run(target)
-    elif page_of(target) == "bundle":
+    elif is_bundle(target):
         read_bundle(target)
-    elif is_sweep(target):
-        open_sweep(target)
+    elif was_sweep(target):
+        if not is_running(target):
+            open_sweep(target)
     elif target.is_dir():
         raise DebuggerError(f"The folder '{target}' holds no run. Give a stored run or sweep, or a model.")
     elif not target.is_file():
         raise DebuggerError(f"'{target}' does not exist. Give a model's file or a run's folder.")
+    else:
+        site = Site(local=True)
+        place_of(unzipped(target, site), site)
 
 
 def _check_address(host: str, port: int) -> None:

@@ -1,26 +1,29 @@
-"""Turn uploaded files into a model on disk."""
+"""Put uploaded files on disk, as they lay on the visitor's machine."""
 
 import hashlib
-import io
+import os
 import shutil
 import tempfile
-import zipfile
-import zlib
-from collections.abc import Mapping
+from collections.abc import Sequence
 from pathlib import Path, PureWindowsPath
+from typing import BinaryIO
 
+from ..bundle.archive import is_bundle
 from ..errors import DebuggerError
+from ..graph.files import weight_files
+from ..inputs.archives import check_free, is_visible, unpack
 from ..store.renaming import rename
 
-INPUT_SUFFIXES = (".npz", ".npy", ".json", ".png", ".jpg", ".jpeg")
+_PREFIX = "upload-"
+_MOST_FILES = 20_000
 
 
-def store(files: Mapping[str, bytes], uploads: Path) -> Path:
+def store(files: Sequence[BinaryIO], uploads: Path) -> Path:
     """Write files into one folder, with zips unpacked, and return it. The same files give the same folder."""
     digest = hashlib.sha256()
-    for name, content in sorted(files.items()):
-        digest.update(name.encode() + hashlib.sha256(content).digest())
-    folder = uploads / digest.hexdigest()[:12]
+    for file in sorted(files, key=_name):
+        digest.update(os.fsencode(_name(file)) + _digest(file))
+    folder = uploads / f"{_PREFIX}{digest.hexdigest()[:12]}"
     if folder.exists():
         return folder
     try:
@@ -28,12 +31,9 @@ def store(files: Mapping[str, bytes], uploads: Path) -> Path:
         with tempfile.TemporaryDirectory(dir=uploads) as scratch:
             staged = Path(scratch, "files")
             staged.mkdir()
-            for name, content in files.items():
-                if name.lower().endswith(".zip"):
-                    _unpack(name, content, staged)
-                else:
-                    # This flavour of path drops folders written with either kind of slash.
-                    (staged / PureWindowsPath(name).name).write_bytes(content)
+            for file in files:
+                _write(file, staged)
+            _place_weights(staged)
             rename(staged, folder)
     except OSError as error:
         raise DebuggerError(
@@ -42,39 +42,54 @@ def store(files: Mapping[str, bytes], uploads: Path) -> Path:
     return folder
 
 
-def _unpack(name: str, content: bytes, folder: Path) -> None:
-    try:
-        with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            size = sum(member.file_size for member in archive.infolist())
-            if size > shutil.disk_usage(folder).free // 2:
-                raise DebuggerError(f"'{name}' unpacks to {size / 1e9:.1f} GB, over half of the free disk. Make room.")
-            archive.extractall(folder)  # drops `..` and roots from names, and makes no links
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
-        raise DebuggerError(f"'{name}' is not a zip that can be read ({error}). Zip the files again.") from error
+def upload_of(path: Path, uploads: Path) -> Path | None:
+    """Return the folder of the upload that a path came with."""
+    return next((each for each in (path, *path.parents) if each.parent == uploads and _PREFIX in each.name), None)
 
 
-def _visible(folder: Path) -> list[Path]:
-    # macOS adds a `._NAME` twin for every file in a zip.
-    return sorted(path for path in folder.rglob("*") if not path.name.startswith("."))
+def files_in(folder: Path) -> list[Path]:
+    """Return the visible files at any depth, the shallowest first."""
+    files: list[Path] = []
+    for parent, folders, names in os.walk(folder):
+        folders[:] = (name for name in folders if is_visible(Path(name)))
+        files += filter(is_visible, (Path(parent, name) for name in names))
+        if len(files) > _MOST_FILES:
+            raise DebuggerError(f"'{folder}' holds over {_MOST_FILES:,} files. Give only the model and its inputs.")
+    return sorted(files, key=lambda path: (len(path.parts), path))
 
 
-def find_model(folder: Path) -> Path:
-    models = [path for path in _visible(folder) if path.suffix.lower() == ".onnx" and path.is_file()]
-    if not models:
-        raise DebuggerError("The upload holds no .onnx file. Add the model, beside any weights and inputs.")
-    if len(models) > 1:
-        names = ", ".join(model.name for model in models)
-        raise DebuggerError(f"The upload holds {len(models)} models: {names}. Upload one at a time.")
-    return models[0]
+def _name(file: BinaryIO) -> str:
+    return PureWindowsPath(file.name).name  # This flavour of path drops folders written with either kind of slash.
 
 
-def find_inputs(folder: Path) -> Path | None:
-    """Return the file or the folder of `.pb` test data that plainly holds the inputs, if there is one."""
-    paths = _visible(folder)
-    if test_data := [path for path in paths if path.match("input_*.pb")]:
-        return test_data[0].parent
-    readable = [path for path in paths if path.suffix.lower() in INPUT_SUFFIXES]
-    named = [path for path in readable if "input" in path.name.lower()]
-    # An exported model often has a config.json beside it.
-    candidates = named or [path for path in readable if path.suffix.lower() != ".json"]
-    return candidates[0] if len(candidates) == 1 else None
+def _digest(file: BinaryIO) -> bytes:
+    """`hashlib.file_digest` would copy an upload, which may be most of the memory."""
+    digest = hashlib.sha256()
+    file.seek(0)
+    while chunk := file.read(2**20):
+        digest.update(chunk)
+    return digest.digest()
+
+
+def _write(file: BinaryIO, folder: Path) -> None:
+    name = _name(file)
+    if name.lower().endswith(".zip") and not is_bundle(file):
+        unpack(name, file, folder)
+        return
+    check_free(folder, name)
+    file.seek(0)
+    with (folder / name).open("wb") as copy:
+        shutil.copyfileobj(file, copy)
+
+
+def _place_weights(folder: Path) -> None:
+    """A browser sends a file without its folder, so weights go back to where their model looks for them."""
+    files = files_in(folder)
+    for model in (path for path in files if path.suffix.lower() in (".onnx", ".onnxtxt")):
+        for location in weight_files(model):
+            place = model.parent / location
+            found = [path for path in files if path.name == PureWindowsPath(location).name and path.exists()]
+            is_inside = not Path(location).anchor and ".." not in Path(location).parts
+            if is_inside and len(found) == 1 and not place.exists():
+                place.parent.mkdir(parents=True, exist_ok=True)
+                found[0].rename(place)

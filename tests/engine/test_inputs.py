@@ -1,4 +1,7 @@
 import json
+import shutil
+import struct
+import zlib
 
 import numpy as np
 import onnx
@@ -8,7 +11,7 @@ from support import build, save
 
 from onnx_debugger import DebuggerError
 from onnx_debugger.graph.load import load_graph
-from onnx_debugger.inputs.sample import make_sample
+from onnx_debugger.inputs.sample import make_sample, read_expected
 from onnx_debugger.options import InputOptions
 
 PAIR = "m (float[n,3] x, int64[n] ids) => (float[n,3] y) { y = Gather(x, ids) }"
@@ -45,6 +48,17 @@ def as_test_data(folder):
     return data
 
 
+def as_files(folder):
+    (data := folder / "data").mkdir()
+    np.save(data / "x.npy", X)
+    (data / "ids.json").write_text(json.dumps(IDS.tolist()))
+    return data
+
+
+def as_zip(folder):
+    return shutil.make_archive(folder / "in", "zip", folder, as_files(folder).name)
+
+
 @pytest.mark.parametrize(
     "write",
     [
@@ -56,6 +70,8 @@ def as_test_data(folder):
         as_json("utf-8-sig"),
         as_json("utf-16"),
         as_test_data,
+        as_files,
+        as_zip,
     ],
 )
 def test_each_format_gives_the_same_values(feed, tmp_path, write):
@@ -94,6 +110,7 @@ def test_a_picture_is_fitted_to_the_input(feed, tmp_path, declared, suffix, shap
         ({"inputs": {"x": X.T}}, "must have the shape n x 3, but was given 3x2"),
         ({"inputs": {"x": X, "ids": np.array([0.5, 1])}}, "0.5 does not fit"),
         ({"inputs": {"x": X.astype(np.float64) * 1e300}}, "does not fit"),
+        ({"inputs": {"x": X + 1j}}, "1j does not fit"),
         ({"inputs": {"x": [[1, 2, 3], [4]]}}, "rectangular"),
         ({"inputs": {"x": [[1, 2, None]]}}, "nulls"),
         ({"inputs": "absent.npz"}, "does not exist"),
@@ -105,6 +122,45 @@ def test_a_picture_is_fitted_to_the_input(feed, tmp_path, declared, suffix, shap
 def test_inputs_that_do_not_fit_are_refused_with_the_cause(feed, options, message):
     with pytest.raises(DebuggerError, match=message):
         feed(PAIR, **options)
+
+
+def test_a_folder_says_which_file_fed_each_input_and_which_fed_none(feed, tmp_path):
+    folder = as_files(tmp_path)
+    np.savez(folder / "old.npz", x=-X)
+    (folder / "config.json").write_text('{"x": 1, "layers": 2}')
+    sample = feed(PAIR, folder)
+    assert sample.origins == {"x": "x.npy", "ids": "ids.json"}
+    assert sample.notes == ["Not used as inputs, from data: config.json, old.npz."]
+
+
+def test_a_lone_pb_feeds_the_only_input_whatever_its_name(feed, tmp_path):
+    onnx.save_tensor(onnx.numpy_helper.from_array(X, "data"), path := tmp_path / "t.pb")
+    sample = feed("m (float[n,3] x) => (float[n,3] y) { y = Sin(x) }", path)
+    np.testing.assert_array_equal(sample.values["x"], X)
+    assert sample.origins == {"x": "t.pb, where it is called 'data'"}
+
+
+def test_an_expected_file_named_after_an_inner_tensor_is_not_taken_for_the_output(tmp_path):
+    graph = load_graph(save(tmp_path, "m (float[n,3] x) => (float[n,3] y) { inner = Sin(x) y = Cos(inner) }"))
+    np.save(path := tmp_path / "inner.npy", X)
+    assert list(read_expected(graph, path)) == ["inner"]
+
+
+def test_a_16_bit_picture_keeps_its_small_values(feed, tmp_path):
+    def fed(dtype):
+        return feed(f"m ({dtype}[1,3,1,1] x) => (y) {{ y = Identity(x) }}", path).values["x"].ravel()
+
+    Image.fromarray(np.array([[200]], np.uint16)).save(path := tmp_path / "depth.png")
+    np.testing.assert_allclose(fed("float"), [200 / 65535] * 3, rtol=1e-6)
+    assert fed("uint16").tolist() == [200] * 3
+
+    # Pillow cannot write 16-bit colour.
+    pixel = zlib.compress(struct.pack(">B3H", 0, 200, 100, 50))
+    chunks = b"IHDR" + struct.pack(">2I5B", 1, 1, 16, 2, 0, 0, 0), b"IDAT" + pixel, b"IEND"
+    framed = (struct.pack(">I", len(each) - 4) + each + struct.pack(">I", zlib.crc32(each)) for each in chunks)
+    path.write_bytes(b"\x89PNG\r\n\x1a\n" + b"".join(framed))
+    with pytest.raises(DebuggerError, match="16-bit colour"):
+        fed("float")
 
 
 def test_a_pickled_array_is_refused(feed, tmp_path):

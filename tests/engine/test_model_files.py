@@ -1,6 +1,8 @@
 """An ordinary model file just works, and a bad one is refused with the cause."""
 
+import gzip
 import sys
+import tarfile
 
 import onnx
 import pytest
@@ -53,11 +55,14 @@ def test_unsorted_nodes_that_share_a_name_work(compare):
         (network().SerializeToString()[:5000], "cut short"),
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:0\n", "git lfs pull"),
         (b"PK\x03\x04archive/data.pkl", "torch.onnx.export"),
-        (b"just some text", "not an ONNX model"),
+        (b"just some text", "not an ONNX model. Give an .onnx file"),
+        (b"\x14\0\0\0ORTM\0\0", "ONNX Runtime's own format"),
+        (gzip.compress(b"model"), "gzip. Unpack it"),
+        (tarfile.TarInfo("model.onnx").tobuf(), "an archive. Unpack it"),
         (build("m (float[1] x) => (float[1] y) { a = Add(x, y) y = Neg(a) }").SerializeToString(), "cycle"),
         (build("m (float[1] x) => (float[1] y) { y = Neg(ghost) }").SerializeToString(), "'ghost'"),
     ],
-    ids=["empty", "truncated", "lfs", "checkpoint", "text", "cycle", "dangling"],
+    ids=["empty", "truncated", "lfs", "checkpoint", "text", "ort", "tar.gz", "tar", "cycle", "dangling"],
 )
 def test_a_bad_file_is_refused(tmp_path, content, message):
     (path := tmp_path / "model.onnx").write_bytes(content)

@@ -3,6 +3,7 @@
 import os
 import sys
 
+import onnx
 import planted
 import pytest
 from playwright.sync_api import expect
@@ -18,27 +19,32 @@ HOSTILE = "<img src=x onerror=alert(1)> **b** $x$"
 
 
 def test_the_app_opens_a_sweep_and_each_row_leads_to_its_run(tmp_path):
-    sweeps.save(tmp_path / "models/__bold__ & co.onnx", HOSTILE)
+    model = onnx.load(path := sweeps.save(tmp_path / "models/__bold__ & co.onnx", HOSTILE))
+    model.graph.node[0].name = "tanh"
+    onnx.save(model, path)
     sweeps.save(tmp_path / "models/healthy.onnx")
     # Only Linux lets a file's name be no valid text.
     (tmp_path / "models" / (os.fsdecode(b"caf\xe9.onnx") if sys.platform == "linux" else "caf.onnx")).touch()
-    assert sweeps.run(tmp_path, "--candidate", planted.SPEC, faults={HOSTILE: "scale:1.5"}).returncode == 1
+    faults = {"tanh": "scale:1.5", HOSTILE: "scale:1.5"}
+    assert sweeps.run(tmp_path, "--candidate", planted.SPEC, faults=faults).returncode == 1
     (tmp_path / "out").rename(tmp_path / "moved")
 
     with serving(tmp_path, [*APP[:2], "moved", *APP[2:]]) as server, browsing() as browser:
         app = Visitor(browser, server.url)
         app.visit()
-        expect(app.page.get_by_role("heading", name="1 bug in a sweep of 3 models")).to_be_visible()
+        expect(app.page.get_by_role("heading", name="2 bugs in a sweep of 3 models")).to_be_visible()
         expect(app.page.get_by_role("row", name="caf")).to_contain_text("is empty")
-        expect(app.page.get_by_role("row", name="scaled output")).to_be_visible()
-        expect(app.page.get_by_role("row", name="& co.onnx")).to_contain_text(HOSTILE)
+        expect(app.page.get_by_role("row", name="scaled output")).to_have_count(2)
+        expect(app.page.get_by_role("row", name="& co.onnx")).to_contain_text("tanh")
 
         app.button("Exp").click()
         expect(app.button("healthy.onnx")).to_be_hidden()
+        app.page.get_by_placeholder("Search models").fill("bold")
         app.button("__bold__ & co.onnx").click()
         app.wait_for_node(HOSTILE)
         app.page.reload()
         app.button("Back to the sweep").click()
+        expect(app.page.get_by_placeholder("Search models")).to_have_value("bold")
         app.button("Show all bugs and models").click()
         app.button("healthy.onnx").click()
         expect(app.page.get_by_role("heading", name="The backends agree")).to_be_visible()

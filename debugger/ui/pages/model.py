@@ -38,7 +38,7 @@ def show(path: Path, site: Site, masthead: DeltaGenerator) -> None:
             chosen: InputOptions | None = input_picker.pick(path, plain.inspection, site)
         with problems, st.spinner("Working out the shapes"):
             opened = load_model(path, chosen or InputOptions())
-            file_picker.show_unused(path, chosen and path_of(chosen.inputs), site)
+            file_picker.show_unused(path, path_of(chosen.inputs) if chosen else None, site)
     except DebuggerError as error:
         chosen, opened = None, plain
         with problems:

@@ -47,12 +47,12 @@ def show(folder: Path, site: Site) -> None:
         is_running = (asked := builds[anonymize]) is not None and asked.state == "running"
         with st.container(horizontal=True):
             if st.button("Build the bundle", type="primary", disabled=is_running):
-                jobs.start_build(folder, index, anonymize, site.runs / "bundles" / f"bug-{secrets.token_hex(3)}.zip")
+                jobs.start_build(folder, index, anonymize, site.bundles / f"bug-{secrets.token_hex(3)}.zip")
                 st.rerun()
             st.button("Back to the run", on_click=go, kwargs={"run": site.reference(folder), "finding": number})
         for anonymous, job in builds.items():
             if job and (job.state != "finished" or job.out.exists()):
-                with st.container(border=True, key=f"build {anonymous}"):
+                with st.container(border=job.state in ("running", "finished")):
                     _show_build(job, anonymous, site, is_asked=anonymous == anonymize)
 
 
@@ -61,9 +61,10 @@ def _show_build(job: jobs.Job, anonymous: bool, site: Site, *, is_asked: bool) -
     bundle = "The anonymous bundle" if anonymous else "The bundle with real names, weights and inputs"
     open_bundle = functools.partial(go, bundle=site.reference(job.out))
     if job.state == "running":
-        markup.show(tag("h2.heading", f"{bundle} is being built"), tag("div.muted", "It goes on if you leave."))
+        with st.container(horizontal=True, vertical_alignment="center"):
+            markup.show(tag("h2.heading", f"{bundle} is being built"), tag("div.muted", "It goes on if you leave."))
+            st.button("Cancel", key=f"cancel {anonymous}", on_click=job.cancel)
         stages.follow(job, open_bundle if is_asked else None)
-        st.button("Cancel", key=f"cancel {anonymous}", on_click=job.cancel)
     elif job.state == "finished":
         markup.show(tag("h2.heading", f"{bundle} is ready"))
         st.button("Open the bundle", key=f"open {anonymous}", on_click=open_bundle)

@@ -3,9 +3,9 @@
 import streamlit as st
 
 from ...errors import DebuggerError
-from .. import jobs, markup, palette
+from .. import arrivals, jobs, markup, palette
 from ..components import STATIC
-from ..navigation import apply_edits, go, page_of
+from ..navigation import apply_edits, go
 from ..site import Site
 from . import bundle, home, model, progress, report, run, sweep
 
@@ -20,12 +20,12 @@ def show(site: Site) -> None:
     icon = "<svg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 2 2'><path fill='#0b62a4' d='M0 0h2v1H1v1H0z'/>"
     st.set_page_config("ONNX Debugger", f"{icon}<path fill='#d55e00' d='M1 1h1v1H1z'/></svg>", layout="wide")
     st.html(STATIC / "page.css")
-    _open_target(site)
     masthead = st.container(key="masthead", horizontal=True, vertical_alignment="center")
     masthead.button("ONNX Debugger", key="home", type="tertiary", icon=":material/home:", on_click=go)
     if not site.local:
         markup.show(markup.notice("This app listens beyond this machine.", NO_LOGIN, palette.ORANGE))
     try:
+        _open_target(site)
         if reference := st.query_params.get("run"):
             folder = site.locate(reference)
             sweep.offer_return(masthead)
@@ -56,9 +56,10 @@ def show(site: Site) -> None:
 
 def _open_target(site: Site) -> None:
     """Start a visit at the model or run that the command line named."""
-    if site.target and "arrived" not in st.session_state and not st.query_params:
-        go(**{page_of(site.target): site.reference(site.target)})
+    is_first = "arrived" not in st.session_state
     st.session_state["arrived"] = True
+    if site.target and is_first and not st.query_params:
+        go(**arrivals.place_of(arrivals.unzipped(site.target, site), site))
 
 
 def show_fault(error: Exception) -> bool:

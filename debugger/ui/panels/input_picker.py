@@ -7,35 +7,26 @@ import streamlit as st
 
 from ...options import InputOptions
 from ...store.inspection import Inspection
-from .. import fields, markup, uploads
+from .. import arrivals, fields, markup
 from ..markup import tag
 from ..site import Site
-from . import sizes
+from . import file_picker, sizes
 
 
-def _pick_file(site: Site) -> None:
+def _pick_file(model: Path, site: Site) -> None:
+    def take(path: Path) -> None:
+        st.query_params["inputs"] = site.reference(arrivals.inputs_in(path, model, site))
+
     with st.popover("Give inputs", icon=":material/upload:"):
-        key = f"inputs {st.session_state.get('uploads', 0)}"
-        files = st.file_uploader(
-            "An .npz, .npy, JSON or image file, or ONNX .pb test data", accept_multiple_files=True, key=key
-        )
-        path = st.text_input("Or their path on this machine", key=f"path of {key}") if site.local else ""
-    if files or path:
-        st.session_state["uploads"] = st.session_state.get("uploads", 0) + 1
-        if files:
-            folder = uploads.store({file.name: file.getvalue() for file in files}, site.uploads)
-            chosen = uploads.find_inputs(folder) or (folder / files[0].name if len(files) == 1 else folder)
-        else:
-            chosen = Path(path).expanduser()
-        st.query_params["inputs"] = site.reference(chosen)
-        st.rerun()
+        label = "Files of inputs (.npz, .npy, JSON, pictures or ONNX .pb test data), or a zip of them"
+        file_picker.ask(label, "Or their path on this machine", site, take)
 
 
 def _forget_file() -> None:
     st.query_params.pop("inputs", None)
 
 
-def pick(inspection: Inspection, site: Site) -> InputOptions:
+def pick(model: Path, inspection: Inspection, site: Site) -> InputOptions:
     """The sizes and the seed hold beside a file too, for the inputs that it lacks."""
     inputs = None
     with st.container(horizontal=True, vertical_alignment="bottom"):
@@ -47,6 +38,6 @@ def pick(inspection: Inspection, site: Site) -> InputOptions:
                 st.button("Generate them instead", on_click=_forget_file)
             inputs = site.locate(reference)
         else:
-            _pick_file(site)
+            _pick_file(model, site)
     seed = fields.whole_number(st.query_params.get("seed"), "The seed") or 0
     return replace(sizes.read(inspection, st.query_params), inputs=inputs, seed=seed)

@@ -1,0 +1,45 @@
+"""Take files by upload or by path, alike for a model and for its inputs, and name those that go unused."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import streamlit as st
+
+from ...errors import DebuggerError
+from ...text import counted, listed
+from .. import arrivals, markup, palette, uploads
+from ..loading import stamp
+from ..site import Site
+
+
+def ask(label: str, path_label: str, site: Site, take: Callable[[Path], None], example: str | None = None) -> None:
+    """`take` gets a file or a folder. It changes the URL, or else raises DebuggerError."""
+    # A new key empties a widget. A refused file that stayed would be part of the next upload.
+    key = f"upload {st.session_state.setdefault('uploads', 0)}"
+    files = st.file_uploader(label, accept_multiple_files=True, key=key)
+    typed = st.text_input(path_label, placeholder=example, key=f"path of {key}").strip() if site.local else ""
+    refusal = st.session_state.pop("refusal", None)
+    if files or typed:
+        try:
+            with st.spinner("Reading the files"):
+                take(uploads.store(files, site.uploads) if files else arrivals.typed_path(typed, site))
+        except DebuggerError as error:
+            if not files:  # The path stays, to be corrected.
+                markup.show_error("This path cannot be used.", error)
+                return
+            st.session_state["refusal"] = str(error)
+        st.session_state["uploads"] += 1
+        st.rerun()
+    if refusal:
+        markup.show_error("This upload cannot be used.", refusal)
+
+
+@st.cache_resource(max_entries=8, show_spinner=False)
+def _unused(version: str, _model: Path, _inputs: Path | None, _site: Site) -> list[str]:
+    return arrivals.unused_files(_model, _inputs, _site)
+
+
+def show_unused(model: Path, inputs: Path | None, site: Site) -> None:
+    if unused := _unused(f"{stamp(model)} {stamp(inputs)}", model, inputs, site):
+        text = f"{listed(unused)}. A file is fed if it, or an array in it, has the name of an input."
+        markup.show(markup.notice(f"Not used: {counted(len(unused), 'uploaded file')}.", text, palette.ORANGE))
