@@ -10,6 +10,7 @@ import psutil
 import pytest
 from bundle.bundles import NEG
 from playwright.sync_api import expect
+from streamlit.testing.v1 import AppTest
 from support import build, command, save
 from ui import held
 from ui.driver import CHROMIUM, Visitor, browsing, serving
@@ -172,6 +173,22 @@ def test_a_build_survives_a_tick_of_anonymize_and_a_reload(served):
     [bundle] = (folder / "runs" / "bundles").iterdir()
     assert not read_bundle(bundle).manifest.anonymized
     assert app.problems == []
+
+
+@pytest.mark.parametrize("local", [True, False])
+def test_a_spec_in_a_url_is_held_to_the_sites_rule(local):
+    def page(local):
+        import streamlit as st
+
+        from onnx_debugger.ui.backend_list import BackendList
+        from onnx_debugger.ui.panels.backend_pickers import pick
+        from onnx_debugger.ui.site import Site
+
+        st.session_state["picked"] = pick("candidate", "ort-cpu", BackendList([], None, ""), Site(local=local))
+
+    shown = AppTest.from_function(page, args=(local,), default_timeout=60)
+    shown.query_params["candidate"] = held.SPEC
+    assert shown.run().session_state["picked"] == (held.SPEC if local else None)
 
 
 def test_every_size_in_a_url_is_used_or_refused(tmp_path):
