@@ -45,7 +45,7 @@ def folded(text: str, summary: str | None = None) -> Markup:
     """Return a value from a model. If it is long or has a summary, a click unfolds the whole of it."""
     if summary is None and len(text) <= _UNFOLDED:
         return escape(text)
-    return tag("details", tag("summary", escape(summary or shortened(text, _UNFOLDED))), tag("div.message", text))
+    return tag("details", tag("summary", escape(summary or shortened(text, _UNFOLDED // 2))), tag("div.message", text))
 
 
 def node_link(node: str, text: str | None = None) -> Markup:

@@ -9,7 +9,7 @@ sys.path.insert(0, str(Path(__file__).parents[2] / "tests"))
 from ui.driver import Visitor, browsing, serving
 
 with tempfile.TemporaryDirectory() as folder, serving(folder) as server, browsing() as browser:
-    app = Visitor(browser, server.url, width=1280, height=780, device_scale_factor=1.5)
+    app = Visitor(browser, server.url, width=1280, height=815, device_scale_factor=1.5)
     app.visit()
     app.button("Open").click()
     app.wait_for_node(app.page.locator("h2.node .name").text_content())
