@@ -8,6 +8,8 @@ from dataclasses import dataclass, replace
 import onnx
 
 from ..errors import DebuggerError
+from ..graph.graph import Graph
+from ..graph.operands import operands
 from ..reduction.harness import Harness
 from ..reduction.reproducer import Reproducer, messages_in
 from ..reduction.shrink import Shrinker
@@ -55,18 +57,12 @@ def anonymize(harness: Harness, real: Reproducer, shrinker_for: Callable[[Harnes
     for side in sides.values():  # A faulty kernel may return what an earlier run left in its memory.
         side.backend.restart()
 
-    secrets = Secrets.of(
-        _names_in(real.model, sides["baseline"].graph.proto), [*arrays_in(real.model), *real.feeds.values()]
-    )
+    secrets = Secrets.of(_names_in(sides["baseline"].graph.proto), [*arrays_in(real.model), *real.feeds.values()])
     kept = _forge_values(shrinker, secrets)
     notes = [f"Names, weights and inputs are made up. Kept from the model: {_listed(kept)}."]
     if dropped:
         notes.append(f"Left out of the backends' options, since they hold names: {', '.join(sorted(dropped))}.")
-    public = [
-        *_vocabulary(reproducer.model),
-        *names.values(),
-        *filter(None, (each.spec.own_module for each in sides.values())),
-    ]
+    public = [*_vocabulary(reproducer.graph), *(side.spec.own_module for side in sides.values())]
     return Anonymous(harness, shrinker, notes, secrets.without(public, [value.array for value in kept]))
 
 
@@ -78,9 +74,8 @@ def _forge_values(shrinker: Shrinker, secrets: Secrets) -> list[Value]:
     constants = {value.key for value in values if value.kind == "textbook"}
 
     def shows_keeping(keys: set[Hashable]) -> bool:
-        return shrinker.adopt(
-            with_values(reproducer, lambda each: each.array if each.key in keys else forged[each.key])
-        )
+        changed = with_values(reproducer, lambda each: each.array if each.key in keys else forged[each.key])
+        return shrinker.adopt(changed)
 
     def give_up(keys: Sequence[Hashable], halvings: int) -> None:
         if keys and shows_keeping(kept.difference(keys)):
@@ -128,8 +123,8 @@ def _renamed(reproducer: Reproducer, names: Mapping[str, str]) -> Reproducer:
     return Reproducer(model, {names[name]: value for name, value in reproducer.feeds.items()})
 
 
-def _names_in(*models: onnx.ModelProto) -> Iterator[str]:
-    for message in itertools.chain.from_iterable(map(messages_in, models)):
+def _names_in(model: onnx.ModelProto) -> Iterator[str]:
+    for message in messages_in(model):
         yield from (getattr(message, field, "") for field in ("doc_string", "dim_param", "producer_name"))
         if isinstance(message, _NAMED):
             yield message.name
@@ -137,7 +132,8 @@ def _names_in(*models: onnx.ModelProto) -> Iterator[str]:
             yield from message.output
 
 
-def _vocabulary(model: onnx.ModelProto) -> Iterator[str]:
-    """Yield the names of its operators and attributes, which a node or a tensor may happen to share."""
-    for node in (message for message in messages_in(model) if isinstance(message, onnx.NodeProto)):
-        yield from (node.op_type, node.domain, *(attribute.name for attribute in node.attribute))
+def _vocabulary(graph: Graph) -> Iterator[str]:
+    """Yield the specification's names for its operators and their parts, which a tensor may happen to share."""
+    for node in graph.walk():
+        yield from (node.op_type, node.domain, *(attribute.name for attribute in node.proto.attribute))
+        yield from (operand.formal for operand in operands(graph, node))

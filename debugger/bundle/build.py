@@ -53,7 +53,8 @@ def build_files(
         return _shrunk_files(shrinker, Packer(harness, run.result, original, False, []), deadline, progress)
     # Before the tensors shrink: the larger they are, the likelier other values show the fault.
     progress("Anonymizing", 0, 0)
-    anonymous = make_anonymous(harness, shrinker.best.reproducer, shrinker_for)
+    with deadline.paused():
+        anonymous = make_anonymous(harness, shrinker.best.reproducer, shrinker_for)
     packer = Packer(anonymous.harness, run.result, original, True, anonymous.notes)
     files = _shrunk_files(anonymous.shrinker, packer, deadline, progress)
     anonymous.check(files)

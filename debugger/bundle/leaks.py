@@ -1,6 +1,7 @@
 """The last guard of an anonymous bundle: a search of its finished files for the original's names and values."""
 
 import functools
+import hashlib
 import io
 import math
 import re
@@ -19,7 +20,9 @@ from .values import TEXTBOOK
 
 _NUMBER = re.compile(r"(?<![\w.])\d+(?:\.\d+)?(?:e[-+]?\d+)?(?!\w|\.\d)")
 _PICTURE = re.compile(r"data:image/png;base64,[\w+/=]*")
+_MADE_UP = re.compile(r"(anon|word|unk__|_d)\d+")  # By us, or by shape inference.
 _LEAST_DIGITS, _LEAST_CHARACTERS, _LEAST_LETTERS = 5, 4, 10
+_LEAST_VARIETY = 16
 _FLOAT32_HALF_STEP = 2.0**-24
 _NEIGHBOURHOOD, _COINCIDENCE = 10_000, 1e-3
 
@@ -31,21 +34,27 @@ class Secrets:
     words: frozenset[str]
     numbers: np.ndarray
     """Sorted, and without their signs."""
+    tensors: frozenset[bytes]
+    """A digest of each varied tensor, for those whose elements tell nothing one by one, such as int8 weights."""
 
     @classmethod
     def of(cls, names: Iterable[str], arrays: list[np.ndarray]) -> "Secrets":
-        return cls(frozenset(filter(_is_telling, {*names, *_words_in(arrays)})), _telling_numbers(arrays))
+        words = frozenset(filter(_is_telling, {*names, *_words_in(arrays)}))
+        return cls(words, _telling_numbers(arrays), _digests(arrays))
 
     def without(self, names: Iterable[str], arrays: list[np.ndarray]) -> "Secrets":
         public = Secrets.of(names, arrays)
-        return Secrets(self.words - public.words, np.setdiff1d(self.numbers, public.numbers, assume_unique=True))
+        numbers = np.setdiff1d(self.numbers, public.numbers, assume_unique=True)
+        return Secrets(self.words - public.words, numbers, self.tensors - public.tensors)
 
     def avoided_in(self, array: np.ndarray) -> np.ndarray:
         """Cut to three digits the made-up values that are a real one by chance, as some of a million will be."""
-        if array.dtype.kind not in "iuf":
+        if array.dtype.kind not in "iuf" or not self.numbers.size:
             return array
         flat = array.flatten()
-        hit = self._near(np.abs(flat.astype(np.float64)), 0) > 0
+        sizes = np.abs(flat.astype(np.float64))
+        order = np.argsort(sizes)  # Searching in order is many times faster.
+        hit = order[self._near(sizes[order], 0) > 0]
         flat[hit] = _three_digits(flat[hit].astype(np.float64))
         return flat.reshape(array.shape)
 
@@ -53,11 +62,13 @@ class Secrets:
         """Say which file holds a secret, and which, if any does."""
         for name, content in files.items():
             arrays = list(_arrays_in(name, content))
-            text = "" if name.endswith((".npz", ".npy")) else _PICTURE.sub("", content.decode(errors="replace"))
-            if word := self._word_in("\n".join([text, *_words_in(arrays)]), is_binary=name.endswith(".onnx")):
+            text = "" if arrays else _PICTURE.sub("", content.decode(errors="replace"))
+            if word := self._word_in("\n".join([text, *_words_in(arrays)])):
                 return f"{name} would hold {word!r}"
             numbers = _telling_numbers(arrays)
             if name in ("model.onnx", "inputs.npz"):  # These were drawn to avoid every secret.
+                if not self.tensors.isdisjoint(_digests(arrays)):
+                    return f"{name} would hold a whole tensor"
                 found = numbers[self._near(numbers, 0) > 0]
             elif arrays:
                 found = self._beyond_chance(numbers, numbers * _FLOAT32_HALF_STEP)
@@ -67,12 +78,9 @@ class Secrets:
                 return f"{name} would hold {found[0]:.7g}"
         return None
 
-    def _word_in(self, text: str, *, is_binary: bool) -> str | None:
-        """In a protobuf, the bytes around a word may be letters too, and weights may spell a short one."""
-        for word in sorted(word for word in self.words if word in text):
-            if len(word) >= _LEAST_LETTERS if is_binary else re.search(rf"(?<!\w){re.escape(word)}(?!\w)", text):
-                return word
-        return None
+    def _word_in(self, text: str) -> str | None:
+        parts = sorted(word for word in self.words if word in text)
+        return next((word for word in parts if re.search(rf"(?<!\w){re.escape(word)}(?!\w)", text)), None)
 
     def _beyond_chance(self, numbers: np.ndarray, margins: np.ndarray) -> np.ndarray:
         """Return the computed numbers that match a secret, unless the secrets lie so densely that some must."""
@@ -95,7 +103,10 @@ def _arrays_in(name: str, content: bytes) -> Iterator[np.ndarray]:
         arrays = np.load(io.BytesIO(content))
         yield from (*arrays.values(), np.array(arrays.files, object))
     elif name.endswith(".onnx"):
-        yield from arrays_in(onnx.load_from_string(content))
+        model = onnx.load_from_string(content)
+        fields = (each for message in messages_in(model) for each in message.ListFields())
+        texts = [np.array(text, object) for field, text in fields if field.type == field.TYPE_STRING]
+        yield from (*arrays_in(model), *texts)
 
 
 def arrays_in(model: onnx.ModelProto) -> Iterator[np.ndarray]:
@@ -104,8 +115,8 @@ def arrays_in(model: onnx.ModelProto) -> Iterator[np.ndarray]:
         if isinstance(message, onnx.TensorProto):
             yield numpy_helper.to_array(message)
         elif isinstance(message, onnx.AttributeProto):
-            yield np.array([message.f, *message.floats], np.float32)
-            yield np.array([message.i, *message.ints], np.int64)
+            yield from (np.array(each, np.float32) for each in (message.f, message.floats))
+            yield from (np.array(each, np.int64) for each in (message.i, message.ints))
             yield np.array([each.decode(errors="replace") for each in (message.s, *message.strings)], object)
 
 
@@ -113,10 +124,15 @@ def _words_in(arrays: Iterable[np.ndarray]) -> set[str]:
     return {str(word) for array in arrays if is_text(array) for word in array.flat}
 
 
+def _digests(arrays: Iterable[np.ndarray]) -> frozenset[bytes]:
+    contents = (array.tobytes() for array in arrays if not is_text(array))
+    return frozenset(hashlib.sha256(each).digest() for each in contents if len(set(each[:4096])) > _LEAST_VARIETY)
+
+
 def _is_telling(word: str) -> bool:
     """A runtime's messages are in English too, and have numbers."""
     is_plain = len(word) < _LEAST_LETTERS and re.fullmatch(r"[A-Za-z]*|[\W\d]*", word)
-    return len(word) >= _LEAST_CHARACTERS and not is_plain and word not in _own_words()
+    return len(word) >= _LEAST_CHARACTERS and not (is_plain or _MADE_UP.fullmatch(word)) and word not in _own_words()
 
 
 @functools.cache

@@ -15,7 +15,7 @@ from .templating import template, visible
 
 _MOST_ROWS = 8
 _MOST_PRINTED = 64
-_PRINTED_LENGTH = 6
+_PRINTED_LENGTH = 5
 _MOST_CHARACTERS = 20_000  # An issue on GitHub takes 65,536 in all.
 
 

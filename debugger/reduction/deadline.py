@@ -1,6 +1,8 @@
 """The time that shrinking may take."""
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from ..progress import Progress
 
@@ -11,6 +13,13 @@ class Deadline:
         self._attempts = 0
         self.seconds = seconds
         self.ran_out = False
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Do not count the time of work that is no shrinking."""
+        left = self._end - time.monotonic()
+        yield
+        self._end = time.monotonic() + left
 
     def allows(self, stage: str) -> bool:
         """Whether there is time for one more attempt. Once there is not, every search ends with its best so far."""

@@ -15,8 +15,9 @@ from support import build
 
 from onnx_debugger import DebuggerError, write_bundle
 from onnx_debugger.bundle.archive import npz
-from onnx_debugger.bundle.leaks import Secrets
-from onnx_debugger.reduction.reproducer import messages_in
+from onnx_debugger.bundle.leaks import Secrets, arrays_in
+from onnx_debugger.bundle.values import values_of, with_values
+from onnx_debugger.reduction.reproducer import Reproducer, messages_in
 
 # Each makes `secret_NAME`, a float vector. {F} is a marked float, {I} a marked integer and {S} a marked string.
 PIECES = {
@@ -137,6 +138,18 @@ def test_only_what_the_fault_needs_is_kept_and_no_option_names_an_input(tmp_path
     assert "hold names: trt_engine_cache_prefix" in bundle.text("report.md")
 
 
+def test_a_long_setting_is_no_secret_and_a_sparse_weight_keeps_no_place():
+    model = build(f"g (float[1] x) => (float[?] y) {{ y = Pad<pads = {list(range(2, 40))}>(x) }}", opset=2)
+    values, places = numpy_helper.from_array(np.float32([0.5, 3]), "w"), numpy_helper.from_array(np.int64([41, 77]))
+    model.graph.sparse_initializer.append(onnx.helper.make_sparse_tensor(values, places, [99]))
+    reproducer = Reproducer(model, {})
+    kept = [value.array for value in values_of(reproducer) if value.kind == "setting"]
+    changed = with_values(reproducer, lambda value: value.array).model
+    secrets = Secrets.of([], list(arrays_in(model))).without([], kept)
+    assert secrets.found_in({"model.onnx": changed.SerializeToString()}) is None
+    assert numpy_helper.to_array(changed.graph.sparse_initializer[0].indices).tolist() == [0, 1]
+
+
 def test_nothing_is_written_if_a_runtime_quotes_the_original(tmp_path, monkeypatch):
     (tmp_path / "quoting.py").write_text("def prepare(model):\n    raise ValueError('the cached gain is 0.731942')\n")
     monkeypatch.chdir(tmp_path)
@@ -150,7 +163,10 @@ def test_nothing_is_written_if_a_runtime_quotes_the_original(tmp_path, monkeypat
 def test_the_guard_finds_a_secret_in_any_file_and_takes_no_coincidence_for_one():
     rng = np.random.default_rng(0)
     real, other = rng.standard_normal((2, 200_000)).astype(np.float32)
-    secrets = Secrets.of(["head/fc1", "input", "input_shapes"], [real, np.array(["Ann Lee"], object)])
+    narrow = real.astype(np.float16)
+    secrets = Secrets.of(["head/fc1", "input", "input_shapes"], [real, narrow, np.array(["Ann Lee"], object)])
+    assert "whole tensor" in secrets.found_in({"inputs.npz": npz({"x": narrow})})
+    assert "head/fc1" in secrets.found_in({"model.onnx": onnx.ModelProto(doc_string="head/fc1").SerializeToString()})
     assert np.isin(other, real).any()
     clean = {"inputs.npz": npz({"x": secrets.avoided_in(other)}), "baseline_outputs.npz": npz({"y": other})}
     assert secrets.found_in(clean | {"report.md": f"input input_shapes {other[:200].tolist()}".encode()}) is None

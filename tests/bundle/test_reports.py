@@ -32,7 +32,7 @@ def test_the_reports_name_the_node_and_the_module_and_print_what_differs(tmp_pat
     assert "the module planted on PYTHONPATH" in bundle.repro(PYTHONPATH="").stdout
     for report in (bundle.text("report.md"), bundle.text("report.html").replace("&#34;", '"')):
         assert 'Node: Abs "size"' in report
-        assert "at [17:23, 17:23]" in report
+        assert "at [18:23, 18:23]" in report
         assert "819.  , 828.21, 821." in report
         assert "planted" in report.partition("also needs the Python module")[2][:20]
 
