@@ -17,8 +17,8 @@ _IN_A_DRAFT = ("run", "replaced")
 def was_run(folder: Path) -> bool:
     """Whether a folder holds a run, whole or damaged. Other tools write a `run.json` too, so that alone is no sign."""
     with contextlib.suppress(OSError):
-        signs = (folder / "run.json").is_file(), (folder / "tensors.json").is_file(), bool(_tensor_files(folder))
-        return sum(signs) > 1 or is_run(folder)
+        has_index = (folder / "run.json").is_file() or (folder / "tensors.json").is_file()
+        return has_index and (bool(_tensor_files(folder)) or is_run(folder))
     return False
 
 

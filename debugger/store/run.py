@@ -77,7 +77,7 @@ def is_run(folder: Path) -> bool:
 def open_run(folder: str | os.PathLike[str]) -> Run:
     """Open a stored run. Raises DebuggerError if the folder holds none, or one from a later release."""
     folder = Path(folder)
-    if not is_run(folder):
+    if not is_run(folder) and not os.path.isfile(folder / "tensors.json"):  # noqa: PTH113 - Path's may raise.
         raise DebuggerError(f"'{folder}' holds no run. Name a folder that `onnx-debugger compare` wrote.")
     try:
         document = json.loads((folder / "run.json").read_bytes())

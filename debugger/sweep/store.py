@@ -23,12 +23,17 @@ from .results import ModelResult, Sweep
 FORMAT_VERSION = 1
 SWEEP_FILE, JUNIT_FILE, LOCK_FILE, RUNS = "sweep.json", "junit.xml", ".lock", "runs"
 TOKENS = ".running-*"
+_RUN_NAME = "*-" + "[0-9a-f]" * 12
 _MARK = "onnx_debugger_sweep"
 
 
 def is_sweep(folder: Path) -> bool:
+    return _is_marked(folder / SWEEP_FILE)
+
+
+def _is_marked(path: Path) -> bool:
     try:
-        with (folder / SWEEP_FILE).open("rb") as file:
+        with path.open("rb") as file:
             return f'"{_MARK}"'.encode() in file.read(100)
     except OSError:
         return False
@@ -46,8 +51,8 @@ def is_running(folder: Path) -> bool:
 def was_sweep(folder: Path) -> bool:
     """Whether a folder holds a sweep that is whole, damaged or only starting."""
     with contextlib.suppress(OSError):
-        traces = sum((folder / name).exists() for name in (SWEEP_FILE, JUNIT_FILE, LOCK_FILE, RUNS))
-        return is_sweep(folder) or traces > 2 or is_running(folder)
+        is_starting = (folder / LOCK_FILE).exists() and is_running(folder)
+        return is_sweep(folder) or is_starting or bool(_records(folder))
     return False
 
 
@@ -55,15 +60,17 @@ def delete_sweep(out: Path) -> None:
     """A file that no sweep wrote stays, and so do the folders around it."""
     if is_running(out):
         raise DebuggerError(f"A sweep is still writing to '{out}'. Stop it first.")
-    records = []
     if not (runs := out / RUNS).is_symlink():
         drop_abandoned(runs)
-        for path in runs.glob(f"*-{'[0-9a-f]' * 12}*"):
-            if path.suffix == ".json":
-                records.append(path)
-            elif was_run(path) and not path.is_symlink():
+        for path in runs.glob(_RUN_NAME):
+            if was_run(path) and not path.is_symlink():
                 delete_run(path)
-    remove([*records, *out.glob(TOKENS), out / JUNIT_FILE, out / LOCK_FILE, out / SWEEP_FILE], [runs, out])
+        remove(_records(out), [runs])
+    remove([*out.glob(TOKENS), out / JUNIT_FILE, out / LOCK_FILE, out / SWEEP_FILE], [out])
+
+
+def _records(out: Path) -> list[Path]:
+    return list(filter(_is_marked, (out / RUNS).glob(f"{_RUN_NAME}.json")))
 
 
 def run_folder(out: Path, name: str) -> Path:
@@ -94,8 +101,8 @@ def open_sweep(out: Path) -> Sweep:
 
 def check_usable(out: Path) -> None:
     """Raises DebuggerError unless a sweep may write to the folder."""
-    if is_sweep(out):
-        with contextlib.suppress(ValueError, TypeError):  # A damaged summary is written anew.
+    if was_sweep(out):
+        with contextlib.suppress(OSError, ValueError, KeyError, TypeError):  # A damaged summary is written anew.
             _check_version(out, json.loads((out / SWEEP_FILE).read_bytes()))
     elif out.exists() and (not out.is_dir() or any(not path.name.startswith(".") for path in out.iterdir())):
         raise DebuggerError(f"'{out}' exists and is not a sweep, so it is left alone. Choose another folder (--out).")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from ..bundle.archive import is_bundle
+from ..bundle.archive import MOST_BYTES, is_bundle
 from ..errors import DebuggerError
 from ..store.removal import delete_run, drop_abandoned, stranded_runs, was_run
 from ..sweep.store import delete_sweep, was_sweep
@@ -58,8 +58,8 @@ def _folders(site: Site) -> list[Path]:
 def _kind_of(path: Path, site: Site) -> Kind | None:
     if path.is_dir():
         return "run" if was_run(path) else "sweep" if was_sweep(path) else None
-    # A damaged bundle is known by the name that the app gave it. One that could not be moved keeps its draft's.
-    is_ours = path.parent == site.bundles and path.match("bug-*.zip")
-    return (
-        "bundle" if path.is_file() and (is_ours or (path.suffix in (".zip", ".partial") and is_bundle(path))) else None
-    )
+    if path.parent == site.bundles and path.match("bug-*.zip"):  # The app's name for one, even if it is damaged.
+        return "bundle"
+    # One that could not be moved to its place keeps its draft's name.
+    is_likely = path.suffix in (".zip", ".partial") and path.is_file() and path.stat().st_size <= MOST_BYTES
+    return "bundle" if is_likely and is_bundle(path) else None

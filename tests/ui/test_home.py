@@ -46,8 +46,9 @@ def row(app, path):
 
 def test_stored_work_is_listed_and_deleted_by_name(app, folder):
     app.visit()
-    expect(row(app, "runs/run")).to_contain_text('at Exp "')
-    expect(row(app, "runs/sweep")).to_contain_text("at Exp")
+    expect(row(app, "runs/run")).to_contain_text('at Resize "upsample"')
+    expect(row(app, "runs/sweep")).to_contain_text("2 bugs in a sweep")
+    expect(row(app, "runs/damaged")).to_contain_text("is damaged")
     for path, kind in {"runs/damaged": "run", "runs/bundle.zip": "bundle"}.items():
         reopen, delete = (row(app, path).get_by_role("button", name=name) for name in ("Reopen", "Delete"))
         expect(delete).to_be_visible()
@@ -71,7 +72,7 @@ def test_a_running_sweep_says_so_until_it_ends(app, folder):
     expect(app.page.locator(".verdict h1")).to_have_text("The sweep is still running: 0 of 3 models compared")
     write_sweep(out, whole)
     token.unlink()
-    expect(app.page.locator(".verdict h1")).to_have_text("1 bug in a sweep of 3 models")
+    expect(app.page.locator(".verdict h1")).to_have_text("2 bugs in a sweep of 3 models")
 
 
 def test_a_refused_upload_is_forgotten_and_unused_files_are_named(app):
@@ -82,7 +83,7 @@ def test_a_refused_upload_is_forgotten_and_unused_files_are_named(app):
     upload(app, file("damaged.zip"))
     expect(app.page.get_by_role("alert")).to_contain_text("'damaged.zip' is not a zip")
     upload(app, file("m.onnx", PAIR), file("a.npy"), file("b.npy"), file("notes.txt"))
-    expect(app.page.locator(".notice").filter(has_text="Not used: 1 uploaded file.")).to_contain_text("notes.txt")
+    expect(app.page.locator(".notice").filter(has_text="not used")).to_have_text("Uploaded, but not used: notes.txt")
     expect(app.page.get_by_role("cell", name="b.npy")).to_be_visible()
 
     app.button("Generate them instead").click()

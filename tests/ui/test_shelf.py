@@ -39,7 +39,8 @@ def files_in(folder):
 
 @pytest.mark.parametrize("damaged", [False, True])
 def test_deleting_removes_all_that_the_debugger_wrote_and_nothing_else(site, damaged):
-    own = ["run/notes.txt", "run/data/mine.npy", "sweep/runs/mine.json", "training/run.json", "photos.zip"]
+    own = ["run/notes.txt", "run/data/mine.npy", "sweep/runs/mine.json", "photos.zip"]
+    own += [f"training/{name}" for name in ("run.json", "tensors.json", "sweep.json", "junit.xml", ".lock")]
     for name in own:
         (site.runs / name).parent.mkdir(exist_ok=True)
         (site.runs / name).write_text("{}")

@@ -6,7 +6,8 @@ from pathlib import Path
 import streamlit as st
 
 from ...errors import DebuggerError
-from ...text import counted, listed
+from ...inputs.formats import SUFFIXES
+from ...text import listed
 from .. import arrivals, markup, palette, uploads
 from ..loading import stamp
 from ..site import Site
@@ -41,5 +42,7 @@ def _unused(version: str, _model: Path, _inputs: Path | None, _site: Site) -> li
 
 def show_unused(model: Path, inputs: Path | None, site: Site) -> None:
     if unused := _unused(f"{stamp(model)} {stamp(inputs)}", model, inputs, site):
-        text = f"{listed(unused)}. A file is fed if it, or an array in it, has the name of an input."
-        markup.show(markup.notice(f"Not used: {counted(len(unused), 'uploaded file')}.", text, palette.ORANGE))
+        title = f"Uploaded, but not used: {listed(unused)}"
+        hint = "Among several files, one is fed if it, or an array in it, is named after an input."
+        may_be_inputs = any(name.lower().endswith(SUFFIXES) for name in unused)
+        markup.show(markup.notice(title, hint if may_be_inputs else None, palette.ORANGE))

@@ -79,6 +79,10 @@ def _lines(path: Path, state: Markup | None, title: str, culprit: str = "", *det
     return tag("div", first, tag("div.row", tag("span.muted", markup.name(printable(str(path)))), *details))
 
 
+def _at(culprits: list[str]) -> str:
+    return f"at {listed(culprits, _MOST_CULPRITS)}" if culprits else ""
+
+
 def _details(baseline: BackendInfo, candidate: BackendInfo, when: datetime) -> list[Markup | None]:
     sides = " against ".join(shortened(side.spec, 32) for side in (candidate, baseline))
     badge = imitation_badge(baseline.description + candidate.description)
@@ -110,7 +114,7 @@ def _describe_run(folder: Path) -> Markup:
         folder,
         markup.badge(palette.VERDICTS[result.verdict], result.verdict),
         " against ".join(filter(None, (result.other_model, result.model))),
-        f"at {listed(culprits, _MOST_CULPRITS)}" if culprits else "",
+        _at(culprits),
         *_details(result.baseline, result.candidate, datetime.fromisoformat(result.created)),
     )
 
@@ -119,7 +123,7 @@ def _describe_bundle(path: Path) -> Markup:
     manifest = read_bundle(path).manifest
     return _lines(
         path,
-        markup.badge(palette.VERDICTS["diverges"], "anonymous" if manifest.anonymized else "not anonymous"),
+        markup.tinted("span.badge", palette.GREY, "anonymous" if manifest.anonymized else "not anonymous"),
         manifest.title,
         manifest.culprits and f"at {manifest.culprits}",
         *_details(manifest.baseline, manifest.candidate, datetime.fromtimestamp(path.stat().st_mtime)),
@@ -128,10 +132,11 @@ def _describe_bundle(path: Path) -> Markup:
 
 def _describe_sweep(folder: Path, is_busy: bool) -> Markup:
     sweep = open_sweep(folder)
+    culprits = [" + ".join(bug.operators) or "the whole model" for bug in sweep.bugs]
     return _lines(
         folder,
         _running() if is_busy else markup.badge(palette.VERDICTS[sweep.verdict], sweep.verdict),
         sweep.headline(is_running=is_busy),
-        f"at {listed([bug.place for bug in sweep.bugs], _MOST_CULPRITS)}" if sweep.bugs else "",
+        _at(culprits),
         *_details(sweep.baseline, sweep.candidate, datetime.fromisoformat(sweep.created)),
     )
