@@ -132,12 +132,16 @@ def test_inspect_prints_a_models_text_as_text(tmp_path):
 
 
 @pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals")
-@pytest.mark.parametrize("ending", ["SIGINT", "SIGKILL"])
+@pytest.mark.parametrize("ending", ["SIGINT", "SIGHUP", "SIGKILL"])
 def test_no_worker_and_no_half_run_outlives_an_interruption(compare, tmp_path, ending):
     earlier = compare(chain(2))
     env = os.environ | planted.environment({"n1": "hang"}) | {"PLANTED_LOG": str(log := tmp_path / "log")}
     line = [sys.executable, "-m", "onnx_debugger", "compare", "model.onnx", "--candidate", planted.SPEC, "--out", "run"]
-    with subprocess.Popen(line, cwd=tmp_path, env=env, stderr=subprocess.PIPE) as process:
+
+    def undo_nohup():
+        signal.signal(signal.SIGHUP, signal.SIG_DFL)
+
+    with subprocess.Popen(line, cwd=tmp_path, env=env, stderr=subprocess.PIPE, preexec_fn=undo_nohup) as process:
         while not log.exists() and process.poll() is None:
             time.sleep(0.05)
         workers = psutil.Process(process.pid).children()

@@ -19,6 +19,7 @@ import pytest
 from sweep import meddling, sweeps
 
 from onnx_debugger import DebuggerError, open_run
+from onnx_debugger.sweep.store import is_running, open_sweep
 from onnx_debugger.sweep.sweeping import sweep
 
 HOSTILE = "[red]<b>&\x1b[2J\x00"
@@ -112,12 +113,17 @@ def test_an_interrupted_sweep_keeps_what_is_done_and_resumes(tmp_path):
         time.sleep(0.1)
     with pytest.raises(DebuggerError, match="Another sweep is writing"):
         sweep(tmp_path / "models", tmp_path / "out")
+    while not open_sweep(tmp_path / "out").models[0].reached and process.poll() is None:
+        time.sleep(0.05)
+    assert is_running(tmp_path / "out")
     children = psutil.Process(process.pid).children(recursive=True)
     os.killpg(process.pid, signal.SIGINT)  # Ctrl-C reaches the workers too.
     assert sweeps.finish(process).returncode == 130
     alive = psutil.wait_procs(children, timeout=2)[1]
     assert [child for child in alive if child.status() != psutil.STATUS_ZOMBIE] == []
     assert ElementTree.parse(tmp_path / "out/junit.xml").find("testsuite").get("errors") == "1"
+    headline = open_sweep(tmp_path / "out").headline(is_running=is_running(tmp_path / "out"))
+    assert headline == "The sweep stopped early: 1 of 2 models compared"
 
     done = sweeps.run(tmp_path, *options)
     assert done.returncode == 0
@@ -148,7 +154,7 @@ def test_without_dask_the_message_gives_the_install_command(tmp_path):
         ("models", "out", {"candidate": "python:module=no_such_backend"}, "is unavailable"),
         ("models", "out", {"tolerance": -1}, "tolerance"),
         ("models", "out", {"model_timeout": 0}, "timeout"),
-        ("models", "out", {"scheduler": "tcp://127.0.0.1:1", "workers": 2}, "Give one of them"),
+        ("models", "out", {"scheduler": "tcp://127.0.0.1:1", "workers": 2}, "not both"),
         ("models", "out", {"scheduler": "nonsense://"}, "Cannot reach a Dask scheduler"),
     ],
 )
