@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg")
+_CUT = ", cut from 16 bits to 8,"
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 
 
@@ -37,6 +38,8 @@ def read_image(path: Path, slots: Mapping[str, TensorType]) -> tuple[dict[str, n
     image, depth = _opened(path)
     size = (width if isinstance(width, int) else image.width, height if isinstance(height, int) else image.height)
     pixels, white = _pixels(image, mode, size)
+    if slot.dtype == np.uint8 and pixels.max() > 255:
+        pixels, white, depth = (pixels >> 8).astype(np.uint8), 255, _CUT
     if channels_first:
         pixels = pixels.transpose(2, 0, 1)
     if len(slot.shape) == 4:
@@ -59,7 +62,7 @@ def _opened(path: Path) -> tuple["Image", str]:
             f"'{path}' has 16-bit colour, of which only the upper 8 bits can be read, and those are almost black. "
             "Preprocess it yourself, and give the arrays as .npz."
         )
-    return image, ", cut from 16 bits to 8," * is_cut
+    return image, _CUT * is_cut
 
 
 def _pixels(image: "Image", mode: str, size: tuple[int, int]) -> tuple[np.ndarray, int]:

@@ -153,6 +153,8 @@ def test_a_16_bit_picture_keeps_its_small_values(feed, tmp_path):
     Image.fromarray(np.array([[200]], np.uint16)).save(path := tmp_path / "depth.png")
     np.testing.assert_allclose(fed("float"), [200 / 65535] * 3, rtol=1e-6)
     assert fed("uint16").tolist() == [200] * 3
+    Image.fromarray(np.array([[0x8123]], np.uint16)).save(path)
+    assert fed("uint8").tolist() == [0x81] * 3
 
     # Pillow cannot write 16-bit colour.
     pixel = zlib.compress(struct.pack(">B3H", 0, 200, 100, 50))
