@@ -54,6 +54,7 @@ def write_script(harness: Harness, evidence: Evidence, blamed: WrongSide, title:
     packages = dict.fromkeys(["numpy<2" if interpreter.numpy.startswith("1.") else "numpy", *runtimes])
     install = " ".join(["pip install", *(shlex.quote(name).replace("'", '"') for name in packages)])
     builds = any(side.traits.builds_engines for side in sides.values())
+    builds_late = any(side.traits.builds_at_first_run for side in sides.values())
     loading = max(timeout, BUILD_SECONDS if builds else LOAD_SECONDS)
     tolerance, spare = _tolerance(evidence, "candidate" if stored == "candidate" else "baseline")
     environment = {"ORT_DISABLE_TELEMETRY": "1"}
@@ -70,7 +71,7 @@ def write_script(harness: Harness, evidence: Evidence, blamed: WrongSide, title:
         inputs=list(judgement.trial.feeds),
         outputs=list(judgement.region.outputs),
         bodies={role: _body(side, judgement.trial, judgement.outcomes[role], repeats) for role, side in sides.items()},
-        limits=[LOAD_SECONDS, loading, loading if builds else timeout],
+        limits=[LOAD_SECONDS, loading, loading if builds_late else timeout],
         repeats=repeats,
         stored=stored and outputs_file(stored),
         tensor=judgement.worst,

@@ -168,7 +168,7 @@ def _weigh_against_noise(comparator: Comparator, judgement: Judgement, runs: lis
         if beyond(judgement.differences):
             judgement = _with_noise(judgement, next(filter(None, measurable), iter(())))
         if beyond(judgement.differences):
-            judgement = _with_noise(judgement, draws_of_flushing(comparator, trial))
+            judgement = _with_noise(judgement, draws_of_flushing(comparator, trial), is_chance=False)
         # Winograd's and Fourier's convolutions round more than the sum that defines them.
         if [node.op_type for node in region.nodes] in (["Conv"], ["ConvTranspose"]):
             for side in reversed(steady):
@@ -181,7 +181,7 @@ def _weigh_against_noise(comparator: Comparator, judgement: Judgement, runs: lis
     return _differing(judgement)
 
 
-def _with_noise(judgement: Judgement, measured: Iterator[Draw]) -> Judgement:
+def _with_noise(judgement: Judgement, measured: Iterator[Draw], *, is_chance: bool = True) -> Judgement:
     """Widen the allowances by one draw after another, until they explain the differences or plainly never will."""
     baseline, candidate = (judgement.outcomes[role].values for role in ROLES)
     allowances = {name: judgement.allowances[name] for name in beyond(judgement.differences)}
@@ -189,7 +189,7 @@ def _with_noise(judgement: Judgement, measured: Iterator[Draw]) -> Judgement:
     may_jump = any(map(operators.jumps, region.nodes))
     in_steps = region.is_group or any(operators.rounds_as_its_body(region.graphs[0], node) for node in region.nodes)
     for count, draw in enumerate(measured, start=1):
-        allowances = widened_by(draw, allowances, region)
+        allowances = widened_by(draw, allowances, region, is_chance=is_chance)
         # Noise is no excuse where all elements are off by one factor, unless one decision may have moved them all.
         scaled = [
             name

@@ -69,10 +69,12 @@ def draws_of_the_tail(comparator: Comparator, trial: Trial, outputs: Collection[
     return islice(draws(comparator, comparator.reference.trial(tail, "screening"), neutral_side(comparator)) or (), 2)
 
 
-def widened_by(draw: Draw, allowances: Mapping[str, Allowance], region: Region) -> dict[str, Allowance]:
+def widened_by(
+    draw: Draw, allowances: Mapping[str, Allowance], region: Region, *, is_chance: bool = True
+) -> dict[str, Allowance]:
     """Return the allowances with this draw's movement. They only grow, so a pass is final."""
     # Which elements cross a step is chance, so there each element is allowed the largest movement of any.
-    per_element = not region.is_group and not any(map(operators.jumps, region.nodes))
+    per_element = not (is_chance and (region.is_group or any(map(operators.jumps, region.nodes))))
     still, moved = draw
     return {
         name: _widen(each, still[name].load(), moved[name].load(), per_element) for name, each in allowances.items()

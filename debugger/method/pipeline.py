@@ -56,9 +56,7 @@ def investigate(
 
     # 8. If the user's own settings change the result, or a side chose a narrower float, look again at that precision.
     as_given, chosen = run_as_given(found, sides, progress), chosen_precision(diagnoses)
-    if as_given and as_given.refusals:
-        last = Examination.of(found.comparator, as_given)
-    elif as_given or chosen:
+    if as_given or chosen:
         precision = coarsest([chosen, lowest_precision(sides.values()) if as_given else None])
         known = {block for each in diagnoses if not isinstance(each.cause, LowerPrecision) for block in each.blocks}
         last = _examine(as_given or untouched, alignment, replace(options, disk=0), progress, precision, known)

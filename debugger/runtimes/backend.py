@@ -9,7 +9,7 @@ from typing import Any, Self
 from ..errors import DebuggerError, unavailable
 from ..options import DEFAULT_TIMEOUT
 from ..tensors.workspace import Values, Workspace
-from .obstacles import OUT_OF_MEMORY, Obstacle, obstacle_in
+from .obstacles import ONLY_LOGS_WHY, OUT_OF_MEMORY, Obstacle, obstacle_in
 from .outcome import Failure, Outcome, Placement, Traits
 from .process import Process
 from .spec import Spec
@@ -110,14 +110,14 @@ class Backend:
         )
         started = time.monotonic()
         event = process.receive(load_seconds)
-        if is_building := event["event"] == "loading" and builds:
-            self._on_build()
-        if event["event"] == "loading":
+        if is_fresh := event["event"] == "loading":
+            if builds:
+                self._on_build()
             event = process.receive(load_seconds)
         if event["event"] == "loaded":
             started = time.monotonic()
             run_seconds = min(self._timeout, timeout or self._timeout)
-            event = process.receive(load_seconds if is_building else run_seconds)
+            event = process.receive(load_seconds if is_fresh and self.traits.builds_at_first_run else run_seconds)
         seconds = time.monotonic() - started
         if event["event"] == "ran":  # Storing the outputs is our time, not the backend's.
             event = process.receive(load_seconds)
@@ -133,8 +133,7 @@ class Backend:
 
     def _failure(self, kind: Any, message: str, logged: str) -> Failure:
         spec = self.spec
-        # TensorRT raises only that it has failed, and logs why.
-        obstacle, words = obstacle_in(message, logged) or (None, message[:200])
+        obstacle, words = obstacle_in(message, logged if ONLY_LOGS_WHY.search(message) else "") or (None, message[:200])
         if kind == "memory" or obstacle is OUT_OF_MEMORY:
             raise DebuggerError(f"{spec} ran out of memory ({words}). {OUT_OF_MEMORY.fix}")
         if obstacle:

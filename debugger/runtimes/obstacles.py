@@ -16,7 +16,7 @@ class Obstacle(NamedTuple):
 OUT_OF_MEMORY = Obstacle(
     r"out.?of.?(device.|host.)?memory|bad.alloc|alloc(ation)?.fail(ed|ure)|cudaErrorMemoryAllocation|8007000E"
     r"|(failed|unable) to allocate|(can|could) ?not allocate|not enough memory|CL_OUT_OF_RESOURCES"
-    r"|Available memory of \d+ is smaller|insufficient (\w+ )?(memory|workspace)",
+    r"|Available memory of \d+ is smaller|insufficient (\w+ )?(memory|workspace)|Exceeded max size of memory",
     "it ran out of memory",
     "Use smaller inputs, or free some memory.",
     is_crowding=True,
@@ -47,7 +47,14 @@ _OBSTACLES = (
         "Free some of the GPU's memory, and check that the library fits the driver.",
         is_crowding=True,
     ),
+    Obstacle(
+        r"uncorrectable (ECC|NVLink)|ECC_?Uncorrectable",
+        "the GPU's hardware reports an error",
+        "Choose another GPU.",
+    ),
 )
+ONLY_LOGS_WHY = re.compile(r"TensorRT EP (failed to|could not) (create|build|deserialize)", re.IGNORECASE)
+"""Other errors are read by themselves: TensorRT also logs a lack of memory for each kernel that it only passes over."""
 _QUOTED = 100
 
 

@@ -19,6 +19,7 @@ class Traits:
     needs_shapes: bool = False
     takes_any_shape: bool = False
     builds_engines: bool = False
+    builds_at_first_run: bool = False
     optimizers: Sequence[str] = ()
 
 

@@ -1,5 +1,6 @@
 """ONNX Runtime's GPU providers, on a simulation that follows their source."""
 
+import numpy as np
 import planted
 import pytest
 from mock_gpu import MockGpu, profile
@@ -93,17 +94,41 @@ def test_a_profile_that_does_not_fit_the_model_is_no_finding(compare, tmp_path, 
     assert words in result.summary
 
 
-def test_rounding_that_changes_the_size_of_a_draw_is_no_finding(compare, tmp_path):
+@pytest.mark.parametrize("faults", [{}, {"sine": "tf32?scale:2"}])
+def test_rounding_that_changes_the_size_of_a_draw_is_no_finding(compare, tmp_path, monkeypatch, faults):
+    planted.plant(monkeypatch, faults)
     # TF32 rounds the product down to 3, so the candidate's noise would have one element fewer.
     model = """
-        m (float[1,1] x) => (float[n] y) <float[1,1] w = {1}, int64[1] row = {1}> {
+        m (float[1,1] x) => (float[n] y, float[1,1] s) <float[1,1] w = {1}, int64[1] row = {1}> {
+            [sine] s = Sin(x)
             p = MatMul(x, w) c = Ceil(p) i = Cast<to = 7>(c) n = Reshape(i, row)
             z = ConstantOfShape<value = float[1] {1}>(n) r = RandomNormalLike(z) y = Mul(z, r)
         }
     """
     result = compare(model, MockGpu(tmp_path).spec("ort-cuda"), inputs={"x": [[3.0001]]})
+    assert named(result) == [(name,) for name in faults]
+    assert faults or "rounding has probably changed their size" in result.summary
+
+
+def test_a_model_with_a_random_node_is_held_to_its_profile_too(compare, tmp_path, no_tf32):
+    model = "m (float[n,4] x) => (float[n,4] y) { r = RandomNormalLike(x) y = Add(x, r) }"
+    result = compare(model, MockGpu(tmp_path).spec(**profile(misspelt=["2x4"] * 3)))
     assert result.verdict == "inconclusive"
-    assert "rounding has probably changed their size" in result.summary
+
+
+def test_a_long_model_that_tf32_costs_much_needs_no_more_builds(compare, tmp_path):
+    layers = " ".join(f"p{n} = MatMul(t{n}, w) t{n + 1} = Sin(p{n})" for n in range(24))
+    weights = np.random.default_rng(0).standard_normal((16, 16), np.float32) / 2
+    gpu = MockGpu(tmp_path)
+    result = compare(build(f"m (float[8,16] t0) => (float[8,16] t24) {{ {layers} }}", w=weights), gpu.spec())
+    assert [finding.kind for finding in result.findings] == ["precision"]
+    assert len(gpu.events("build")) == 8
+
+
+def test_only_tensorrt_may_take_longer_than_the_timeout_over_a_first_run(compare, tmp_path, monkeypatch):
+    planted.plant(monkeypatch, {"n0": "hang"})
+    result = compare(chain(1), MockGpu(tmp_path).spec("ort", provider="Dml"), timeout=0.5)
+    assert [(finding.nodes, finding.kind) for finding in result.findings] == [(("n0",), "hang")]
 
 
 def test_a_build_with_no_kernels_for_the_gpu_exits_2_with_the_cause(tmp_path):
@@ -135,7 +160,8 @@ def test_the_machine_is_blamed_in_the_middle_of_a_run_too(compare, tmp_path, no_
 
 
 def test_any_other_error_is_a_finding(compare, tmp_path, no_tf32):
-    gpu = MockGpu(tmp_path, failing=("Sinh",), raised="CUDA failure 700: an illegal memory access was encountered")
+    raised, logged = "CUDA failure 700: an illegal memory access", "Error Code 2: OutOfMemory. Skipping tactic 3"
+    gpu = MockGpu(tmp_path, failing=("Sinh",), raised=raised, logged=logged)
     result = compare(chain(3), gpu.spec("ort-cuda"))
     assert (named(result), statuses(result)["n0"]) == ([("n2",)], "identical")
 

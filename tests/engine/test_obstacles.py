@@ -18,6 +18,7 @@ CAUSES = {
         "Exception during initialization: bad allocation",
     ],
     "no kernels": ["CUDA_ERROR_NO_BINARY_FOR_GPU", "Error Code 1: Internal Error (Unsupported SM: 0xa00)"],
+    "hardware": ["CUDA failure 214: uncorrectable ECC error encountered"],
     "exclusive": ["cudaErrorDevicesUnavailable: all CUDA-capable devices are busy or unavailable"],
     "does not load": ["Unable to load any of {libcudnn_cnn.so.9.1.0, libcudnn_cnn.so}"],
 }

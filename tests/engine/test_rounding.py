@@ -118,6 +118,14 @@ def test_flushing_a_subnormal_number_is_no_fault(compare, nodes, x, w):
     assert not result.findings
 
 
-def test_a_subnormal_number_excuses_no_other_element(with_faults):
-    model = build("m (float[2] x) => (float[2] y) { [node] y = Mul(x, w) }", w=np.float32([1e-39, 1]))
-    assert named(with_faults({"node": "scale:1.01"}, model, inputs={"x": np.float32([1e30, 1])})) == [("node",)]
+@pytest.mark.parametrize(
+    ("output", "call", "fault"),
+    [
+        ("float[3]", "Mul(x, x)", "scale:1.01"),
+        ("bool[3]", "Cast<to = 9>(x)", "steps:wrong = Not(right)"),
+        ("int64[1,n]", "NonZero(x)", "steps:wrong = Neg(right)"),
+    ],
+)
+def test_a_subnormal_number_excuses_no_other_element(with_faults, output, call, fault):
+    model = f"m (float[3] x) => ({output} y) {{ [node] y = {call} }}"
+    assert named(with_faults({"node": fault}, model, inputs={"x": np.float32([1e-40, 1, 2])})) == [("node",)]

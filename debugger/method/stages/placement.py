@@ -18,6 +18,7 @@ Placed = dict[Block, Unchecked | None]
 """The blocks whose place is known, each with why it is unchecked, or with None if it ran where it was meant to."""
 
 _SMALL_ELEMENTS = 100  # ONNX Runtime's own bound on a constant that shape arithmetic may read.
+_FEW_FLOATS = 8  # Such as a Resize's scales. More are data, though they come from a shape.
 
 
 def is_listed(trace: Trace, block: Block) -> bool:
@@ -56,20 +57,21 @@ def shape_arithmetic(trace: Trace) -> set[Node]:
     graph = trace.side.graph
     from_shapes: set[str] = set()
 
-    def is_small(name: str) -> bool:
+    def is_small(name: str, most: int = _SMALL_ELEMENTS) -> bool:
         shape = trace.shape(name) if name in trace.values or graph.is_weight(name) else None
-        return shape is not None and math.prod(shape) <= _SMALL_ELEMENTS
+        return shape is not None and math.prod(shape) <= most
 
     def computes_shapes(node: Node) -> bool:
         reads_only_shapes = all(
             name in from_shapes or (graph.is_weight(name) and is_small(name)) for name in node.inputs
         )
         is_whole = not any(is_float(dtype) for name in node.outputs if (dtype := trace.dtype(name)) is not None)
-        return reads_only_shapes and (is_whole or not from_shapes.isdisjoint(node.inputs))
+        makes_few = all(is_small(name, _SMALL_ELEMENTS if is_whole else _FEW_FLOATS) for name in node.outputs)
+        return reads_only_shapes and makes_few and (is_whole or not from_shapes.isdisjoint(node.inputs))
 
     found = set()
     for node in graph.operators:
-        if node.op_type in READ_NO_VALUES or (computes_shapes(node) and all(map(is_small, node.outputs))):
+        if node.op_type in READ_NO_VALUES or computes_shapes(node):
             found.add(node)
             from_shapes.update(node.outputs)
     return found

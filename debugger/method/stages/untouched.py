@@ -90,10 +90,10 @@ def _run(traces: Traces, alignment: Alignment) -> Untouched:
     traces = {role: trace.with_values(draws) for role, trace in traces.items()}
     reference = traces["baseline"]
     # The candidate must show that it runs the random nodes too, although its values from them are of no use.
-    if (
-        first.failure
-        or comparator.sides["candidate"].run(reference.trial(exposing_all(random), "screening", values)).failure
-    ):
+    # Where that takes an engine anyway it runs the model itself, since only that gets the user's options unchanged.
+    candidate = comparator.model_side("candidate")
+    alone = None if first.failure else reference.trial(exposing_all(random), "screening", values)
+    if not alone or candidate.run(whole if candidate.traits.builds_engines else alone).failure:
         if failures_in(outcomes := comparator.run(whole)):
             return Untouched(traces, whole, [outcomes])
         if not values:

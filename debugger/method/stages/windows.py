@@ -24,12 +24,12 @@ def windows_worth_judging(
     comparator: Comparator, blocks: Sequence[Block], rest: Judgement | None, traced: Mapping[str, Difference]
 ) -> list[list[Block]]:
     """`rest` is the judgement of all these blocks together, if there is one."""
-    alignment = comparator.alignment
-    # Under TF32 or float16 some element of a healthy output is nearly always far off, and each window costs an engine.
-    by_norm = comparator.precision is not None and any(
-        comparator.model_side(role).traits.builds_engines for role in ROLES
-    )
-    if rest and not (rest.failures or _doubtful(rest, traced, by_norm)):
+    alignment, sides = comparator.alignment, map(comparator.model_side, ROLES)
+    # Under TF32 or float16 a healthy output is often far off, and each window would cost an engine.
+    if rest and comparator.precision and any(side.traits.builds_engines for side in sides):
+        if not any(_is_surprising(rest, name, traced) for name in rest.differences):
+            return []
+    elif rest and not (rest.failures or _doubtful(rest, traced)):
         return []
     return [with_dequantisers(alignment, window) for window in _windows(alignment, blocks)]
 
@@ -53,16 +53,20 @@ def halves_worth_judging(window: Judgement, traced: Mapping[str, Difference]) ->
     return [blocks[start : start + size] for start in sorted({0, size // 2, len(blocks) - size})]
 
 
-def _doubtful(judgement: Judgement, traced: Mapping[str, Difference], by_norm: bool = False) -> list[str]:
-    """Return the outputs that passed although they are far off, or much further off than with every tensor exposed."""
+def _doubtful(judgement: Judgement, traced: Mapping[str, Difference]) -> list[str]:
+    """Return the outputs that passed although they are far off, or further off than is to be expected."""
 
     def is_doubtful(name: str, difference: Difference) -> bool:
-        allowance = judgement.allowances[name]
-        surprising = name in traced and difference.relative > _SURPRISE * traced[name].relative
-        is_far = max(0 if by_norm else difference.relative, judgement.errors[name]) > _VISIBLE_SHARE
-        return allowance.unstable or is_far or (surprising and bool(np.any(allowance.noise)))
+        is_far = max(difference.relative, judgement.errors[name]) > _VISIBLE_SHARE
+        return judgement.allowances[name].unstable or is_far or _is_surprising(judgement, name, traced)
 
     return [name for name, difference in judgement.differences.items() if is_doubtful(name, difference)]
+
+
+def _is_surprising(judgement: Judgement, name: str, traced: Mapping[str, Difference]) -> bool:
+    """Whether an output needed its noise, and is much further off than with every tensor exposed."""
+    is_further = name in traced and judgement.differences[name].relative > _SURPRISE * traced[name].relative
+    return is_further and bool(np.any(judgement.allowances[name].noise))
 
 
 def _windows(alignment: Alignment, blocks: Sequence[Block]) -> Iterator[list[Block]]:

@@ -54,7 +54,8 @@ class Adapter(ABC):
     takes_any_shape = False
     """Whether it runs a node the same way with every dimension dynamic."""
     builds_engines = False
-    """Whether it compiles each model, at load or at the first run, which may take minutes."""
+    """Whether it compiles each model, which may take minutes."""
+    builds_at_first_run = False
     optimizers: tuple[str, ...] = ()
     """The passes that `load` can disable."""
 

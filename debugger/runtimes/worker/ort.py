@@ -107,7 +107,7 @@ class OrtAdapter(Adapter):
         self.release, self.package = ort.__version__, ort_build.package_of(ort)
         self.cuda_major = ort_build.cuda_major_of(ort) if provider in (CUDA, TENSORRT) else 0
         self.uses_gpu = provider != CPU  # Providers do not say, and most of them run on one.
-        self.needs_shapes = provider == TENSORRT
+        self.needs_shapes = self.builds_at_first_run = provider == TENSORRT
         self.builds_engines = provider not in _WITH_KERNELS
         self.takes_any_shape = provider == CPU
         self.optimizers = OPTIMIZERS if opt != "none" and self._version >= (1, 8) else ()

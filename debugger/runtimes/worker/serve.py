@@ -25,6 +25,7 @@ _TRAITS = (
     "needs_shapes",
     "takes_any_shape",
     "builds_engines",
+    "builds_at_first_run",
     "optimizers",
 )
 
