@@ -42,4 +42,6 @@ def check(plan: Callable[..., Iterable[Step]], folder: Path, started: float, *, 
     if not any(only in step.name for step in steps):
         raise DebuggerError(f"No step has '{only}' in its name. Give --only a part of one, such as 'self-test'.")
     run([step if only in step.name else replace(step, skip="Left out by --only.") for step in steps])
+    if all(report.outcomes[step.name].status == "skipped" for step in steps):
+        raise DebuggerError(f"Each step with '{only}' in its name was skipped, so nothing was checked.")
     return report.finish()

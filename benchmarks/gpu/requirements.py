@@ -48,7 +48,7 @@ def what_is_lacking() -> str:
         return ""
     return (
         f"{sys.executable} lacks packages that the check needs. Add them, or use another environment:\n"
-        f"  pip install {' '.join(lacking)}"
+        f"  {sys.executable} -m pip install {' '.join(lacking)}"
     )
 
 

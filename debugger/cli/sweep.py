@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from ..errors import DebuggerError
+from ..runtimes.worker.advice import install_command
 from . import options
 from .options import EXIT_STATUS, PATH
 from .terminal import print_json, progress_bar
@@ -35,7 +36,7 @@ def sweep(folder: Path, out: Path, json: bool, **settings: Any) -> None:
     Exits 1 if any diverges, else 3 if any was not judged, else 0.
     """
     if importlib.util.find_spec("distributed") is None:
-        raise DebuggerError("A sweep needs Dask, which is not installed. Run `pip install distributed`.")
+        raise DebuggerError(f"A sweep needs Dask, which is not installed. Run `{install_command('distributed')}`.")
     from ..sweep import sweeping
     from .render_sweep import show_sweep
 

@@ -5,7 +5,7 @@ import platform
 import tempfile
 from pathlib import Path
 
-from ..errors import BackendUnavailableError
+from ..errors import BackendUnavailableError, DebuggerError
 from ..parallel import at_once
 from ..store.results import BackendInfo
 from ..tensors.workspace import Workspace
@@ -33,8 +33,8 @@ def traits_of(spec: str) -> Traits:
 def probe(spec: str) -> BackendInfo:
     try:
         return BackendInfo(spec=spec, description=traits_of(spec).description)
-    except BackendUnavailableError as error:
-        return BackendInfo(spec=spec, available=False, reason=error.reason or str(error))
+    except DebuggerError as error:  # The path of an active environment may hold what no spec can.
+        return BackendInfo(spec=spec, available=False, reason=getattr(error, "reason", "") or str(error))
 
 
 def probe_all(*, active: bool = True) -> list[BackendInfo]:
@@ -74,7 +74,7 @@ def _active_on(*providers: str | None) -> list[str]:
 def _starts_on_gpu(spec: str) -> bool:
     try:
         return traits_of(spec).uses_gpu
-    except BackendUnavailableError:
+    except DebuggerError:
         return False
 
 

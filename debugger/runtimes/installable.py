@@ -1,9 +1,9 @@
 """A runtime that may also run in another environment: the user's with `python=`, or a cached one with `version=`."""
 
+import os
 import shutil
 import sys
 from dataclasses import replace
-from pathlib import Path
 from typing import Self
 
 from ..errors import BackendUnavailableError, DebuggerError
@@ -38,6 +38,6 @@ class InstallableSpec(Spec):
             return self.release(version).interpreter()
         if not (given := self.options.get("python")):
             return super().interpreter()
-        if not (found := shutil.which(Path(given).expanduser())):
+        if not (found := shutil.which(os.path.expanduser(given))):  # noqa: PTH111 (Path raises for an unknown user)
             raise BackendUnavailableError(f"'{given}' is no Python interpreter. Name one that has the runtime.")
         return [found] if found == sys.executable else [found, "-B"]  # Not even bytecode is written there.

@@ -63,7 +63,7 @@ class Release:
     @property
     def folder(self) -> Path:
         base = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA") or Path.home() / ".cache"
-        return Path(base) / "onnx-debugger" / f"{self.name}-{self.version.text}"
+        return Path(base).absolute() / "onnx-debugger" / f"{self.name}-{self.version.text}"
 
     @property
     def download(self) -> str:
@@ -79,7 +79,8 @@ class Release:
     @property
     def _is_ours(self) -> bool:
         ours = (each for name in self.satisfied_by for each in importlib.metadata.distributions(name=name))
-        return any(each.version == self.version.text for each in ours)
+        has_libraries = any(importlib.metadata.distributions(name=f"nvidia-cudnn-cu{self.cuda_major}"))
+        return any(each.version == self.version.text for each in ours) and (has_libraries or not self.brings_libraries)
 
     def interpreter(self) -> list[str]:
         """Return the command of a Python that has this release, and install the release first if none has."""

@@ -1,12 +1,15 @@
 """What to do about a GPU that does not start, in terms of the build of CuPy that is installed."""
 
 import re
+import sys
 from importlib import metadata
 
 # Each wheel, with the oldest driver that its CUDA runs on.
 _DRIVERS = {"cupy-cuda13x": 580, "cupy-cuda12x": 525}
+_PIP = f'"{sys.executable}" -m pip'  # A bare `pip` may be another environment's, whose CuPy it would overwrite.
 _FOR_OLDER_GPUS = (
-    'CUDA 13 needs Turing or later; for an older GPU, uninstall cupy-cuda13x and run: pip install "cupy-cuda12x[ctk]".'
+    "CUDA 13 needs Turing or later; for an older GPU, uninstall cupy-cuda13x and run: "
+    f'{_PIP} install "cupy-cuda12x[ctk]".'
 )
 
 
@@ -43,10 +46,10 @@ def _fix(cause: str, wheel: str | None) -> str:
 
 def _install(wheel: str | None, options: str) -> str:
     if wheel is None:
-        return 'pip install "cupy-cuda13x[ctk]", or "cupy-cuda12x[ctk]" with a driver older than 580.'
+        return f'{_PIP} install "cupy-cuda13x[ctk]", or "cupy-cuda12x[ctk]" with a driver older than 580.'
     if wheel not in _DRIVERS:  # a wheel would overwrite a build from conda or from source
         return "update CuPy the way it was installed, with NVRTC, cuBLAS and the headers of its CUDA Toolkit."
-    return f'pip install {options}"{wheel}[ctk]".'
+    return f'{_PIP} install {options}"{wheel}[ctk]".'
 
 
 def _installed_wheel() -> str | None:

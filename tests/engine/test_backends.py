@@ -6,6 +6,7 @@ import users
 from support import build, chain, command, named, require, save, statuses
 
 from onnx_debugger import BackendUnavailableError, DebuggerError, list_backends
+from onnx_debugger.runtimes.catalog import probe
 from onnx_debugger.runtimes.interpreter import python_in
 
 
@@ -25,6 +26,7 @@ from onnx_debugger.runtimes.interpreter import python_in
         ("python:module=json", "has no `prepare`"),
         ("ort:provider=Imaginary", "has no ImaginaryExecutionProvider"),
         ("ort-cpu:python=no-such-python", "no Python interpreter"),
+        ("ort-cpu:python=~nobody9/python", "no Python interpreter"),
         ("ort-cpu:version=1.0.0", "1.2.0 or later"),
         ("ort-cpu:version=--help", "no release"),
     ],
@@ -39,6 +41,10 @@ def test_every_backend_passes_its_self_test_or_says_why_it_does_not_start():
     assert infos["ort-cpu"].self_test == "passed"
     for info in infos.values():
         assert info.self_test == "passed" if info.available else info.reason.count(". ") >= 1, info
+
+
+def test_a_spec_that_cannot_be_read_is_only_listed_as_unavailable():
+    assert "no key 'lr'" in probe("ort-cpu:python=/experiments/first,lr=3/python").reason
 
 
 def test_a_missing_python_is_named(compare, monkeypatch, tmp_path):

@@ -185,3 +185,4 @@ def test_advice_fits_the_build(compare, tmp_path, release, cuda, advice):
     with pytest.raises(BackendUnavailableError) as raised:
         compare(chain(1), gpu.spec())
     assert advice in str(raised.value)
+    assert "`pip " not in str(raised.value)  # That would be the pip of the user's own environment.

@@ -80,11 +80,15 @@ def outcome(test, xp):
 
 def test_each_node_test_passes_or_is_refused(xp):
     outcomes = {"passed": {}, "disputed": {}, "refused": {}, "wrong": {}}
+    raised = []
     for test in node_tests():
-        outcomes[outcome(test, xp)][test.name] = {node.op_type for node in test.model.graph.node}
+        try:
+            outcomes[outcome(test, xp)][test.name] = {node.op_type for node in test.model.graph.node}
+        except Exception as error:  # One try on a GPU should show every fault, and not only the first.
+            raised.append(f"{test.name} raised {error!r}")
     print({kind: len(tests) for kind, tests in outcomes.items()})
 
-    assert list(outcomes["wrong"]) == []
+    assert not (faults := [*raised, *outcomes["wrong"]]), "\n".join(faults)
     assert [name for name, op_types in outcomes["refused"].items() if op_types <= OWN_KERNELS] == []
     assert len(outcomes["passed"]) >= 0.63 * len(node_tests())
     tested = {node.op_type for test in node_tests() for node in test.model.graph.node}  # fewer in an older onnx

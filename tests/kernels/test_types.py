@@ -9,6 +9,7 @@ import pytest
 from onnx import helper, numpy_helper
 
 from onnx_debugger.kernels import dtypes
+from onnx_debugger.kernels.devices import open_device
 from onnx_debugger.kernels.operators import TABLE
 from onnx_debugger.kernels.prepared_model import PreparedModel
 
@@ -23,7 +24,7 @@ LIMITS = r"(GridSample: sampling|(Resize|Upsample): interpolating) (bool|u?int|c
 
 
 @functools.cache
-def examples(xp):
+def examples():
     """From ONNX's node tests, a model and its inputs for each operator, choice of inputs and choice of modes."""
     chosen = {}
     for test in node_tests():
@@ -33,7 +34,7 @@ def examples(xp):
         if not others and form not in chosen:
             inputs = as_arrays(test.data_sets[0][0])
             try:
-                PreparedModel(test.model, xp).run(inputs)
+                PreparedModel(test.model, open_device("emulated")).run(inputs)
             except NotImplementedError:
                 continue
             chosen[form] = test.model, inputs
@@ -86,20 +87,20 @@ def inferred_types(model):
 
 def outcomes(xp, dtype):
     """For each example in that type: its name, the types that it gives, and those that it should give."""
-    for example in examples(xp):
+    for example in examples():
         for model, inputs in retyped(*example, np.dtype(dtype)):
             try:
-                outputs = PreparedModel(model, xp).run(inputs)
-            except NotImplementedError as error:
-                if re.match(LIMITS, str(error)):
+                given = [y.dtype for y in PreparedModel(model, xp).run(inputs)]
+            except Exception as error:  # One try on a GPU should show every fault, and not only the first.
+                if isinstance(error, NotImplementedError) and re.match(LIMITS, str(error)):
                     continue
-                raise
-            yield model.graph.name, [y.dtype for y in outputs], inferred_types(model)
+                given = repr(error)
+            yield model.graph.name, given, inferred_types(model)
 
 
-def test_every_operator_has_an_example(emulated):
+def test_every_operator_has_an_example():
     tested = {test.model.graph.node[0].op_type for test in node_tests() if len(test.model.graph.node) == 1}
-    assert {model.graph.node[0].op_type for model, _ in examples(emulated)} == set(TABLE) & tested
+    assert {model.graph.node[0].op_type for model, _ in examples()} == set(TABLE) & tested
 
 
 # A GPU compiles kernels for each type, which takes minutes for them all. It gets the two that CuPy serves least.
@@ -112,5 +113,6 @@ def test_every_operator_has_an_example(emulated):
 )
 def test_every_operator_gives_the_specified_types(request, device, dtype):
     results = list(outcomes(request.getfixturevalue(device), dtype))
-    assert [(name, actual) for name, actual, expected in results if actual != expected] == []
+    faults = [f"{name} gives {actual}" for name, actual, expected in results if actual != expected]
+    assert not faults, "\n".join(faults)
     assert len(results) > 50

@@ -9,6 +9,7 @@ import sys
 from typing import Any
 
 from .adapter import UnavailableError
+from .advice import install_command
 from .ort_build import gpu_requirements, takes_libraries_from_wheels
 
 _NO_GPU_FIX = "Use a machine with an NVIDIA GPU and its driver, or another backend, such as `ort-cpu:opt=all`."
@@ -56,8 +57,7 @@ def libraries_fix(version: str, cuda_major: int, *, tensorrt: bool) -> str:
     if not takes_libraries_from_wheels(version):
         cuda = f"CUDA {cuda_major}" if cuda_major else "CUDA"
         return f"Install {cuda}{', TensorRT' * tensorrt} and cuDNN for this release, and put them on the library path."
-    arguments = " ".join(f'"{each}"' for each in gpu_requirements(version, cuda_major, tensorrt=tensorrt))
-    return f"Install its libraries with `pip install {arguments}`, in the environment {sys.prefix}."
+    return f"Install its libraries with `{install_command(*gpu_requirements(version, cuda_major, tensorrt=tensorrt))}`."
 
 
 def preload(ort: Any, *, tensorrt: bool) -> None:

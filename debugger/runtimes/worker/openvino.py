@@ -11,6 +11,7 @@ import numpy as np
 
 from ...tensors import packs
 from .adapter import Adapter, MissingOperatorError, Session, UnavailableError, exchanging
+from .advice import install_command
 
 _MISSING = re.compile(r"No conversion rule found for operations?: [^\n]*|Unsupported operation of type: [^\n]*")
 _WRAPPER = re.compile(r"(Exception from|Check '.*' failed at) \S+:\d+:?$|While validating |FrontEnd API failed with ")
@@ -101,5 +102,5 @@ def start(device: str, precision: str) -> Adapter:
     try:
         import openvino
     except ImportError as error:
-        raise UnavailableError("OpenVINO is not installed. Run `pip install openvino`.") from error
+        raise UnavailableError(f"OpenVINO is not installed. Run `{install_command('openvino')}`.") from error
     return OpenVinoAdapter(openvino, device, precision)

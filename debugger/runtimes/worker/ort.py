@@ -12,6 +12,7 @@ import numpy as np
 
 from . import nvidia, ort_build, ort_values, tensorrt
 from .adapter import Adapter, MissingOperatorError, Session, UnavailableError
+from .advice import install_command
 from .ort_optimizers import OPTIMIZERS
 from .versions import series_of
 
@@ -132,7 +133,8 @@ class OrtAdapter(Adapter):
         try:
             import onnxruntime_ep_webgpu as plugin
         except ImportError as error:
-            raise UnavailableError("The WebGPU plugin is missing. Run `pip install onnxruntime-ep-webgpu`.") from error
+            command = install_command("onnxruntime-ep-webgpu")
+            raise UnavailableError(f"The WebGPU plugin is missing. Run `{command}`.") from error
         if not hasattr(self._ort, "register_execution_provider_library"):
             raise UnavailableError(f"ONNX Runtime {self.release} takes no plugin. WebGPU needs 1.24.4 or later.")
         self._ort.register_execution_provider_library("webgpu", plugin.get_library_path())
