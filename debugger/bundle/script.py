@@ -57,6 +57,7 @@ def write_script(harness: Harness, evidence: Evidence, blamed: WrongSide, headin
     install = " ".join(["pip install", *(shlex.quote(name).replace("'", '"') for name in packages)])
     modules = tuple(dict.fromkeys(filter(None, (side.spec.own_module for side in sides.values()))))
     builds = any(side.traits.builds_engines for side in sides.values())
+    builds_late = any(side.traits.builds_at_first_run for side in sides.values())
     loading = max(timeout, BUILD_SECONDS if builds else LOAD_SECONDS)
     tolerance, spare = _tolerance(evidence, "candidate" if stored == "candidate" else "baseline")
     environment = {"ORT_DISABLE_TELEMETRY": "1"}
@@ -73,7 +74,7 @@ def write_script(harness: Harness, evidence: Evidence, blamed: WrongSide, headin
         inputs=list(judgement.trial.feeds),
         outputs=list(judgement.region.outputs),
         bodies={role: _body(side, judgement.trial, judgement.outcomes[role], repeats) for role, side in sides.items()},
-        limits=[LOAD_SECONDS, loading, loading if builds else timeout],
+        limits=[LOAD_SECONDS, loading, loading if builds_late else timeout],
         repeats=repeats,
         stored=stored and outputs_file(stored),
         tensor=judgement.worst,

@@ -12,6 +12,7 @@ import numpy as np
 
 from . import nvidia, ort_build, ort_values, tensorrt
 from .adapter import Adapter, MissingOperatorError, Session, UnavailableError
+from .advice import install_command
 from .ort_optimizers import OPTIMIZERS
 from .versions import series_of
 
@@ -107,7 +108,7 @@ class OrtAdapter(Adapter):
         self.release, self.package = ort.__version__, ort_build.package_of(ort)
         self.cuda_major = ort_build.cuda_major_of(ort) if provider in (CUDA, TENSORRT) else 0
         self.uses_gpu = provider != CPU  # Providers do not say, and most of them run on one.
-        self.needs_shapes = provider == TENSORRT
+        self.needs_shapes = self.builds_at_first_run = provider == TENSORRT
         self.builds_engines = provider not in _WITH_KERNELS
         self.takes_any_shape = provider == CPU
         self.optimizers = OPTIMIZERS if opt != "none" and self._version >= (1, 8) else ()
@@ -132,7 +133,8 @@ class OrtAdapter(Adapter):
         try:
             import onnxruntime_ep_webgpu as plugin
         except ImportError as error:
-            raise UnavailableError("The WebGPU plugin is missing. Run `pip install onnxruntime-ep-webgpu`.") from error
+            command = install_command("onnxruntime-ep-webgpu")
+            raise UnavailableError(f"The WebGPU plugin is missing. Run `{command}`.") from error
         if not hasattr(self._ort, "register_execution_provider_library"):
             raise UnavailableError(f"ONNX Runtime {self.release} takes no plugin. WebGPU needs 1.24.4 or later.")
         self._ort.register_execution_provider_library("webgpu", plugin.get_library_path())
