@@ -124,6 +124,13 @@ def is_bundle(source: Path | BinaryIO) -> bool:
     return False
 
 
+def is_marked(path: Path) -> bool:
+    """Whether the debugger wrote this zip. Other programs' may hold a file of the manifest's name too."""
+    with contextlib.suppress(KeyError, *_DAMAGE), zipfile.ZipFile(path) as archive, archive.open(MANIFEST) as manifest:
+        return f'"{_VERSION_KEY}"'.encode() in manifest.read(100)
+    return False
+
+
 def read_bundle(path: Path) -> Bundle:
     """Raises DebuggerError if the file is no bundle, or is damaged, oversized or from a later release."""
     if not path.is_file():

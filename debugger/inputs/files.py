@@ -88,22 +88,19 @@ def _named_tensors(path: Path, wanted: Wanted) -> dict[str, Given]:
         return read_file(path, wanted, path.stem)
     if suffix in (".npy", *IMAGE_SUFFIXES) or _has_other_role(path, wanted):
         return {}
-    if suffix != ".pb" and _has_role(path, wanted):
+    if suffix != ".pb" and path.stem.lower().removesuffix("s") == wanted.role:
         return read_file(path, wanted, _only_slot(wanted))
-    if suffix == ".npz":
-        tensors = read_file(path, wanted)
-        return tensors if any(name in wanted for name in tensors) else {}
-    # Most are not tensors at all: an export's config.json, or TensorFlow's saved_model.pb.
+    # Most are not tensors at all: an export's config.json or input_names.json, or TensorFlow's saved_model.pb.
     with contextlib.suppress(DebuggerError):
-        tensors = read_file(path, wanted)
-        return tensors if all(name in wanted for name in tensors) else {}
+        tensors = read_file(path, wanted, _only_slot(wanted) if suffix != ".pb" and _has_role(path, wanted) else None)
+        return tensors if (any if suffix == ".npz" else all)(name in wanted for name in tensors) else {}
     return {}
 
 
 def _guessed(paths: list[Path], wanted: Wanted, given: dict[str, Given]) -> dict[str, Given]:
     free = {name: slot for name, slot in wanted.slots.items() if name not in given}
     arrays = (".npy", ".pb") if free and _only_slot(wanted) else ()
-    pictures = IMAGE_SUFFIXES if any(map(takes_image, free.values())) else ()
+    pictures = IMAGE_SUFFIXES if wanted.role == "input" and any(map(takes_image, free.values())) else ()
     fitting = [path for path in paths if path.suffix.lower() in arrays + pictures and not _has_other_role(path, wanted)]
     fitting = [path for path in fitting if _has_role(path, wanted)] or fitting
     return read_file(fitting[0], Wanted(wanted.role, free), _only_slot(wanted)) if len(fitting) == 1 else {}

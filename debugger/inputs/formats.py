@@ -35,7 +35,9 @@ class Wanted:
 
     def named_by(self, path: Path) -> str | None:
         """Return the tensor that a file is named after: `mask.npy`, or `input_1.pb` as in ONNX's test data."""
-        if path.stem in self:
+        # Keras calls its first input `input_1`, but test data counts from 0.
+        is_test_data = self.position_of(path) >= 0 and path.with_name(f"{self.role}_0.pb").exists()
+        if path.stem in self and not is_test_data:
             return path.stem
         return dict(enumerate(self.slots)).get(self.position_of(path))
 

@@ -90,6 +90,7 @@ def sweep(
                     store.remember(out, answer.key, answer.result)
                 if (now := time.monotonic()) >= due:  # So that the app shows the bugs so far.
                     publish()
+                    plan.token.touch()  # From another machine, only its age tells that the sweep is alive.
                     due = now + (time.monotonic() - now) / _SHARE_OF_TIME_TO_PUBLISH
                 progress(f"Compared {len(results)} of {len(names)}", len(results), len(names))
         finally:

@@ -48,7 +48,8 @@ def place_of(path: Path, site: Site) -> dict[str, str]:
         return place_of(files[0], site)
     model = _find_model(path, files)
     inputs = _find_inputs(path, model)
-    return {"model": site.reference(model)} | ({"inputs": site.reference(inputs)} if inputs else {})
+    places = {"model": model, "inputs": inputs, "folder": None if uploads.upload_of(path, site.uploads) else path}
+    return {name: site.reference(place) for name, place in places.items() if place}
 
 
 def _find_model(folder: Path, files: list[Path]) -> Path:
@@ -96,9 +97,10 @@ def inputs_in(path: Path, model: Path, site: Site) -> Path:
     return files[0] if len(files) == 1 else _find_inputs(path, model) or path
 
 
-def unused_files(model: Path, inputs: Path | None, site: Site) -> list[str]:
-    """Return the files that were uploaded with the model or with its inputs, and that neither reads."""
-    folders = dict.fromkeys(filter(None, (uploads.upload_of(path, site.uploads) for path in (model, inputs or model))))
+def unused_files(model: Path, inputs: Path | None, site: Site, typed: Path | None = None) -> list[str]:
+    """Return the files that came with the model or its inputs, or lie in the `typed` folder, and that neither reads."""
+    uploaded = (uploads.upload_of(path, site.uploads) for path in (model, inputs or model))
+    folders = dict.fromkeys(filter(None, (typed, *uploaded)))
     if not folders:
         return []
     used = {model, *(model.parent / location for location in weight_files(model))}

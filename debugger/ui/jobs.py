@@ -100,7 +100,8 @@ def _request(model: Path, options: Options) -> object:
 
 
 _runs: dict[Path, RunJob] = {}
-_builds: dict[tuple[Path, int, bool], Job] = {}
+_builds: dict[tuple[str, int, bool], Job] = {}
+"""By the run's stamp, since another comparison may take its folder."""
 _starting = threading.Lock()
 
 
@@ -127,12 +128,12 @@ def start_build(run: Path, finding: int, anonymize: bool, out: Path) -> None:
     with _starting:
         if not (job := find_build(run, finding, anonymize)) or job.state != "running":
             arguments = {"run": run, "output": out, "finding": finding, "anonymize": anonymize}
-            _builds[run, finding, anonymize] = Job("write_bundle", arguments, out)
+            _builds[stamp(run), finding, anonymize] = Job("write_bundle", arguments, out)
 
 
 def find_build(run: Path, finding: int, anonymize: bool) -> Job | None:
     """Return the latest such build."""
-    return _builds.get((run, finding, anonymize))
+    return _builds.get((stamp(run), finding, anonymize))
 
 
 def cancel_all() -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from ..bundle.archive import MOST_BYTES, is_bundle
+from ..bundle.archive import MOST_BYTES, is_marked
 from ..errors import DebuggerError
 from ..store.removal import delete_run, drop_abandoned, stranded_runs, was_run
 from ..sweep.store import delete_sweep, was_sweep
@@ -62,4 +62,4 @@ def _kind_of(path: Path, site: Site) -> Kind | None:
         return "bundle"
     # One that could not be moved to its place keeps its draft's name.
     is_likely = path.suffix in (".zip", ".partial") and path.is_file() and path.stat().st_size <= MOST_BYTES
-    return "bundle" if is_likely and is_bundle(path) else None
+    return "bundle" if is_likely and is_marked(path) else None

@@ -133,6 +133,32 @@ def test_a_folder_says_which_file_fed_each_input_and_which_fed_none(feed, tmp_pa
     assert sample.notes == ["Not used as inputs, from data: config.json, old.npz."]
 
 
+def test_side_files_beside_the_arrays_are_only_unused(feed, tmp_path):
+    (folder := tmp_path / "sample").mkdir()
+    np.save(folder / "x.npy", X)
+    np.save(folder / "ids.npy", IDS)
+    np.savez(folder / "meta.npz", note=np.array([{}], object))
+    (folder / "input_names.json").write_text('["x", "ids"]')
+    (folder / "input_info.json").write_text('{"source": "camera"}')
+    assert feed(PAIR, folder).values["ids"].tolist() == IDS.tolist()
+
+
+def test_test_data_goes_by_position_although_keras_counts_from_1(feed, tmp_path):
+    (folder := tmp_path / "sample").mkdir()
+    for position in range(2):
+        onnx.save_tensor(onnx.numpy_helper.from_array(np.float32([position])), folder / f"input_{position}.pb")
+    values = feed("m (float[1] input_1, float[1] input_2) => (y) { y = Sub(input_1, input_2) }", folder).values
+    assert (values["input_1"].tolist(), values["input_2"].tolist()) == ([0], [1])
+
+
+def test_a_picture_is_never_guessed_to_be_an_expected_output(tmp_path):
+    graph = load_graph(save(tmp_path, "m (float[1,3,2,2] x) => (float[1,3,2,2] y) { h = Neg(x) y = Abs(h) }"))
+    (folder := tmp_path / "expected").mkdir()
+    np.save(folder / "h.npy", np.ones((1, 3, 2, 2), np.float32))
+    Image.new("RGB", (2, 2)).save(folder / "plot.png")
+    assert list(read_expected(graph, folder)) == ["h"]
+
+
 def test_a_lone_pb_feeds_the_only_input_whatever_its_name(feed, tmp_path):
     onnx.save_tensor(onnx.numpy_helper.from_array(X, "data"), path := tmp_path / "t.pb")
     sample = feed("m (float[n,3] x) => (float[n,3] y) { y = Sin(x) }", path)

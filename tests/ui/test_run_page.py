@@ -174,7 +174,7 @@ def test_one_channel_too_many_is_in_the_first_picture():
 
 def test_a_mask_constant_stays_off_both_scales():
     plane, layout = drawn(np.array([0, 1, -10000]), np.array([0, 1.25, -10008]))
-    assert "mask constant" in colour_keys(plane, with_error=True)
+    assert "off the scale" in colour_keys(plane, with_error=True)
     assert [(layout[axis]["cmin"], layout[axis]["cmax"]) for axis in ("coloraxis", "coloraxis2")] == [
         (0, 1.25),
         (0, 0.25),

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -52,6 +53,12 @@ def test_deleting_removes_all_that_the_debugger_wrote_and_nothing_else(site, dam
     assert {item.kind: shelf.delete(item) for item in shelf.items(site)} == {"run": 0, "sweep": 0, "bundle": 1}
     assert files_in(site.runs) == {site.runs / name for name in (*own, "record.json")}
     assert names(site) == {}
+
+
+def test_another_program_s_zip_is_not_offered_for_deletion(site):
+    with zipfile.ZipFile(site.runs / "thesis.zip", "w") as archive:
+        archive.writestr("bundle.json", '{"name": "my data"}')
+    assert "thesis.zip" not in names(site)
 
 
 def test_a_running_sweep_is_not_deleted(site):

@@ -100,6 +100,14 @@ def test_a_zip_of_inputs_is_fed(site, tmp_path):
     assert (fed_from(model, inputs), arrivals.unused_files(model, inputs, site)) == (["a.npy", "b.npy"], ["README"])
 
 
+def test_a_typed_folder_names_its_unused_files_too(site, tmp_path):
+    (folder := tmp_path / "net").mkdir()
+    model = save(folder, PAIR)
+    np.savez(folder / "data.npz", wrong=np.ones(2))
+    typed = site.locate(arrivals.place_of(folder, site)["folder"])
+    assert arrivals.unused_files(model, None, site, typed) == ["data.npz"]
+
+
 @pytest.mark.parametrize("name", ["m.onnx", "m.onnxtxt"])
 def test_an_upload_and_a_path_take_the_same(site, tmp_path, name):
     (tmp_path / "my net/weights").mkdir(parents=True)

@@ -17,6 +17,7 @@ _LONE_COLOUR = "#8e6bd8"
 _NO_ERROR = (0, "rgba(138, 146, 158, 0.14)")
 _FAULT_SCALE = [_NO_ERROR, (1e-9, "rgba(230, 159, 0, 0.26)"), (1, "rgba(250, 80, 0, 1)")]
 _ROUNDING_SCALE = [_NO_ERROR, (1e-9, "rgba(86, 180, 233, 0.24)"), (1, "rgba(20, 135, 245, 1)")]
+_ROUNDING_OF_A_MASK = 0.01
 _GAP = 0.025
 
 
@@ -56,7 +57,7 @@ def _overlays(plane: Plane, values: np.ma.MaskedArray) -> list[_Overlay]:
             _Overlay("NaN", "#ff5fd2", np.isnan(numbers), "NaN"),
             _Overlay("+∞", "#ffffff", numbers == np.inf, "+∞"),
             _Overlay("-∞", "#000000", numbers == -np.inf, "-∞"),
-            _Overlay("mask constant", palette.GREY, _off_scale(plane, values), None),
+            _Overlay("off the scale", palette.GREY, _off_scale(plane, values), None),
         ]
     return [overlay for overlay in overlays if overlay.cells.any()]
 
@@ -71,6 +72,7 @@ def _largest_error(plane: Plane) -> float:
     """The rounding of a mask constant would dwarf every other error, so it counts only if there is none."""
     errors = np.ma.masked_invalid(plane.error).filled(0)
     is_mask = _off_scale(plane, plane.left) & _off_scale(plane, plane.right)
+    is_mask &= errors < _ROUNDING_OF_A_MASK * np.abs(np.ma.masked_invalid(plane.left).filled(0))
     return errors[~is_mask].max(initial=0) or errors.max()
 
 

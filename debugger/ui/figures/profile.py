@@ -135,8 +135,8 @@ def profile_figure(result: Comparison, spots: Mapping[str, BlindSpot]) -> str:
         [
             line | {"line": {"color": palette.ORANGE, "width": 1.8}},
             markers("own", own, color=palette.BLUE, size=10 if few else 4, symbol="circle-open", line={"width": 1.4}),
-            markers("culprit", culprits, color=palette.VERMILION, size=13, symbol="x"),
             markers("untouched", untouched, color=palette.ORANGE, size=11, symbol="diamond"),
+            markers("culprit", culprits, color=palette.VERMILION, size=13, symbol="x"),
             gaps | {"y": [_UNCHECKED] * len(gaps["x"]), "showlegend": False},
             hover | {"mode": "none", "showlegend": False},
         ],

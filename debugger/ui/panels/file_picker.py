@@ -36,13 +36,14 @@ def ask(label: str, path_label: str, site: Site, take: Callable[[Path], None], e
 
 
 @st.cache_resource(max_entries=8, show_spinner=False)
-def _unused(version: str, _model: Path, _inputs: Path | None, _site: Site) -> list[str]:
-    return arrivals.unused_files(_model, _inputs, _site)
+def _unused(version: str, _model: Path, _inputs: Path | None, _site: Site, _typed: Path | None) -> list[str]:
+    return arrivals.unused_files(_model, _inputs, _site, _typed)
 
 
 def show_unused(model: Path, inputs: Path | None, site: Site) -> None:
-    if unused := _unused(f"{stamp(model)} {stamp(inputs)}", model, inputs, site):
-        title = f"Uploaded, but not used: {listed(unused)}"
+    typed = site.locate(folder) if site.local and (folder := st.query_params.get("folder")) else None
+    if unused := _unused(f"{stamp(model)} {stamp(inputs)} {stamp(typed)}", model, inputs, site, typed):
+        title = f"{'Given' if typed else 'Uploaded'}, but not used: {listed(unused)}"
         hint = "Among several files, one is fed if it, or an array in it, is named after an input."
         may_be_inputs = any(name.lower().endswith(SUFFIXES) for name in unused)
         markup.show(markup.notice(title, hint if may_be_inputs else None, palette.ORANGE))

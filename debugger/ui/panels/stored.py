@@ -8,7 +8,7 @@ from markupsafe import Markup
 
 from ...bundle.archive import read_bundle
 from ...errors import DebuggerError
-from ...store.results import BackendInfo
+from ...store.results import BackendInfo, Finding
 from ...store.run import open_run
 from ...sweep.store import SWEEP_FILE, is_running, open_sweep
 from ...text import listed, printable
@@ -19,7 +19,7 @@ from ..markup import tag
 from ..navigation import go
 from ..shelf import Item, Kind
 from ..site import Site
-from .verdict import imitation_badge
+from .verdict import imitation_badge, look_of
 
 _ON_A_PAGE = 8
 _MOST_CULPRITS = 3
@@ -106,13 +106,21 @@ def _describe(version: str, is_busy: bool, _item: Item) -> Markup:
 def _describe_run(folder: Path) -> Markup:
     result = open_run(folder).result
     operators = {node.name: node.op_type for node in result.nodes}
+
+    def label(name: str) -> str:
+        return f'{operators.get(name)} "{shortened(name, 60)}"'
+
+    def place(finding: Finding) -> str:
+        ends = (finding.nodes[0], finding.nodes[-1]) if finding.needs_context else finding.nodes[:1]
+        return " to ".join(map(label, ends)) or "the whole model"
+
     culprits = [
-        f'{operators.get(each.nodes[0])} "{shortened(each.nodes[0], 60)}"' if each.nodes else "the whole model"
-        for each in result.findings
+        *map(place, result.findings),
+        *(f"{label(each.node)}, a defect of the model" for each in result.defects),
     ]
     return _lines(
         folder,
-        markup.badge(palette.VERDICTS[result.verdict], result.verdict),
+        markup.badge(look_of(result), result.verdict),
         " against ".join(filter(None, (result.other_model, result.model))),
         _at(culprits),
         *_details(result.baseline, result.candidate, datetime.fromisoformat(result.created)),

@@ -53,10 +53,14 @@ def _outputs(result: Comparison) -> Markup | None:
     return tag("div.row", *shown[:_MOST_OUTPUTS], more) if shown else None
 
 
-def show(result: Comparison, index: int | None) -> None:
+def look_of(result: Comparison) -> palette.Look:
+    """Beside a defect of the model, green would say that all is well."""
     look = palette.VERDICTS[result.verdict]
-    if result.defects and result.verdict == "agree":  # Green would say that all is well.
-        look = replace(look, colour=palette.ORANGE)
+    return replace(look, colour=palette.ORANGE) if result.defects and result.verdict == "agree" else look
+
+
+def show(result: Comparison, index: int | None) -> None:
+    look = look_of(result)
     word = markup.tinted("span.badge.word", look.colour, f"{look.sign} {result.verdict}")
     lines = [
         tag("div.row", word, tag("h1.heading", result.summary)),
