@@ -34,6 +34,14 @@ class Sample:
     symbols: dict[str, int]
     """The size of each named dimension."""
     notes: list[str]
+    generated: frozenset[str] = frozenset()
+    """The inputs whose values are ours, and not the user's."""
+    tried: str = ""
+    """What sets a varied or hunted sample apart, as words that can follow "with"."""
+
+    @property
+    def is_made_up(self) -> bool:
+        return bool(self.generated)
 
     @property
     def shapes(self) -> dict[str, tuple[int, ...]]:
@@ -98,7 +106,8 @@ def make_sample(graph: Graph, options: InputOptions) -> Sample:
             raise DebuggerError(f"The input '{name}' is too large or too odd to generate. Give its values (--inputs).")
         values[name], how = generate(graph, name, dtype, shapes, rng)
         origins[name] = f"generated with seed {options.seed}: {how}"
-    return Sample(_name_of(options.inputs), {name: values[name] for name in slots}, origins, symbols, notes)
+    ordered = {name: values[name] for name in slots}
+    return Sample(_name_of(options.inputs), ordered, origins, symbols, notes, frozenset(missing))
 
 
 def read_expected(graph: Graph, expected: Tensors | None, notes: list[str] | None = None) -> dict[str, np.ndarray]:
