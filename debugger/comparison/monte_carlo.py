@@ -48,9 +48,7 @@ def expanded(original: Graph, model: onnx.ModelProto) -> Graph:
         ):
             break
         model = onnx.inliner.inline_selected_functions(model, sorted(compound), inline_schema_functions=True)
-    stored = {tensor.name for tensor in model.graph.initializer}
-    weights = {name: weight for name, weight in original.weights.items() if name in stored}
-    return Graph(original.path, model, weights, needs_repair=True)
+    return Graph(original.path, model, original.all_weights, needs_repair=True)
 
 
 def perturbed(graph: Graph, roundings: Roundings) -> onnx.ModelProto | None:

@@ -79,6 +79,8 @@ class Trace:
 
     def trial(self, region: Region, form: Form = "exact", feeds: Values | None = None) -> Trial:
         """Return a trial that feeds the region from this trace, apart from what `feeds` has."""
+        if form == "untouched" and self.side.graph.scope:  # A body has no file of its own.
+            form = "screening"
         given, made = feeds or {}, set(outputs_of(region.blocks))
         passed_through = [name for name in region.outputs if name in self.values and name not in made]
         names = self.side.graph.inputs if form == "untouched" else (*region.inputs, *passed_through)

@@ -148,10 +148,7 @@ def _lead_in(traces: Traces, alignment: Alignment, window: Sequence[Block]) -> l
 
 
 def _weight_bytes(block: Block) -> int:
-    return max(
-        sum(graph.weights[name].length for node in nodes for name in node.inputs if name in graph.weights)
-        for graph, nodes in block.by_graph.items()
-    )
+    return max(sum(each.length for each in graph.weights_for(nodes)) for graph, nodes in block.by_graph.items())
 
 
 def _estimate_bytes(start: Trace, types: Mapping[str, TensorType]) -> tuple[dict[str, int], int]:

@@ -27,20 +27,19 @@ def model_of(graph: Graph, cut: Cut, trial: Trial, traits: Traits) -> onnx.Model
     return build_model(graph, cut, inputs, types, weights=weights, with_shapes=traits.needs_shapes)
 
 
-@cached_per_graph
 def copy_weight(graph: Graph, workspace: Workspace, name: str) -> None:
     graph.weights[name].copy_to(workspace.folder)
 
 
 def copy_weights(graph: Graph, workspace: Workspace) -> None:
-    for name in graph.weights:
-        copy_weight(graph, workspace, name)
+    for weight in graph.all_weights.values():
+        weight.copy_to(workspace.folder)
 
 
 @cached_per_graph
 def untouched_file(graph: Graph, workspace: Workspace, ir_version: int) -> Path:
     """Return the user's own file, unless a runtime cannot use it, or loads it much faster with mapped weights."""
-    is_large = sum(weight.length for weight in graph.weights.values()) >= _MAPPED_FROM_BYTES
+    is_large = sum(weight.length for weight in graph.all_weights.values()) >= _MAPPED_FROM_BYTES
     is_usable = is_utf8(graph.path.absolute()) and not graph.needs_repair and ir_version == graph.proto.ir_version
     if is_usable and (graph.had_functions or not is_large):
         return graph.path
@@ -64,6 +63,9 @@ def _declare(graph: Graph, name: str, trial: Trial, types: Mapping[str, TensorTy
     stored, declared = trial.feeds[name], graph.inputs.get(name)
     if trial.form == "frozen":
         return declare_input(name, stored.load(), TensorType(shape=stored.shape), trial.symbols)
+    # A body may leave out the type of its input, or its rank, since the node around it settles those.
+    if graph.scope and declared and declared.type.WhichOneof("value") in (None, "tensor_type"):
+        declared = None
     if declared and (stored.shape is None or TensorType.of(declared).admits(stored.shape)):
         return declared
     return declare_input(name, stored.load(), types.get(name, TensorType()), trial.symbols)

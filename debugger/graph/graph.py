@@ -4,7 +4,7 @@ import functools
 import logging
 import threading
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
@@ -13,8 +13,8 @@ import onnx
 from onnx import helper, numpy_helper
 
 from .dataflow import consumers, producers
-from .node import Node, domain_of
-from .weights import Weight
+from .node import Node, Scope, bodies_of, domain_of, initializers_of
+from .weights import Place, Weight, place_of
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -31,19 +31,26 @@ class Graph:
         self,
         path: Path,
         proto: onnx.ModelProto,
-        weights: dict[str, Weight],
+        all_weights: Mapping[Place, Weight],
         *,
         needs_repair: bool,
         had_functions: bool = False,
+        scope: Scope = (),
     ) -> None:
         self.path = path
         self.proto = proto
-        self.weights = weights
+        self.scope = scope
+        """Where it lies in its model, if it is a body."""
+        self.all_weights = all_weights
+        """The whole model's large weights. They go by their place, since two bodies may use one name."""
+        self.weights = {tensor.name: weight for tensor in proto.graph.initializer if (weight := self.stored(tensor))}
+        """Those that this graph's own nodes can read."""
         self.needs_repair = needs_repair
         """Whether runtimes would refuse the file itself, so that `proto` has to stand in for it."""
         self.had_functions = had_functions
-        self.nodes = [Node.of(index, node) for index, node in enumerate(proto.graph.node)]
+        self.nodes = [Node.of(index, node, scope) for index, node in enumerate(proto.graph.node)]
         self.operators = [node for node in self.nodes if not node.is_constant]
+        self.controls = [node for node in self.nodes if node.has_body]
         self.initializers = {tensor.name: tensor for tensor in proto.graph.initializer}
         self.inputs = {value.name: value for value in proto.graph.input if value.name not in self.initializers}
         self.outputs = list(dict.fromkeys(value.name for value in proto.graph.output))
@@ -58,6 +65,33 @@ class Graph:
         needed = helper.find_min_ir_version_for(self.proto.opset_import, ignore_unknown=True)
         return min(max(needed, 4), self.proto.ir_version)
 
+    @property
+    def overridable(self) -> dict[str, onnx.ValueInfoProto]:
+        """The inputs that have an initializer as their default. Before IR 4, every weight had to be listed so."""
+        return {value.name: value for value in self.proto.graph.input if value.name in self.initializers}
+
+    def overriding(self, names: Collection[str]) -> "Graph":
+        """Return the graph with these `overridable` names as plain inputs."""
+        if not names:
+            return self
+        proto = self._copy_of_proto()
+        del proto.graph.initializer[:]
+        proto.graph.initializer.extend(tensor for name, tensor in self.initializers.items() if name not in names)
+        return Graph(self.path, proto, self.all_weights, needs_repair=True)
+
+    def stored(self, tensor: onnx.TensorProto) -> Weight | None:
+        """Return where a large initializer's bytes lie, or None for a small one."""
+        return self.all_weights.get(place_of(tensor)) if tensor.external_data else None
+
+    def weights_for(self, nodes: Iterable[Node], names: Iterable[str] = ()) -> list[Weight]:
+        """Return the large weights that these nodes and their bodies read, and those among the `names`."""
+        found = [self.weights.get(name) for name in names]
+        for node in nodes:
+            found += map(self.weights.get, node.inputs)
+            if self.controls:
+                found += (self.stored(each) for _, body in bodies_of(node.proto) for each in initializers_of(body))
+        return list(dict.fromkeys(filter(None, found)))
+
     def is_weight(self, name: str) -> bool:
         return name in self.initializers or (name in self.producer and self.producer[name].is_constant)
 
@@ -68,7 +102,8 @@ class Graph:
             flat = np.frombuffer(self.weights[name].data, helper.tensor_dtype_to_np_dtype(tensor.data_type))
             return flat.reshape(tensor.dims) if flat.size == np.prod(tensor.dims) else None
         if name in self.initializers:
-            return numpy_helper.to_array(self.initializers[name])
+            tensor = self.initializers[name]
+            return None if tensor.external_data else numpy_helper.to_array(tensor)
         if not self.is_weight(name):
             return None
         attribute = self.producer[name].proto.attribute[0]
@@ -88,29 +123,31 @@ class Graph:
         return (inner for node in self.nodes for inner in node.walk())
 
     def serialized(self, ir_version: int) -> bytes:
-        model = onnx.ModelProto()
-        model.CopyFrom(self.proto)
+        model = self._copy_of_proto()
         model.ir_version = ir_version
         return model.SerializeToString()
 
     def without_weights(self) -> onnx.ModelProto:
         """Return a copy whose large initializers have a dtype and a shape, but no data."""
-        model = onnx.ModelProto()
-        model.CopyFrom(self.proto)
-        for tensor in model.graph.initializer:
+        model = self._copy_of_proto()
+        for tensor in initializers_of(model.graph):
             tensor.ClearField("external_data")
             tensor.ClearField("data_location")
         return model
 
     def without_declared_shapes(self) -> "Graph":
         """Return the graph with nothing but its nodes for a runtime to object to."""
-        proto = onnx.ModelProto()
-        proto.CopyFrom(self.proto)
+        proto = self._copy_of_proto()
         proto.ir_version = self.oldest_ir_version
         for value in (*proto.graph.value_info, *proto.graph.output):
             if value.type.HasField("tensor_type"):
                 value.type.tensor_type.ClearField("shape")
-        return Graph(self.path, proto, self.weights, needs_repair=True)
+        return Graph(self.path, proto, self.all_weights, needs_repair=True, scope=self.scope)
+
+    def _copy_of_proto(self) -> onnx.ModelProto:
+        proto = onnx.ModelProto()
+        proto.CopyFrom(self.proto)
+        return proto
 
 
 def cached_per_graph(function: Callable[Concatenate[Graph, P], R]) -> Callable[Concatenate[Graph, P], R]:

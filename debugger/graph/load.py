@@ -1,18 +1,20 @@
-"""Load a model as a `Graph`: sort it, inline its functions, and give every node a unique name."""
+"""Load a model as a `Graph`: sort it, inline its functions, and name every node uniquely in its own body."""
 
 import math
 import os
 from collections import Counter
+from collections.abc import Collection
 from pathlib import Path
 
 import onnx
 from onnx import helper
 
 from ..errors import DebuggerError
+from .bodies import all_graphs
 from .files import format_of, read_model
 from .graph import Graph
 from .limits import check_size
-from .node import reads
+from .node import bodies_of, graphs_of
 from .weights import detach_weights, has_linked_data
 
 
@@ -25,18 +27,22 @@ def load_graph(path: str | os.PathLike[str], weights_file: str = "weights.bin") 
     proto = read_model(path)
     try:
         check_size(proto)
-        names = [node.name for node in proto.graph.node if node.name]
-        is_sorted = _first_unmade(proto) is None
+        names = [[node.name for node in each.node if node.name] for each in graphs_of(proto.graph)]
+        is_sorted = _first_unmade(proto.graph) is None
         is_linked = has_linked_data(proto, path.parent)
         weights = detach_weights(proto, path.parent, weights_file)
         if (had_functions := bool(proto.functions)) or not is_sorted:
             proto = _inlined_and_sorted(proto, sort=not is_sorted)
-            if unmade := _first_unmade(proto):
+            if unmade := _first_unmade(proto.graph):
                 raise ValueError(f"it uses the tensor '{unmade}', which nothing produces")
-        _name_nodes(proto.graph, given=set(names))
-        needs_repair = format_of(path) != "protobuf" or len(set(names)) < len(names) or not is_sorted or is_linked
+        given = set().union(*names)
+        for each in graphs_of(proto.graph):
+            _name_nodes(each, given)
+        has_namesakes = any(len(set(each)) < len(each) for each in names)
+        needs_repair = format_of(path) != "protobuf" or has_namesakes or not is_sorted or is_linked
         graph = Graph(path, proto, weights, needs_repair=needs_repair, had_functions=had_functions)
-        _check_tensors(graph)
+        for body in all_graphs(graph):
+            _check_tensors(body)
     except DebuggerError:
         raise
     except Exception as error:  # onnx and onnx-ir raise several kinds, and wrap their causes.
@@ -77,13 +83,14 @@ def _check_tensors(graph: Graph) -> None:
             graph.weight(name)
 
 
-def _first_unmade(model: onnx.ModelProto) -> str | None:
+def _first_unmade(graph: onnx.GraphProto, outer: Collection[str] = ()) -> str | None:
     """Return the first tensor that is read before anything has produced it."""
-    graph = model.graph
-    made = {value.name for value in graph.input} | {tensor.name for tensor in graph.initializer}
+    made = {*outer, *(value.name for value in graph.input), *(tensor.name for tensor in graph.initializer)}
     made.update(sparse.values.name for sparse in graph.sparse_initializer)
     for node in graph.node:
-        if missing := [name for name in reads(node) if name not in made]:
+        missing = [name for name in node.input if name and name not in made]
+        missing += filter(None, (_first_unmade(body, made) for _, body in bodies_of(node)))
+        if missing:
             return missing[0]
         made.update(node.output)
     return next((value.name for value in graph.output if value.name not in made), None)

@@ -20,7 +20,7 @@ class NodeId(NamedTuple):
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Node:
-    """A node. If, Loop and Scan count as one, and their inputs include what the body captures."""
+    """A node. The inputs of an If, Loop or Scan include what its bodies capture."""
 
     index: int
     name: str
@@ -89,6 +89,19 @@ def bodies_of(node: onnx.NodeProto) -> Iterator[tuple[str, onnx.GraphProto]]:
         yield from ((attribute.name, graph) for graph in attribute.graphs)
 
 
+def graphs_of(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
+    """Yield the graph, and the bodies within it at any depth."""
+    yield graph
+    for node in graph.node:
+        for _, body in bodies_of(node):
+            yield from graphs_of(body)
+
+
+def initializers_of(graph: onnx.GraphProto) -> Iterator[onnx.TensorProto]:
+    """Yield the initializers of the graph and of its bodies."""
+    return (tensor for each in graphs_of(graph) for tensor in each.initializer)
+
+
 def domain_of(name: str) -> str:
     return "" if name == "ai.onnx" else name
 
@@ -97,10 +110,15 @@ def reads(node: onnx.NodeProto) -> Iterator[str]:
     """Yield the node's inputs, and what its bodies capture."""
     yield from filter(None, node.input)
     for _, body in bodies_of(node):
-        local = {value.name for value in body.input} | {tensor.name for tensor in body.initializer}
-        local.update(name for inner in body.node for name in inner.output)
-        read = [name for inner in body.node for name in reads(inner)] + [value.name for value in body.output]
-        yield from (name for name in read if name not in local)
+        yield from captured_by(body)
+
+
+def captured_by(body: onnx.GraphProto) -> list[str]:
+    """Return the tensors that a body reads from the graphs around it."""
+    local = {value.name for value in body.input} | {tensor.name for tensor in body.initializer}
+    local.update(name for inner in body.node for name in inner.output)
+    read = [name for inner in body.node for name in reads(inner)] + [value.name for value in body.output]
+    return [name for name in dict.fromkeys(read) if name not in local]
 
 
 def rename_reads(node: onnx.NodeProto, names: Mapping[str, str]) -> None:

@@ -93,15 +93,15 @@ def _bare_model(graph: Graph, input_shapes: Mapping[str, Sequence[Dim]]) -> onnx
         shape = input_shapes.get(name, TensorType.of(value).shape)
         elem_type = value.type.tensor_type.elem_type
         inputs.append(helper.make_tensor_value_info(name, elem_type, shape) if elem_type else value)
-    large = [graph.initializers[name] for name in graph.weights]
-    inputs += [helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims) for tensor in large]
+    large = {name: tensor for name, tensor in graph.initializers.items() if tensor.external_data}
+    inputs += [helper.make_tensor_value_info(name, tensor.data_type, tensor.dims) for name, tensor in large.items()]
     custom = [name for node in graph.operators if node.domain for name in node.outputs if name in graph.declared]
     bare = helper.make_graph(
         graph.proto.graph.node,
         "bare",
         inputs,
         outputs=[],
-        initializer=[tensor for name, tensor in graph.initializers.items() if name not in graph.weights],
+        initializer=[tensor for name, tensor in graph.initializers.items() if name not in large],
         value_info=[graph.declared[name] for name in custom],
     )
     return helper.make_model(bare, opset_imports=graph.proto.opset_import, ir_version=max(graph.proto.ir_version, 4))

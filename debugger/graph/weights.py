@@ -2,8 +2,9 @@
 
 import io
 import math
+import threading
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,15 +12,20 @@ import onnx
 from onnx import TensorProto, numpy_helper
 
 from ..errors import DebuggerError
-from .node import bodies_of
+from .node import bodies_of, graphs_of, initializers_of
 
 # Shape inference must be able to read the small ones, such as a Reshape's target.
 LARGE_ELEMENTS = 1024
 _PAGE = 4096
 _COPY_BYTES = 2**20
 
+Place = tuple[str, int]
+"""A file of weights, and an offset in it."""
 
-@dataclass(frozen=True)
+_copying = threading.Lock()
+
+
+@dataclass(frozen=True, eq=False)
 class Weight:
     """Where the bytes of one initializer lie, and their place in the shared file."""
 
@@ -28,6 +34,7 @@ class Weight:
     length: int
     file: str = ""
     offset: int = 0
+    _folders: set[Path] = field(default_factory=set, init=False, repr=False)
 
     @property
     def data(self) -> bytes | np.ndarray:
@@ -36,7 +43,13 @@ class Weight:
         return np.memmap(self.source, mode="r", offset=self.start, shape=(self.length,)) if self.length else b""
 
     def copy_to(self, folder: Path) -> None:
-        """Write the bytes to their place in the shared file, which may hold other weights already."""
+        """Write the bytes, once, to their place in the shared file, which may hold other weights already."""
+        with _copying:
+            if folder not in self._folders:
+                self._write(folder)
+                self._folders.add(folder)
+
+    def _write(self, folder: Path) -> None:
         (folder / self.file).touch()
         source = io.BytesIO(self.source) if isinstance(self.source, bytes) else self.source.open("rb")
         with source, (folder / self.file).open("r+b") as file:
@@ -46,27 +59,34 @@ class Weight:
                 file.write(source.read(min(_COPY_BYTES, self.length - copied)))
 
 
-def detach_weights(model: onnx.ModelProto, folder: Path, file: str) -> dict[str, Weight]:
-    """Point the large initializers at the shared file, and embed every other tensor."""
-    _densify(model.graph)
+def detach_weights(model: onnx.ModelProto, folder: Path, file: str) -> dict[Place, Weight]:
+    """Point the large initializers, those of bodies too, at the shared file, and embed every other tensor."""
+    graphs = list(graphs_of(model.graph))
+    for graph in graphs:
+        _densify(graph)
     weights, end = {}, 0
-    for tensor in model.graph.initializer:
+    for tensor in (tensor for graph in graphs for tensor in graph.initializer):
         if math.prod(tensor.dims) > LARGE_ELEMENTS and tensor.data_type != TensorProto.STRING:
-            weight = weights[tensor.name] = replace(_locate(tensor, folder), file=file, offset=end)
+            weight = weights[file, end] = replace(_locate(tensor, folder), file=file, offset=end)
             tensor.CopyFrom(external_tensor(tensor, file, end, weight.length))
-            end += -(-weight.length // _PAGE) * _PAGE
+            end += -(-max(weight.length, 1) // _PAGE) * _PAGE
         else:
             _embed(tensor, folder)
-    for nodes in (model.graph.node, *(function.node for function in model.functions)):
-        for node in nodes:
-            for tensor in _tensors_within(node):
-                _embed(tensor, folder)
+    for tensor in (tensor for graph in graphs for node in graph.node for tensor in _attribute_tensors(node)):
+        _embed(tensor, folder)
+    for tensor in (tensor for each in model.functions for node in each.node for tensor in _tensors_within(node)):
+        _embed(tensor, folder)
     return weights
+
+
+def place_of(tensor: TensorProto) -> Place:
+    entries = {entry.key: entry.value for entry in tensor.external_data}
+    return entries.get("location", ""), int(entries.get("offset", 0))
 
 
 def has_linked_data(model: onnx.ModelProto, folder: Path) -> bool:
     """Whether a file of weights is a link, as in Hugging Face's cache. ONNX's own loader refuses those."""
-    entries = (entry for tensor in model.graph.initializer for entry in tensor.external_data)
+    entries = (entry for tensor in initializers_of(model.graph) for entry in tensor.external_data)
     files = (folder.resolve() / name for name in {entry.value for entry in entries if entry.key == "location"})
     return any(file.is_file() and (file.resolve() != file or file.stat().st_nlink > 1) for file in files)
 
@@ -78,8 +98,12 @@ def external_tensor(like: TensorProto, file: str, offset: int, length: int) -> T
     return tensor
 
 
+def _attribute_tensors(node: onnx.NodeProto) -> Iterator[TensorProto]:
+    return (attribute.t for attribute in node.attribute if attribute.HasField("t"))
+
+
 def _tensors_within(node: onnx.NodeProto) -> Iterator[TensorProto]:
-    yield from (attribute.t for attribute in node.attribute if attribute.HasField("t"))
+    yield from _attribute_tensors(node)
     for _, graph in bodies_of(node):
         yield from graph.initializer
         for inner in graph.node:

@@ -3,14 +3,14 @@
 import mmap
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import onnx
 
 from ..text import is_utf8
 from .weights import external_tensor
 
-_GRAPH = onnx.ModelProto.DESCRIPTOR.fields_by_name["graph"].number
-_INITIALIZER = onnx.GraphProto.DESCRIPTOR.fields_by_name["initializer"].number
+_TOWARD_WEIGHTS = {"graph", "node", "attribute", "g", "initializer"}
 _RAW_DATA = onnx.TensorProto.DESCRIPTOR.fields_by_name["raw_data"].number
 _LARGE_BYTES = 8192
 _FIXED_SIZES = {1: 8, 5: 4}  # By wire type.
@@ -23,13 +23,23 @@ def parse_lightly(path: Path) -> onnx.ModelProto:
     if not is_utf8(path.name):  # Protobuf could not hold its name.
         return onnx.ModelProto.FromString(path.read_bytes())
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        rest, graphs = _split(data, (0, len(data)), _GRAPH)
-        model = onnx.ModelProto.FromString(rest)
-        for graph in graphs:
-            rest, initializers = _split(data, graph, _INITIALIZER)
-            model.graph.MergeFromString(rest)
-            model.graph.initializer.extend(_initializer(data, span, path.name) for span in initializers)
+        model = onnx.ModelProto()
+        _merge(model, data, (0, len(data)), path.name)
     return model
+
+
+def _merge(message: Any, data: mmap.mmap, span: Span, file: str) -> None:
+    """Parse the span into the message, in its order, and step into each large field that may hold initializers."""
+    fields, kept_from = message.DESCRIPTOR.fields_by_number, span[0]
+    for number, start, content, end in _fields(data, span):
+        if end - content >= _LARGE_BYTES and number in fields and (name := fields[number].name) in _TOWARD_WEIGHTS:
+            message.MergeFromString(data[kept_from:start])
+            inner, kept_from = getattr(message, name), end
+            if name == "initializer":
+                inner.append(_initializer(data, (content, end), file))
+            else:
+                _merge(inner.add() if fields[number].is_repeated else inner, data, (content, end), file)
+    message.MergeFromString(data[kept_from : span[1]])
 
 
 def _initializer(data: mmap.mmap, span: Span, file: str) -> onnx.TensorProto:

@@ -14,7 +14,7 @@ from onnx import helper
 from ..errors import DebuggerError
 from ..graph.cut import as_initializer
 from ..graph.graph import Graph
-from ..graph.node import bodies_of
+from ..graph.node import graphs_of, initializers_of
 from ..tensors.workspace import Values
 
 MOST_BYTES = 2**31 - 2**24  # One protobuf holds no more.
@@ -31,11 +31,11 @@ class Reproducer:
     @classmethod
     def of(cls, model: onnx.ModelProto, graph: Graph, feeds: Values) -> "Reproducer":
         """Take over a cut of the graph. Embed its weights, and drop its annotations: they may hold local paths."""
-        large = [tensor for tensor in model.graph.initializer if tensor.data_location == onnx.TensorProto.EXTERNAL]
-        if sum(graph.weights[tensor.name].length for tensor in large) > MOST_BYTES:
+        large = [(tensor, weight) for tensor in initializers_of(model.graph) if (weight := graph.stored(tensor))]
+        if sum(weight.length for _, weight in large) > MOST_BYTES:
             raise DebuggerError("The nodes that fail have over 2 GB of weights, too much for a bundle. Share the run.")
-        for tensor in large:
-            data = bytes(graph.weights[tensor.name].data)
+        for tensor, weight in large:
+            data = bytes(weight.data)
             tensor.CopyFrom(
                 onnx.TensorProto(name=tensor.name, data_type=tensor.data_type, dims=tensor.dims, raw_data=data)
             )
@@ -138,14 +138,6 @@ def tidying_steps(outputs: Mapping[str, Any]) -> tuple[Callable[[Reproducer], Re
         Reproducer.without_unused_opsets,
         lambda reproducer: reproducer.without_computed_shapes(outputs),
     )
-
-
-def graphs_of(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
-    """Yield the graph, and the bodies within it at any depth."""
-    yield graph
-    for node in graph.node:
-        for _, body in bodies_of(node):
-            yield from graphs_of(body)
 
 
 def messages_in(message: Message) -> Iterator[Any]:

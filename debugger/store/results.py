@@ -33,11 +33,15 @@ class TensorResult:
 
 @dataclass(frozen=True, kw_only=True)
 class NodeResult:
-    """One node of the graph. Its name is unique, and is made up where the model gives none."""
+    """One node of the graph. Its name is unique in its scope, and is made up where the model gives none."""
 
     name: str
     scope: tuple[str, ...] = ()
     """The nodes and attributes whose bodies hold it, outermost first. Empty in the main graph."""
+    iterations: tuple[int, ...] = ()
+    """For each Loop or Scan around it, the iteration that its figures are from, counted from 0."""
+    sample: str = ""
+    """The sample that its figures are from."""
     op_type: str
     status: Status
     reason: str = ""
@@ -95,6 +99,10 @@ class Finding:
     """The same nodes under their names in the candidate's model."""
     sample: str = ""
     """The sample that shows it."""
+    scope: tuple[str, ...] = ()
+    """The body that holds its nodes, as in `NodeResult`."""
+    iterations: tuple[int, ...] = ()
+    """For each Loop or Scan around its nodes, the iteration that shows it."""
     diagnosis: CauseInfo | None = None
     """The reason that `cause` words. None if there is only what was seen."""
     remedies: tuple[RemedyInfo, ...] = ()
@@ -109,6 +117,10 @@ class Defect:
 
     node: str
     cause: str
+    scope: tuple[str, ...] = ()
+    iterations: tuple[int, ...] = ()
+    sample: str = ""
+    """The sample that shows it, if it depends on values."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,6 +1,7 @@
 """A run on disk: `run.json` with the result, `tensors.json` with the place of each tensor, and `data/`."""
 
 import contextlib
+import copy
 import glob
 import json
 import os
@@ -8,7 +9,7 @@ import re
 import secrets
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -18,7 +19,7 @@ from ..errors import DebuggerError
 from ..tensors import packs
 from ..tensors.workspace import Values, Workspace
 from .renaming import keeping, rename
-from .results import Comparison
+from .results import Comparison, Finding, NodeResult
 from .writers import signature
 
 FORMAT_VERSION = 2
@@ -43,6 +44,13 @@ class Run:
         self.folder = folder
         self.result = result
         self._references = references
+        self._place: Finding | NodeResult | None = None
+
+    def at(self, place: Finding | NodeResult) -> "Run":
+        """Return the run with the sample, the body and the iteration of a node or a finding as its `tensor`'s own."""
+        run = copy.copy(self)
+        run._place = place
+        return run
 
     @property
     def model_path(self) -> Path:
@@ -54,12 +62,20 @@ class Run:
 
         `sample` is the name of one of the result's samples, by default the first.
         """
-        sample = sample or self.result.samples[0].name
+        place = self._place
+        sample = sample or (place and place.sample) or self.result.samples[0].name
+        if place and isinstance(view, str):
+            name = tensor_key(name, place.scope, place.iterations)
         reference = self._references.get(f"{view}/{side}/{sample}", {}).get(name, {})
         try:
             return packs.read(self.folder / "data", reference)
         except (OSError, ValueError) as error:
             raise _damaged(self.folder, error) from error
+
+
+def tensor_key(name: str, scope: Sequence[str], iterations: Sequence[int]) -> str:
+    """Return the name that a tensor is stored under. Bodies share names, and a loop makes each tensor many times."""
+    return json.dumps([scope, iterations, name]) if scope else name
 
 
 def new_run_name(model: Path) -> str:

@@ -16,13 +16,24 @@ def coverage(checked: int, nodes: Sequence[NodeResult]) -> str:
     return f"{counted(checked, 'node')} checked" + f", {unchecked} unchecked{by_design}" * bool(unchecked)
 
 
+def place_in_words(scope: Sequence[str], iterations: Sequence[int] = ()) -> str:
+    """Return words to follow a node's name, such as ` in iteration 3 of "loop"`. The main graph has none."""
+    counts, places = iter(iterations), []
+    for node, attribute in zip(scope[::2], scope[1::2], strict=True):
+        iteration = next(counts, None) if attribute == "body" else None
+        part = f"the {attribute}" if iteration is None else f"iteration {iteration}"
+        places.append(f' in {part} of "{node}"')
+    return ",".join(reversed(places))
+
+
 def alike_findings(result: Comparison) -> list[list[int]]:
     """Return the indices of the findings, with those of the same operators and cause together."""
-    operators = {node.name: node.op_type for node in result.nodes}
+    operators = {(node.scope, node.name): node.op_type for node in result.nodes}
     groups: dict[object, list[int]] = {}
     for index, each in enumerate(result.findings):
         cause = each.kind, each.diagnosis and each.diagnosis.id, each.pattern, each.wrong_side, each.optimizers
-        groups.setdefault((tuple(map(operators.get, each.nodes)) or index, cause), []).append(index)
+        named = tuple(operators.get((each.scope, name)) for name in each.nodes)
+        groups.setdefault((named or index, cause), []).append(index)
     return list(groups.values())
 
 

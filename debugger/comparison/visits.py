@@ -1,0 +1,156 @@
+"""Step through the bodies of an If, Loop, Scan or SequenceMap as a runtime would, to learn what each run is fed."""
+
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..graph.bodies import all_graphs, bodies
+from ..graph.dataflow import ancestors
+from ..graph.graph import Graph
+from ..graph.node import Node, Scope
+from ..inputs.sample import Sample
+from ..tensors.workspace import Values
+from .alignment import Region, align
+from .side import ModelSide
+from .trace import Trace
+
+FEW_ITERATIONS = 64
+"""How far a loop is followed while nothing speaks against it."""
+
+
+@dataclass(frozen=True)
+class Visit:
+    """One run of a body: the branch that an If takes, or one iteration."""
+
+    start: Trace
+    """Its side is on the body's graph, and it holds what the body is fed."""
+    iteration: int | None = None
+
+    @property
+    def body(self) -> Graph:
+        return self.start.side.graph
+
+    @property
+    def iterations(self) -> tuple[int, ...]:
+        return () if self.iteration is None else (self.iteration,)
+
+
+def can_step_through(graph: Graph, node: Node) -> bool:
+    """Scan had a batch axis of its own in opset 8, and a runtime's own operators feed their bodies as they like."""
+    return not node.domain and node.op_type in _STEPPERS and not (node.op_type == "Scan" and graph.opsets[""] < 9)
+
+
+def visits(outer: Trace, node: Node, understudy: ModelSide | None = None) -> Iterator[Visit]:
+    """Yield the runs of the node's bodies in order, as far as they can be computed.
+
+    The trace's side computes what one iteration passes to the next, and the `understudy` does where that fails.
+    """
+    graph = outer.side.graph
+    if can_step_through(graph, node) and all(name in outer.values or graph.is_weight(name) for name in node.inputs):
+        yield from _STEPPERS[node.op_type](_Stepper(outer, node, understudy))
+
+
+def scopes_reached(side: ModelSide, sample: Sample) -> set[Scope]:
+    """Return the bodies that the sample makes this side run."""
+    return scopes_within(Trace.of(side, sample)) if side.graph.controls else set()
+
+
+def scopes_within(start: Trace) -> set[Scope]:
+    """Return the bodies that run when the trace's graph is fed its values."""
+    graph, reached = start.side.graph, set[Scope]()
+    if not graph.controls:
+        return reached
+    alignment = align(graph, graph)
+    lacking = {name for node in graph.controls for name in node.inputs if name in alignment.producer} - {*start.values}
+    if lacking:
+        region = Region.of(ancestors(alignment.blocks, lacking), sorted(lacking))
+        start = start.with_values(start.side.run(start.trial(region, "screening")).values)
+    for node in graph.controls:
+        for visit in itertools.islice(visits(start, node), FEW_ITERATIONS):
+            reached |= {visit.body.scope, *scopes_within(visit.start)}
+            if reached.issuperset(each.scope for each in all_graphs(visit.body)):
+                break
+    return reached
+
+
+class _Stepper:
+    """Yields one node's visits, by the rules of its operator."""
+
+    def __init__(self, outer: Trace, node: Node, understudy: ModelSide | None) -> None:
+        self._outer, self._node, self._understudy = outer, node, understudy
+        self._bodies = bodies(outer.side.graph, node)
+        self._operands = [outer.value(name) if name else None for name in node.proto.input]
+        self._region: Region | None = None
+
+    def branch(self) -> Iterator[Visit]:
+        if (condition := np.asarray(self._operands[0])).size == 1:
+            yield self._visit("then_branch" if condition.item() else "else_branch", [], None)
+
+    def loop(self) -> Iterator[Visit]:
+        limit, condition, *state = (*self._operands, None)[: max(len(self._operands), 2)]
+        for iteration in itertools.count() if limit is None else range(int(limit.flat[0])):
+            if condition is not None and not np.all(condition):
+                return
+            counter = np.array(iteration, np.int64).reshape([1] * self._rank_of_counter())
+            yield (
+                visit := self._visit(
+                    "body", [counter, np.array(True) if condition is None else condition, *state], iteration
+                )
+            )
+            if (results := self._results(visit, 1 + len(state))) is None:
+                return
+            condition, *state = results
+
+    def scan(self) -> Iterator[Visit]:
+        count = self._node.attribute("num_scan_inputs")
+        state, scanned = self._operands[:-count], self._operands[-count:]
+        axes, backwards = (self._node.attribute(f"scan_input_{each}", [0] * count) for each in ("axes", "directions"))
+        rows = [
+            np.moveaxis(value, axis, 0)[:: -1 if is_backward else 1]
+            for value, axis, is_backward in zip(scanned, axes, backwards, strict=True)
+        ]
+        for iteration in range(min(map(len, rows))):
+            yield (visit := self._visit("body", [*state, *(each[iteration, ...] for each in rows)], iteration))
+            if (results := self._results(visit, len(state))) is None:
+                return
+            state = results
+
+    def sequence_map(self) -> Iterator[Visit]:
+        for iteration in range(min(len(each) for each in self._operands if isinstance(each, list))):
+            fed = [each[iteration] if isinstance(each, list) else each for each in self._operands]
+            yield self._visit("body", fed, iteration)
+
+    def _rank_of_counter(self) -> int:
+        """ONNX Runtime feeds a vector of one element to a body that declares one."""
+        return min(len(self._bodies["body"].proto.graph.input[0].type.tensor_type.shape.dim), 1)
+
+    def _visit(self, attribute: str, fed: Sequence[Any], iteration: int | None) -> Visit:
+        outer, body = self._outer, self._bodies[attribute]
+        own = outer.side.workspace.put(dict(zip(body.inputs, fed, strict=False)))
+        captured = outer.fetch(name for name in body.inputs if name not in own and name in outer.values)
+        return Visit(Trace(outer.side.on(body), outer.symbols, {**own, **captured}), iteration)
+
+    def _results(self, visit: Visit, count: int) -> list[Any] | None:
+        """Return the body's first outputs, or None if no side can compute them."""
+        body = visit.body
+        names = [value.name for value in body.proto.graph.output[:count]]
+        made: Values = {}
+        if computed := [name for name in dict.fromkeys(names) if name in body.producer and not body.is_weight(name)]:
+            # One region for all iterations, so that they share a session.
+            self._region = self._region or Region.of(ancestors(align(body, body).blocks, computed), computed)
+            trial = visit.start.trial(self._region, "screening")
+            outcomes = (side.on(body).run(trial) for side in (visit.start.side, self._understudy) if side)
+            if not (made := next((each.values for each in outcomes if not each.failure), {})):
+                return None
+        return list(map(visit.start.with_values(made).value, names))
+
+
+_STEPPERS: Mapping[str, Callable[[_Stepper], Iterator[Visit]]] = {
+    "If": _Stepper.branch,
+    "Loop": _Stepper.loop,
+    "Scan": _Stepper.scan,
+    "SequenceMap": _Stepper.sequence_map,
+}
