@@ -17,11 +17,13 @@ def compare(
     baseline: str = "ort-cpu",
     candidate: str | None = None,
     inputs: Tensors | None = None,
+    sample: str | None = None,
     shapes: Mapping[str, Sequence[int | None]] | None = None,
     dims: Mapping[str, int] | None = None,
     seed: int = 0,
     expected: Tensors | None = None,
     tolerance: float | None = None,
+    hunt: float | None = None,
     out: str | os.PathLike[str] | None = None,
     timeout: float | None = None,
     memory: int | None = None,
@@ -32,6 +34,7 @@ def compare(
 
     With `other_model`, the candidate runs that file, which must have the same tensor names.
     The keywords are the command's options. `inputs` and `expected` take a path, or arrays by name.
+    They may hold many samples, of which `sample` picks one. `hunt` is the seconds to search for an input that fails.
     `memory` and `disk` are budgets in bytes. `progress` gets a stage's name, the steps done and the steps in all.
     Raises DebuggerError for bad input or an unavailable backend; a divergence is a result, not an error.
     """
@@ -41,11 +44,13 @@ def compare(
         baseline=baseline,
         candidate=candidate,
         inputs=inputs,
+        sample=sample,
         shapes=shapes or {},
         dims=dims or {},
         seed=seed,
         expected=expected,
         tolerance=tolerance,
+        hunt=hunt,
         timeout=timeout,
         memory=memory,
         disk=disk,
@@ -58,6 +63,7 @@ def inspect(
     model: str | os.PathLike[str],
     *,
     inputs: Tensors | None = None,
+    sample: str | None = None,
     shapes: Mapping[str, Sequence[int | None]] | None = None,
     dims: Mapping[str, int] | None = None,
     seed: int = 0,
@@ -68,7 +74,8 @@ def inspect(
     """
     from .inspection.inspect import inspect_model
 
-    return inspect_model(Path(model), InputOptions(inputs=inputs, shapes=shapes or {}, dims=dims or {}, seed=seed))
+    options = InputOptions(inputs=inputs, sample=sample, shapes=shapes or {}, dims=dims or {}, seed=seed)
+    return inspect_model(Path(model), options)
 
 
 def list_backends(*, self_test: bool = False) -> list[BackendInfo]:

@@ -23,6 +23,8 @@ class InputOptions:
     """Where a model's inputs come from. What is not given is generated."""
 
     inputs: Tensors | None = None
+    sample: str | None = None
+    """The name of the only sample to take, where `inputs` holds many."""
     shapes: Mapping[str, Sequence[int | None]] = field(default_factory=dict)
     """None leaves an axis to the model, or to the default size."""
     dims: Mapping[str, int] = field(default_factory=dict)
@@ -31,6 +33,8 @@ class InputOptions:
     def __post_init__(self) -> None:
         if self.seed < 0:
             raise DebuggerError(f"The seed is {self.seed}. Give 0 or more.")
+        if self.sample is not None and self.inputs is None:
+            raise DebuggerError(f"There are no inputs to take the sample '{self.sample}' from. Give them (--inputs).")
 
     @property
     def given(self) -> bool:
@@ -48,6 +52,7 @@ class Options(InputOptions):
     candidate: str | None = None
     expected: Tensors | None = None
     tolerance: float | None = None
+    hunt: float | None = None
     timeout: float | None = None
     memory: int | None = None
     disk: int | None = None
@@ -56,6 +61,8 @@ class Options(InputOptions):
         super().__post_init__()
         if self.tolerance is not None and not 0 <= self.tolerance < math.inf:
             raise DebuggerError(f"The tolerance is {self.tolerance}. Give a share of 0 or more, such as 0.001.")
+        if self.hunt is not None and not 0 <= self.hunt < math.inf:
+            raise DebuggerError(f"The time for a hunt is {self.hunt}. Give 0 or more seconds, such as 20.")
         check_timeout(self.timeout)
 
     @property

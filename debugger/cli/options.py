@@ -17,12 +17,13 @@ json = click.option("--json", is_flag=True, help="Print one JSON document, and n
 
 def inputs(command: Callable[..., None]) -> Callable[..., None]:
     """Add the input options, which the command gets as the API takes them."""
-    files = "An .npz, .npy, .pb, JSON, PNG or JPEG file, or a folder or a zip of them."
+    files = "An .npz, .npy, .pb, JSON, PNG or JPEG file, or a folder or a zip of them. It may hold many samples."
     shape, size = "An input's shape, such as images=1x3x224x224.", "A dynamic dimension's size."
     for option in (
         click.option("--seed", metavar="N", default=0, help="The seed of generated inputs. By default, 0."),
         click.option("--dim", "dims", multiple=True, metavar="NAME=2", callback=_dims, help=size),
         click.option("--shape", "shapes", multiple=True, metavar="NAME=SHAPE", callback=_shapes, help=shape),
+        click.option("--sample", metavar="NAME", help="Take only this one of the samples in --inputs."),
         click.option("--inputs", type=PATH, help=files),
     ):
         command = option(command)
@@ -39,6 +40,7 @@ def comparison(command: Callable[..., None]) -> Callable[..., None]:
         click.option(
             "--timeout", type=float, metavar="SECONDS", help="The limit for one run of a model. By default, 120."
         ),
+        click.option("--hunt", type=float, metavar="SECONDS", help="Search this long for an input that breaks it."),
         click.option(
             "--tolerance", type=float, metavar="SHARE", help="Accept this share of a tensor's scale. Never needed."
         ),

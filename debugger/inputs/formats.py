@@ -29,6 +29,8 @@ class Wanted:
     slots: Mapping[str, TensorType]
     others: Container[str] = ()
     """Further names that are welcome."""
+    is_lazy: bool = False
+    """Whether NumPy's arrays stay in their files, each as an `ArrayFile`."""
 
     def __contains__(self, name: str) -> bool:
         return name in self.slots or name in self.others

@@ -10,6 +10,7 @@ Verdict = Literal["agree", "diverges", "inconclusive"]
 Kind = Literal["values", "shape", "error", "crash", "hang", "nondeterministic", "precision"]
 WrongSide = Literal["baseline", "candidate", "both", "unknown"]
 Status = Literal["identical", "rounding", "inherited", "culprit", "unchecked"]
+Origin = Literal["given", "generated", "hunted"]
 
 ROLES: tuple[Role, Role] = ("baseline", "candidate")
 
@@ -162,6 +163,24 @@ class SampleResult:
 
     name: str
     verdict: Verdict
+    """Unless it was `examined`, this speaks only of the model's outputs."""
+    error: float | None = None
+    """The largest error of an output. None unless the model ran on both sides."""
+    origin: Origin = "given"
+    tried: str = ""
+    """What sets a made-up sample apart, as words that can follow "with"."""
+    examined: bool = True
+    """Whether it was compared node by node."""
+    stored: bool = True
+    """Whether the run holds its tensors. It does for the first sample, and for each that shows something new."""
+    findings: tuple[int, ...] = ()
+    """The indices of the findings that it was seen to show."""
+    reason: str = ""
+    """Why it is inconclusive."""
+    set_aside: bool = False
+    """Whether it was made up and turned out unfit for the model, so that it has no part in the verdict."""
+    inputs: tuple[InputInfo, ...] = ()
+    """Empty for a sample that agrees and is not stored."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -184,6 +203,8 @@ class Comparison:
     candidate: BackendInfo
     tolerance: float | None = None
     timeout: float | None = None
+    hunt: float | None = None
+    """The seconds that a hunt was given. A note says what it tried."""
     first_divergence: str | None
     findings: tuple[Finding, ...]
     defects: tuple[Defect, ...] = ()
@@ -194,6 +215,8 @@ class Comparison:
     incomplete: bool = False
     """Whether the user stopped the run. It then holds what was known by then."""
     notes: tuple[str, ...] = ()
+    sample: str = ""
+    """The sample that `inputs`, `outputs`, `expected` and `first_divergence` are of: the first finding's, if any."""
     inputs: tuple[InputInfo, ...] = ()
     samples: tuple[SampleResult, ...] = ()
     outputs: dict[str, OutputResult] = field(default_factory=dict)
