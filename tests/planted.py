@@ -14,7 +14,7 @@ from pathlib import Path
 import onnx
 from onnx import helper
 
-from onnx_debugger.sample_models.simulated.cpu import CpuModel, label, spoil
+from onnx_debugger.sample_models.simulated.cpu import CpuModel, graphs_in, label, spoil
 
 SPEC = "python:module=planted"
 FLAT = "size = Shape(right) any = Constant<value = int64[1] {-1}>() flat = Reshape(right, any) "
@@ -212,7 +212,7 @@ def prepare(model, base_dir=None):
     if log := os.environ.get("PLANTED_LOG"):
         Path(log).touch()
     faults, at_run, dtypes = json.loads(os.environ.get("PLANTED", "{}")), [], {}
-    for node in list(model.graph.node):
+    for node in [node for graph in graphs_in(model.graph) for node in graph.node]:
         for fault in filter(None, (faults.get(f"*{node.op_type}"), faults.get(node.name))):
             condition, _, fault = fault.partition("?") if "tf32?" in fault else ("", "", fault)
             if condition and (condition == "no_tf32") != (os.environ.get("NVIDIA_TF32_OVERRIDE") == "0"):

@@ -79,6 +79,16 @@ def infer_types(
     return types
 
 
+def symbols_in(graph: Graph, inputs: Mapping[str, object]) -> dict[str, int]:
+    """Return the size that these inputs give each named dimension. The first input that has it decides."""
+    symbols: dict[str, int] = {}
+    for name, value in inputs.items():
+        for dim, size in zip(TensorType.of(graph.inputs[name]).shape or (), getattr(value, "shape", ()), strict=False):
+            if isinstance(dim, str):
+                symbols.setdefault(dim, size)
+    return symbols
+
+
 def _dim(dim: onnx.TensorShapeProto.Dimension) -> Dim:
     if dim.HasField("dim_value"):
         return dim.dim_value if dim.dim_value >= 0 else None

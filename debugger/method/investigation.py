@@ -8,6 +8,7 @@ from ..comparison.comparator import Comparator
 from ..comparison.judge import Judgement, judge
 from ..diagnosis.diagnosis import Diagnosis
 from ..diagnosis.expectation import Expectation
+from ..graph.graph import Graph
 from .stages.groups import Groups
 from .stages.measurement import Measurement
 from .stages.screen import Screening
@@ -38,6 +39,12 @@ class Examination:
         alone = (each.failing for each in self.measurements.values() if each.failing)
         return sorted([*alone, *self.groups.failing], key=lambda judgement: judgement.region.blocks[0].index)
 
+    @property
+    def bytes_kept(self) -> int:
+        """The size of the traces on disk. They share what has the same bits."""
+        held = {id(each): each for trace in self.screening.traces.values() for each in trace.values.values()}
+        return sum(each.size_in_bytes for each in held.values() if each.can_drop)
+
 
 Keep = Callable[[Examination], None]
 
@@ -48,7 +55,7 @@ def keep_nothing(found: Examination) -> None:
 
 @dataclass(frozen=True)
 class Investigation:
-    """The answer for one sample."""
+    """The answer for one sample, or for one run of a body."""
 
     examination: Examination
     """At full precision."""
@@ -56,7 +63,11 @@ class Investigation:
     as_given: Judgement
     """The untouched model, on the backends just as the user named them."""
     diagnoses: tuple[Diagnosis, ...]
+    """Those from its bodies too."""
     is_complete: bool = True
+    bodies: tuple["Investigation", ...] = ()
+    """The runs of its bodies that were examined, at any depth."""
+    iterations: tuple[int, ...] = ()
 
     @classmethod
     def incomplete(cls, found: Examination) -> "Investigation":
@@ -65,6 +76,24 @@ class Investigation:
         found = found if found.whole.differences else replace(found, whole=whole)
         diagnoses = tuple(Diagnosis.of(each, found.comparator.reference) for each in found.failing)
         return cls(found, Expectation.of_nothing(found.comparator.alignment), found.whole, diagnoses, False)
+
+    @property
+    def graph(self) -> Graph:
+        return self.examination.comparator.alignment.graph
+
+    def within(self, iterations: tuple[int, ...]) -> "Investigation":
+        """Return it as a part of these iterations of the loops around it."""
+        return replace(
+            self,
+            diagnoses=tuple(replace(each, iterations=iterations + each.iterations) for each in self.diagnoses),
+            bodies=tuple(each.within(iterations) for each in self.bodies),
+            iterations=iterations + self.iterations,
+        )
+
+    def home_of(self, diagnosis: Diagnosis) -> "Investigation":
+        """Return itself, or the run of a body, whichever holds the blocks that the diagnosis names."""
+        place = diagnosis.nodes[0].scope if diagnosis.nodes else self.graph.scope, diagnosis.iterations
+        return next((each for each in self.bodies if (each.graph.scope, each.iterations) == place), self)
 
     @property
     def faults(self) -> list[Diagnosis]:

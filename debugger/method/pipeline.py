@@ -18,9 +18,11 @@ from ..store.results import Role
 from ..tensors.dtypes import coarsest
 from ..tensors.workspace import Values
 from .investigation import Examination, Investigation, Keep, keep_nothing
+from .stages.bodies import examine_bodies
 from .stages.diagnose import diagnose, diagnose_unexpected
 from .stages.expected import check_expected
 from .stages.groups import search_groups
+from .stages.inner_faults import InnerFaults
 from .stages.isolate import isolate
 from .stages.screen import screen
 from .stages.settings import chosen_precision, diagnose_narrowed, run_as_given
@@ -48,13 +50,22 @@ def investigate(
     # 2 to 5. Find the blocks and the groups that fail.
     found = last = _examine(untouched, alignment, options, progress, wanted=expected, keep=keep)
 
-    # 6. Hold both sides against the expected values.
+    # 6. Do all this for the bodies of If, Loop and Scan too.
+    def in_body(sides: Mapping[Role, ModelSide], alignment: Alignment, fed: Sample, disk: int) -> Investigation:
+        return investigate(
+            sides, alignment, arbiter.on(alignment.graph), fed, {}, replace(options, disk=disk), progress
+        )
+
+    examined = examine_bodies(found, sides, sample, options.disk_budget, in_body)
+    inner = InnerFaults(found, examined)
+
+    # 7. Hold both sides against the expected values.
     expectation = check_expected(found.comparator, untouched, expected, options.acceptable_error, progress)
 
-    # 7. Find each fault's wrong side, cause and remedy.
-    diagnoses = diagnose(found, arbiter, expectation, progress)
+    # 8. Find each fault's wrong side, cause and remedy.
+    diagnoses = inner.among(diagnose(inner.unexplained(), arbiter, expectation, progress))
 
-    # 8. If the user's own settings change the result, or a side chose a narrower float, look again at that precision.
+    # 9. If the user's own settings change the result, or a side chose a narrower float, look again at that precision.
     as_given, chosen = run_as_given(found, sides, progress), chosen_precision(diagnoses)
     if as_given or chosen:
         precision = coarsest([chosen, lowest_precision(sides.values()) if as_given else None])
@@ -62,10 +73,11 @@ def investigate(
         last = _examine(as_given or untouched, alignment, replace(options, disk=0), progress, precision, known)
         diagnoses += diagnose_narrowed(found, last, arbiter, diagnoses, progress)
 
-    # 9. Ask what each difference does to the outputs. One that does no harm is a note, and no finding.
+    # 10. Ask what each difference does to the outputs. One that does no harm is a note, and no finding.
     diagnoses = weigh(diagnoses, found.comparator, last.whole, options.acceptable_error, progress)
     diagnoses += diagnose_unexpected(found.comparator, arbiter, expectation, diagnoses, progress)
-    return Investigation(found, expectation, last.whole, tuple(diagnoses))
+    bodies = tuple(each for runs in examined.values() for run in runs for each in (run, *run.bodies))
+    return Investigation(found, expectation, last.whole, tuple(inner.resolved(diagnoses, expectation)), bodies=bodies)
 
 
 def planned_builds(sides: Mapping[Role, ModelSide], alignment: Alignment, sample: Sample) -> int:

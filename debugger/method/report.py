@@ -15,15 +15,15 @@ from ..diagnosis.wording import finding_of, sentence_of
 from ..inputs.sample import Sample
 from ..options import Options
 from ..store.results import ROLES, BackendInfo, Comparison, Defect, OutputResult, Role, SampleResult, Verdict
-from ..store.run import SampleTensors, Source, View
-from ..store.summary import coverage
+from ..store.run import SampleTensors, Source, View, tensor_key
+from ..store.summary import coverage, place_in_words
 from ..tensors.dtypes import is_float
 from ..tensors.elements import gap_between
-from ..tensors.workspace import Values
+from ..tensors.workspace import Stored, Values
 from ..text import counted, percent
-from .investigation import Investigation
+from .investigation import Examination, Investigation
 from .stages.measurement import own_views
-from .statuses import as_rounding, first_divergence, node_results
+from .statuses import CONSTANT, as_rounding, first_divergence, node_results
 
 _MOST_LISTED = 5
 
@@ -39,9 +39,9 @@ def report(
 ) -> Comparison:
     """`sides` are as the user named them, and `run` is the folder that the result is for."""
     graph, other_graph = (sides[role].graph for role in ROLES)
-    nodes = tuple(node_results(found))
+    nodes = tuple(node_results(found, sample.name))
     unchecked = sum(node.status == "unchecked" for node in nodes)
-    checked = len(graph.operators) - unchecked
+    checked = sum(node.reason != CONSTANT for node in nodes) - unchecked
     verdict, summary = _verdict(found, coverage(checked, nodes), checked, unchecked)
     if defects:
         summary = _with_defects(summary, defects, found)
@@ -91,16 +91,26 @@ def tensors_to_store(found: Investigation) -> SampleTensors:
     views: dict[tuple[View, Source], Values] = {
         ("accumulated", "expected"): expectation.expected,
         ("expected", "expected"): expectation.expected,
-        ("pooled", "candidate"): found.examination.screening.pictures,
     }
-    for role, own in own_views(found.examination.measurements).items():
+    for role in ROLES:
         views["untouched", role] = found.as_given.outcomes[role].values
-        views["accumulated", role] = found.examination.screening.traces[role].own_values()
-        views["own", role] = own
         views["expected", role] = {name: expectation.values(role, name) for name in expectation.judged[role]}
+    traced: dict[tuple[View, Source], dict[str, Stored]] = {}
+    for run in (found, *found.bodies):
+        for key, values in _traced_views(run.examination):
+            keyed = {tensor_key(name, run.graph.scope, run.iterations): each for name, each in values.items()}
+            traced.setdefault(key, {}).update(keyed)
+    views |= traced
     for index, diagnosis in enumerate(found.faults):
         views |= {(index, source): values for source, values in diagnosis.evidence.items()}
     return views
+
+
+def _traced_views(examination: Examination) -> Iterator[tuple[tuple[View, Source], Values]]:
+    yield ("pooled", "candidate"), examination.screening.pictures
+    for role, own in own_views(examination.measurements).items():
+        yield ("accumulated", role), examination.screening.traces[role].own_values()
+        yield ("own", role), own
 
 
 def _outputs(found: Investigation) -> Iterator[OutputResult]:
@@ -132,7 +142,7 @@ def _verdict(found: Investigation, counts: str, checked: int, unchecked: int) ->
     """Return the verdict, and one sentence that says it."""
     if found.faults:
         first = first_divergence(found)
-        where = f" first at {first.label}" if first else ""
+        where = f" first at {first.label}{place_in_words(first.scope)}" if first else ""
         return "diverges", f"The backends diverge{where}: {counted(len(found.faults), 'finding')}, {counts}."
     if not found.is_complete:
         return "inconclusive", f"No fault had been found: {counts}."
@@ -185,7 +195,7 @@ def _notes(found: Investigation, options: Options) -> Iterator[str]:
             yield f"IR version {stated} is too new for a backend, so the model ran as {used}."
     if random := sum(block.is_random for block in found.examination.comparator.alignment.blocks):
         yield f"Both sides were fed the same draw for each random node ({random} in all)."
-    if pictures := found.examination.screening.pictures:
+    if pictures := [name for run in (found, *found.bodies) for name in run.examination.screening.pictures]:
         yield (
             f"Past the disk budget of {options.disk_budget / 2**20:,.0f} MiB, {len(pictures)} tensors were "
             "judged and then kept only as statistics and a pooled picture. Raise it (--disk) to keep them whole."

@@ -1,14 +1,19 @@
 """Give each node its status, and find the first node that diverges."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from ..comparison.alignment import Block
 from ..comparison.comparator import Comparator
 from ..comparison.trace import Trace
+from ..comparison.visits import can_step_through
 from ..diagnosis.causes import LossySetting
-from ..graph.node import Node
+from ..diagnosis.diagnosis import Diagnosis
+from ..graph.bodies import bodies
+from ..graph.graph import Graph
+from ..graph.node import Node, NodeId, Scope
 from ..graph.operators import is_exact
+from ..graph.shapes import TensorType, plain_types
 from ..runtimes.worker.ort import CPU
 from ..store.results import NodeResult, Status, TensorResult
 from ..tensors.allowance import share_of
@@ -19,17 +24,78 @@ from .stages.measurement import Measurement, Unchecked
 from .stages.placement import shape_arithmetic
 
 
-def node_results(found: Investigation) -> Iterator[NodeResult]:
+CONSTANT = "a constant, which counts as a weight"
+_TELLING: list[Status] = ["unchecked", "identical", "rounding", "inherited", "culprit"]
+
+
+def node_results(found: Investigation, sample: str = "") -> Iterator[NodeResult]:
+    """Yield every node, and after an If, Loop or Scan those of its bodies, each from the run that says most of it."""
+    results: dict[NodeId, list[NodeResult]] = {}
+    for run in (found, *found.bodies):
+        blamed = (each for each in found.faults if found.home_of(each) is run)
+        culprits = {node.id for each in blamed for block in each.culprits for node in block.nodes}
+        holders = {each.nodes[0].scope for each in found.faults if each.culprits}
+        for result in _of_one_run(run, culprits, holders):
+            results.setdefault(NodeId(result.scope, result.name), []).append(result)
+    for graph, node, reason in _in_order(found, found.graph, ""):
+        never_ran = NodeResult(
+            name=node.name,
+            scope=node.scope,
+            op_type=node.op_type,
+            status="identical" if node.is_constant else "unchecked",
+            reason=CONSTANT if node.is_constant else reason,
+            inputs=node.inputs,
+            outputs=tuple(_untraced(graph, name) for name in node.outputs),
+        )
+        best = max(results.get(node.id, [never_ran]), key=lambda each: _TELLING.index(each.status))
+        yield replace(best, sample=sample)
+
+
+def _in_order(found: Investigation, graph: Graph, reason: str) -> Iterator[tuple[Graph, Node, str]]:
+    """Yield each node with its graph, and with why it would be unchecked if no run of that graph was examined."""
+    for node in graph.nodes:
+        yield graph, node, reason
+        for body in bodies(graph, node).values() if node.has_body else ():
+            is_examined = any(each.graph is graph for each in (found, *found.bodies))
+            yield from _in_order(found, body, _why_not_inside(found, graph, node) if is_examined else reason)
+
+
+def _why_not_inside(found: Investigation, graph: Graph, node: Node) -> str:
+    run = next(each for each in (found, *found.bodies) if each.graph is graph)
+    comparator = run.examination.comparator
+    block = next(block for block in comparator.alignment.blocks if node in block.nodes)
+    if not found.is_complete:
+        return "the run was stopped first"
+    if not comparator.reference.can_feed(block):
+        return "neither side could compute its inputs"
+    entered = any(each.graph in bodies(graph, node).values() for each in found.bodies)
+    if not can_step_through(graph, node) or (len(block.by_graph) > 1 and not entered):
+        return f"its body was judged only as a whole, at {node.label}"
+    return "its branch was never taken" if node.op_type == "If" else "its loop never ran"
+
+
+def _untraced(graph: Graph, name: str) -> TensorResult:
+    dtype = plain_types(graph).get(name, TensorType()).dtype
+    return TensorResult(
+        name=name, dtype=None if dtype is None else dtype_name(dtype), shape=None, accumulated=None, own=None
+    )
+
+
+def _of_one_run(found: Investigation, culprits: Collection[NodeId], holders: Collection[Scope]) -> Iterator[NodeResult]:
+    """`holders` are the bodies that hold a culprit."""
     screening, comparator = found.examination.screening, found.examination.comparator
     reference = screening.traces["baseline"]
-    culprits = {node.id for each in found.faults for block in each.culprits for node in block.nodes}
     measured = {node.id: each for block, each in found.examination.measurements.items() for node in block.nodes}
     on_shapes = shape_arithmetic(reference) if any(_ran_on_cpu(each) for each in measured.values()) else set()
     # Each tensor that a culprit has changed, and whether by more than rounding.
     tainted: dict[str, bool] = {}
     for node in comparator.alignment.graph.nodes:
         own = measured.get(node.id, Measurement(unchecked=None if node.is_constant else Unchecked("stopped")))
-        if node.id not in culprits:
+        path = (*node.scope, node.name)
+        holds_culprit = any(scope[: len(path)] == path for scope in holders)
+        if node.id not in culprits and not holds_culprit:
+            if own.failing and own.failing.failures:
+                own = Measurement.not_run(own.failing.failures)
             own = replace(own, differences={name: as_rounding(each) for name, each in own.differences.items()})
         accumulated = {name: screening.accumulated.get(name) for name in node.outputs}
         differing = {
@@ -42,11 +108,13 @@ def node_results(found: Investigation) -> Iterator[NodeResult]:
             status = "culprit"
         elif own.unchecked:
             status = "unchecked"
+        elif holds_culprit:
+            status = "inherited"
         elif fed and (failed_in_trace or (differing and (any(fed) or any(differing.values())))):
             status = "inherited"
         elif differing or any(each.kind != "identical" for each in own.differences.values()):
             status = "rounding"
-        if fed or node.id in culprits:
+        if fed or holds_culprit or node.id in culprits:
             tainted |= differing
         else:
             accumulated = {name: each and as_rounding(each) for name, each in accumulated.items()}
@@ -54,9 +122,10 @@ def node_results(found: Investigation) -> Iterator[NodeResult]:
         yield NodeResult(
             name=node.name,
             scope=node.scope,
+            iterations=found.iterations,
             op_type=node.op_type,
             status=status,
-            reason="a constant, which counts as a weight" if node.is_constant else _reason(own.unchecked, kept_on_cpu),
+            reason=CONSTANT if node.is_constant else _reason(own.unchecked, kept_on_cpu),
             kept_on_cpu=kept_on_cpu,
             smallest_fault=None if own.failing or own.unchecked else _smallest_fault(node, own, comparator),
             inputs=node.inputs,
@@ -66,18 +135,27 @@ def node_results(found: Investigation) -> Iterator[NodeResult]:
 
 def first_divergence(found: Investigation) -> Node | None:
     """Return the first node whose output a fault moves. A setting counts only where nothing else is wrong."""
-    accumulated = found.examination.screening.accumulated
 
-    def is_wrong(name: str) -> bool:
-        return name in accumulated and accumulated[name].beyond_rounding
-
-    def starts_to_differ(block: Block) -> bool:
-        return any(map(is_wrong, block.outputs)) and not any(map(is_wrong, block.inputs))
+    def starts_to_differ(fault: Diagnosis, block: Block) -> bool:
+        accumulated = found.home_of(fault).examination.screening.accumulated
+        wrong = {
+            name
+            for name in (*block.inputs, *block.outputs)
+            if name in accumulated and accumulated[name].beyond_rounding
+        }
+        return bool(wrong) and wrong.isdisjoint(block.inputs)
 
     located = [each for each in found.faults if each.culprits and not isinstance(each.cause, LossySetting)]
-    firsts = [each.shows_at for each in located or found.faults if each.shows_at]
-    firsts += [block for each in located for block in each.culprits if starts_to_differ(block)]
-    return min(firsts, key=lambda block: block.index).nodes[0] if firsts else None
+    firsts = [(each, each.shows_at) for each in located or found.faults if each.shows_at]
+    firsts += [(each, block) for each in located for block in each.culprits if starts_to_differ(each, block)]
+    if not firsts:
+        return None
+    order = {node.id: position for position, node in enumerate(found.graph.walk())}
+
+    def when(fault: Diagnosis, node: Node) -> tuple[int, tuple[int, ...], int]:
+        return order[NodeId((), (*node.scope, node.name)[0])], fault.iterations, order[node.id]
+
+    return min(((each, block.nodes[0]) for each, block in firsts), key=lambda pair: when(*pair))[1]
 
 
 def _smallest_fault(node: Node, own: Measurement, comparator: Comparator) -> float | None:

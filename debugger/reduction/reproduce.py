@@ -15,8 +15,7 @@ from ..diagnosis.causes import LossySetting
 from ..diagnosis.remedies import RaisePrecision
 from ..errors import DebuggerError
 from ..graph.dataflow import ancestors, descendants, outputs_of
-from ..inputs.sample import make_sample
-from ..options import InputOptions
+from ..graph.shapes import symbols_in
 from ..store.results import ROLES, Finding, Role
 from ..store.run import Run, Source
 from ..tensors.workspace import Values, Workspace
@@ -35,7 +34,8 @@ def reproduce(
     finding, alignment = result.findings[index], align(graph, graph)
     harnesses = _harnesses(finding, sides, arbiter, result.tolerance or 0.0)
     inputs = {name: run.tensor(name, "baseline", sample=finding.sample) for name in graph.inputs}
-    reference = Trace.of(harnesses[0].sides["baseline"], make_sample(graph, InputOptions(inputs=inputs)))
+    side = harnesses[0].sides["baseline"]
+    reference = Trace(side, symbols_in(graph, inputs), side.workspace.put(inputs))
     for harness, blocks, exposure in _attempts(run, index, alignment, harnesses):
         reference = _restored(run, finding.sample, reference, harnesses[0], alignment, blocks)
         comparator, region = harness.comparator(alignment, reference), exposure(blocks)
@@ -76,7 +76,9 @@ def _attempts(
 ) -> Iterator[tuple[Harness, Sequence[Block], Exposure]]:
     """Yield the finding's own blocks, then ever more around them. Other findings' culprits stay out."""
     finding, first = run.result.findings[index], harnesses[0]
-    foreign = {name for other in run.result.findings for name in other.nodes} - set(finding.nodes)
+    foreign = {name for other in run.result.findings if other.scope == finding.scope for name in other.nodes} - set(
+        finding.nodes
+    )
     own = [block for block in alignment.blocks if block.nodes[0].name in finding.nodes]
     rest = [block for block in alignment.steady if block.nodes[0].name not in foreign]
     tensors = [finding.tensor] if finding.tensor else []

@@ -17,7 +17,7 @@ from ...tensors.elements import error_between
 from ...tensors.workspace import Values
 
 _MOST_FOLLOWED = 24  # Later findings reach every output that lies behind them and differs.
-_COSTS = (LossySetting, LowerPrecision, Float16Overflow)
+COSTS = (LossySetting, LowerPrecision, Float16Overflow)
 
 
 def weigh(
@@ -36,7 +36,7 @@ def weigh(
         ]
 
     # The error of an output that a fault reaches says nothing about a narrower float.
-    faults = (each for each in followed if each.reaches_outputs and not isinstance(each.cause, _COSTS))
+    faults = (each for each in followed if each.reaches_outputs and not isinstance(each.cause, COSTS))
     spoilt = {name for each in faults for name in _differing_behind(comparator, whole, each)}
 
     def is_harmless(each: Diagnosis) -> bool:

@@ -1,0 +1,116 @@
+"""Look inside each If, Loop and Scan: a run of a body is investigated as a model of its own, with its own sample."""
+
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from ...comparison.alignment import Alignment, Block, Region, align
+from ...comparison.judge import judge
+from ...comparison.side import ModelSide
+from ...comparison.visits import FEW_ITERATIONS, Visit, scopes_within, visits
+from ...errors import DebuggerError
+from ...graph.bodies import all_graphs, bodies
+from ...graph.dataflow import ancestors
+from ...inputs.sample import Sample
+from ...store.results import Role
+from ..investigation import Examination, Investigation
+
+Investigate = Callable[[Mapping[Role, ModelSide], Alignment, Sample, int], Investigation]
+"""Takes the sides on a body, its alignment, what it is fed, and the disk budget that is left."""
+
+_MOST_ITERATIONS = 10_000  # Of a loop that fails, while no node in it has been blamed.
+_MOST_EXAMINED = 6
+
+
+def examine_bodies(
+    found: Examination, sides: Mapping[Role, ModelSide], sample: Sample, disk: int, investigate: Investigate
+) -> dict[Block, list[Investigation]]:
+    """Return the runs of each block's bodies that were examined. `sides` are as the user named them."""
+    examined: dict[Block, list[Investigation]] = {}
+    sides = {role: replace(found.comparator.model_side(role), spec=side.spec) for role, side in sides.items()}
+    for block in (block for block in found.comparator.alignment.blocks if block.nodes[0].has_body):
+        inner = (each.examination for runs in examined.values() for run in runs for each in (run, *run.bodies))
+        left = max(disk - sum(each.bytes_kept for each in (found, *inner)), 0)
+        examined[block] = _Control(found, block, sides, sample, left, investigate).examine()
+    return examined
+
+
+@dataclass
+class _Control:
+    """Chooses which runs of one node's bodies are worth going through node by node."""
+
+    outer: Examination
+    block: Block
+    sides: Mapping[Role, ModelSide]
+    sample: Sample
+    disk: int
+    investigate: Investigate
+
+    def examine(self) -> list[Investigation]:
+        """Take the first run, the later ones that fail or reach a new body, and a late one: the first is often zeros."""
+        comparator = self.outer.comparator
+        steps = visits(comparator.reference, self.block.nodes[0], comparator.model_side("candidate"))
+        if not (batch := list(itertools.islice(steps, FEW_ITERATIONS))) or not (alignment := self._aligned(batch[0])):
+            return []
+        done, late = {batch[0].iteration: self._examined(batch[0], alignment)}, batch[-1]
+
+        def add(chosen: Callable[[Sequence[Visit]], Iterator[Visit]], later: Sequence[Visit]) -> None:
+            while len(done) < _MOST_EXAMINED and (visit := next(chosen(later), None)):
+                done[visit.iteration] = self._examined(visit, alignment)
+                later = later[later.index(visit) + 1 :]
+
+        def failing(later: Sequence[Visit]) -> Iterator[Visit]:
+            return _failing(list(done.values()), later)
+
+        add(failing, batch[1:])
+        add(lambda later: _reaching_further(list(done.values()), later), batch[1:])
+        if late.iteration not in done:
+            done[late.iteration] = self._examined(late, alignment)
+        for _ in range(_MOST_ITERATIONS // FEW_ITERATIONS if self.outer.measurements[self.block].failing else 0):
+            if any(each.faults for each in done.values()) or not (batch := [*itertools.islice(steps, FEW_ITERATIONS)]):
+                break
+            add(failing, batch)
+        return sorted(done.values(), key=lambda each: each.iterations)
+
+    def _aligned(self, visit: Visit) -> Alignment | None:
+        """Bodies of two models that do not match are judged only as a whole."""
+        other = bodies(self.sides["candidate"].graph, self.block.other_nodes[0]).get(visit.body.scope[-1])
+        try:
+            return align(visit.body, other) if other else None
+        except DebuggerError:
+            return None
+
+    def _examined(self, visit: Visit, alignment: Alignment) -> Investigation:
+        attribute, nodes = visit.body.scope[-1], self.block.by_graph
+        sides = {
+            role: each.on(bodies(each.graph, nodes[each.graph][0])[attribute]) for role, each in self.sides.items()
+        }
+        values = {name: stored.load() for name, stored in visit.start.values.items()}
+        found = self.investigate(sides, alignment, replace(self.sample, values=values), self.disk)
+        self.disk = max(self.disk - found.examination.bytes_kept, 0)
+        return found.within(visit.iterations)
+
+
+def _failing(done: Sequence[Investigation], later: Sequence[Visit]) -> Iterator[Visit]:
+    """Yield the visits in which the body fails as a whole, with the blocks that are blamed already cut out."""
+    comparator = done[0].examination.comparator
+    alignment = comparator.alignment
+    blamed = {block for each in done for judgement in each.examination.failing for block in judgement.region.blocks}
+    region = alignment.exposing_crossing([block for block in alignment.steady if block not in blamed])
+    if not (later and region.outputs):
+        return
+    starts = [replace(visit.start, side=comparator.reference.side) for visit in later]
+    if lacking := [name for name in region.inputs if name in alignment.producer]:
+        feeder = Region.of(ancestors(alignment.blocks, lacking), lacking)
+        starts = [start.with_values(start.side.run(start.trial(feeder, "screening")).values) for start in starts]
+    for visit, start in zip(later, starts, strict=True):
+        fed = replace(comparator, reference=start)
+        if start.can_feed(region) and judge(fed, start.trial(region, "screening")).symptom:
+            yield visit
+
+
+def _reaching_further(done: Sequence[Investigation], later: Sequence[Visit]) -> Iterator[Visit]:
+    """Yield the visits that run a nested body which no examined one has."""
+    seen = {each.graph.scope for run in done for each in (run, *run.bodies)}
+    if unseen := {body.scope for body in all_graphs(done[0].graph)} - seen:
+        yield from (visit for visit in later if not unseen.isdisjoint(scopes_within(visit.start)))

@@ -1,0 +1,116 @@
+"""Pass the blame from an If, Loop or Scan to the nodes inside it. It keeps the blame only if they are all innocent."""
+
+import heapq
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from ...comparison.alignment import Block, exposing_all
+from ...comparison.judge import Judgement, judge
+from ...diagnosis.causes import LossySetting
+from ...diagnosis.diagnosis import Diagnosis
+from ...diagnosis.expectation import Expectation
+from ...graph.node import NodeId
+from ..investigation import Examination, Investigation
+from .weigh import COSTS
+
+
+class InnerFaults:
+    """The stages around a body know nothing of its blocks, so each of its faults has a stand-in at the outer block."""
+
+    def __init__(self, found: Examination, examined: Mapping[Block, Sequence[Investigation]]) -> None:
+        self._found, self._examined = found, examined
+        self._inner = {block: list(_distinct(found, block, runs)) for block, runs in examined.items()}
+        self._pairs = [
+            (replace(each, blocks=(block,), shows_at=block, judgement=replace(judgement)), each)
+            for block, inner in self._inner.items()
+            if inner and (judgement := self._judgement_of(block))
+            for each in inner
+        ]
+
+    def unexplained(self) -> Examination:
+        """Return the examination without the failures that the bodies account for."""
+        found = self._found
+        explained = {block for block in self._examined if self._explains(block)}
+        cleared = explained | {block for block in self._examined if self._only_rounds(block)}
+        measurements = {**found.measurements, **{b: replace(found.measurements[b], failing=None) for b in cleared}}
+        failing = tuple(each for each in found.groups.failing if explained.isdisjoint(each.region.blocks))
+        groups = replace(found.groups, failing=failing, unlocated=None if explained else found.groups.unlocated)
+        return replace(found, measurements=measurements, groups=groups)
+
+    def among(self, diagnoses: Sequence[Diagnosis]) -> list[Diagnosis]:
+        """Add the stand-ins, in the order of the graph."""
+        stand_ins = (stand_in for stand_in, _ in self._pairs)
+        return list(
+            heapq.merge(diagnoses, stand_ins, key=lambda each: each.blocks[0].index if each.blocks else math.inf)
+        )
+
+    def resolved(self, diagnoses: Sequence[Diagnosis], expectation: Expectation) -> Iterator[Diagnosis]:
+        """Exchange each stand-in for its fault, with what has been learnt about it since."""
+        for each in diagnoses:
+            inner = next((inner for stand_in, inner in self._pairs if stand_in.judgement is each.judgement), None)
+            if inner is None:
+                yield self._with_costliest(each) if isinstance(each.cause, LossySetting) else each
+                continue
+            outer, block = each.judgement, each.blocks[0]
+            differs = bool(outer.failures) or any(one.kind != "identical" for one in outer.differences.values())
+            if inner.wrong_side == "unknown" and not each.is_harmless:
+                others = [other for one in diagnoses if one is not each for other in one.culprits]
+                inner = replace(inner, wrong_side=expectation.wrong_side([block], others))
+            yield replace(
+                inner,
+                reaches_outputs=bool(each.reaches_outputs and differs and _may_leave(block, inner)),
+                is_harmless=each.is_harmless or (inner.is_harmless and not isinstance(inner.cause, COSTS)),
+            )
+
+    def _judgement_of(self, block: Block) -> Judgement:
+        comparator = self._found.comparator
+        trial = comparator.reference.trial(exposing_all([block]))
+        return self._found.measurements[block].failing or judge(comparator, trial, measure_noise=False)
+
+    def _explains(self, block: Block) -> bool:
+        return any(_may_leave(block, each) for each in self._inner[block])
+
+    def _only_rounds(self, block: Block) -> bool:
+        """An If is its branch, whose noise is measured node by node, and so better than that of the If as a whole."""
+        failing, node, runs = self._found.measurements[block].failing, block.nodes[0], self._examined[block]
+        if not (failing and runs and node.op_type == "If" and failing.symptom and failing.symptom.kind == "values"):
+            return False
+        branch = runs[0].examination
+        names = list(zip((value.name for value in runs[0].graph.proto.graph.output), node.proto.output, strict=False))
+        outcomes = {
+            role: replace(outcome, values={inner: outcome.values[outer] for inner, outer in names if outer})
+            for role, outcome in failing.outcomes.items()
+        }
+        is_whole = outcomes["baseline"].values.keys() == set(branch.whole.region.outputs) and len(names) == len(
+            dict(names)
+        )
+        return is_whole and judge(branch.comparator, branch.whole.trial, done=[outcomes]).symptom is None
+
+    def _with_costliest(self, cost: Diagnosis) -> Diagnosis:
+        """A setting's cost is measured on the model's outputs, but the nodes that bear it may lie in a body."""
+        runs = self._examined.get(cost.blocks[0], ()) if cost.blocks else ()
+        inner = (each for run in runs for each in run.diagnoses if isinstance(each.cause, LossySetting) and each.blocks)
+        if (first := next(inner, None)) is None:
+            return cost
+        return replace(cost, blocks=first.blocks, shows_at=first.shows_at, iterations=first.iterations)
+
+
+def _may_leave(block: Block, inner: Diagnosis) -> bool:
+    """Whether it may move the block's outputs. A fault that does not in one iteration may in another."""
+    return bool(inner.reaches_outputs) or (block.nodes[0].op_type != "If" and not inner.is_harmless)
+
+
+def _distinct(found: Examination, block: Block, runs: Sequence[Investigation]) -> Iterator[Diagnosis]:
+    """Yield each located fault once, from the first iteration that shows it."""
+    traces, failing = found.screening.traces, found.measurements[block].failing
+    failed = {role for role, trace in traces.items() if not trace.ran(block) and role in found.untouched.failures}
+    failed |= {*failing.failures} if failing else set()
+    named: set[NodeId] = set()
+    for each in sorted((each for run in runs for each in run.diagnoses), key=lambda each: each.is_harmless):
+        # An error on a side that runs the body in its place only shows what that runtime makes of being cut.
+        is_of_cutting = each.kind == "error" and failed.isdisjoint(each.judgement.failures)
+        ids = {node.id for node in each.nodes}
+        if ids and named.isdisjoint(ids) and not (is_of_cutting or isinstance(each.cause, LossySetting)):
+            named |= ids
+            yield each

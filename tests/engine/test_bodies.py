@@ -1,0 +1,147 @@
+"""Faults inside If, Loop and Scan, with real runtimes."""
+
+import numpy as np
+import onnx
+import pytest
+from support import build, named, save
+
+from onnx_debugger import open_run
+from onnx_debugger.graph.bodies import graph_at
+from onnx_debugger.graph.load import load_graph
+
+X = np.linspace(0.5, 2, 24, dtype=np.float32).reshape(3, 8)
+
+# Both branches use the same names, as in a merged decoder.
+BRANCHES = """
+    m (float[3,8] x, bool flag) => (float[3,8] y) {
+        [before] s = Sin(x)
+        [choose] c = If<
+            then_branch = a () => (float[3,8] r) { [step] t = Mul(s, w) [dead] d = Cos(t) [last] r = Tanh(t) },
+            else_branch = b () => (float[3,8] r) { [step] t = Add(s, w) [last] r = Exp(t) }
+        >(flag)
+        [after] y = Neg(c)
+    }
+"""
+# The state starts as zeros, and only iteration 2 takes the then-branch.
+LOOP = """
+    m (float[3,8] x, int64 trips) => (float[3,8] y, float[?,3,8] all) <int64 two = {2}> {
+        zeros = Sub(x, x)
+        [loop] y, all = Loop<body = b (int64 i, bool go, float[3,8] h) => (bool on, float[3,8] new, float[3,8] seen) {
+            on = Identity(go)
+            [fade] faded = Tanh(h)
+            is_due = Equal(i, two)
+            [rarely] added = If<
+                then_branch = t () => (float[3,8] r) { [rare] r = Cos(x) },
+                else_branch = e () => (float[3,8] r) { [usual] r = Sin(x) }
+            >(is_due)
+            [add] new = Add(faded, added)
+            seen = Identity(new)
+        }>(trips, "", zeros)
+    }
+"""
+SCAN = """
+    m (float[3,8] x) => (float[3] y, float[8,3] all) <float[3] start = {1, 2, 3}> {
+        [scan] y, all = Scan<num_scan_inputs = 1, scan_input_axes = [1], scan_input_directions = [1],
+            body = b (float[3] h, float[3] column) => (float[3] new, float[3] seen) {
+                [add] new = Add(h, column)
+                [show] seen = Sqrt(new)
+        }>(start, x)
+    }
+"""
+
+
+def branches():
+    return build(BRANCHES, w=(3, 8))
+
+
+def by_place(result):
+    return {(*node.scope[1::2], node.name): node for node in result.nodes}
+
+
+@pytest.mark.parametrize("flag", [True, False])
+def test_a_culprit_in_a_branch_goes_by_its_own_name(with_faults, flag):
+    result = with_faults({"step": "scale"}, branches(), inputs={"x": X, "flag": flag})
+    taken, other = ("then_branch", "else_branch") if flag else ("else_branch", "then_branch")
+
+    (finding,) = result.findings
+    assert (finding.nodes, finding.scope, finding.needs_context) == (("step",), ("choose", taken), False)
+    assert (finding.wrong_side, finding.reaches_outputs, result.first_divergence) == ("candidate", True, "step")
+    nodes = by_place(result)
+    assert [nodes[key].status for key in [(taken, "step"), ("choose",), (other, "step")]] == [
+        "culprit",
+        "inherited",
+        "unchecked",
+    ]
+    assert (result.checked, result.unchecked) == ((6, 2) if flag else (5, 3))
+    run, w = open_run(result.run).at(nodes[taken, "step"]), onnx.numpy_helper.to_array(branches().graph.initializer[0])
+    np.testing.assert_allclose(run.tensor("t", "baseline"), np.sin(X) * w if flag else np.sin(X) + w, atol=1e-6)
+    assert not np.array_equal(run.tensor("t", "baseline", "own"), run.tensor("t", "candidate", "own"))
+
+
+def test_faults_inside_and_outside_are_told_in_order_with_their_reach(with_faults):
+    faults = dict.fromkeys(["before", "dead", "after"], "scale:1.5")
+    result = with_faults(faults, branches(), inputs={"x": X, "flag": True})
+    assert [(*each.nodes, each.reaches_outputs) for each in result.findings] == [
+        ("before", True),
+        ("dead", False),
+        ("after", True),
+    ]
+
+
+def test_an_error_in_a_branch_is_named_there(with_faults):
+    result = with_faults({"last": "raise"}, branches(), inputs={"x": X, "flag": False})
+    assert [(each.kind, each.nodes, each.scope) for each in result.findings] == [
+        ("error", ("last",), ("choose", "else_branch"))
+    ]
+
+
+def test_an_if_that_is_wrong_itself_keeps_the_blame_beside_a_dead_end(with_faults):
+    result = with_faults({"choose": "scale:1.5", "dead": "scale:1.5"}, branches(), inputs={"x": X, "flag": True})
+    assert sorted(named(result)) == [("choose",), ("dead",)]
+
+
+def test_faults_that_the_first_iteration_hides_are_named_with_theirs(with_faults):
+    result = with_faults({"fade": "scale:1.01", "rare": "scale"}, LOOP, inputs={"x": X, "trips": 5})
+    assert [(each.nodes, each.scope, each.iterations) for each in result.findings] == [
+        (("fade",), ("loop", "body"), (1,)),
+        (("rare",), ("loop", "body", "rarely", "then_branch"), (2,)),
+    ]
+    assert (result.unchecked, result.first_divergence) == (0, "fade")
+
+
+def test_a_loop_that_fails_is_followed_past_its_first_iterations(with_faults):
+    result = with_faults({"rare": "scale:2"}, LOOP.replace("{2}", "{70}"), inputs={"x": X, "trips": 80})
+    assert [(each.nodes, each.iterations) for each in result.findings] == [(("rare",), (70,))]
+
+
+@pytest.mark.parametrize(("trips", "unchecked"), [(0, 8), (2, 1), (4, 0)])
+def test_what_a_healthy_loop_never_ran_is_unchecked(compare, trips, unchecked):
+    result = compare(LOOP, inputs={"x": X, "trips": trips})
+    assert (result.verdict, result.unchecked, result.checked) == ("agree", unchecked, 10 - unchecked)
+
+
+def test_a_scan_is_stepped_along_its_axis_and_direction(with_faults):
+    result = with_faults({"show": "scale"}, SCAN, inputs={"x": X})
+    (finding,) = result.findings
+    assert (finding.nodes, finding.iterations) == (("show",), (0,))
+    np.testing.assert_array_equal(open_run(result.run).at(finding).tensor("column", "baseline"), X[:, -1])
+
+
+def test_weights_in_bodies_stay_in_their_file(with_faults, tmp_path):
+    text = """
+        m (float[3,8] x, bool flag) => (float[3,512] y) {
+            [choose] y = If<then_branch = a () => (float[3,512] r) { [product] r = MatMul(x, w) },
+                            else_branch = b () => (float[3,512] r) { r = MatMul(x, w) }>(flag)
+        }
+    """
+    model, weights = build(text), np.random.default_rng(0).standard_normal((2, 8, 512)).astype(np.float32)
+    for attribute, weight in zip(model.graph.node[0].attribute, weights, strict=True):
+        attribute.g.initializer.append(onnx.numpy_helper.from_array(weight, "w"))
+    graph = load_graph(path := save(tmp_path, model))
+    assert graph.proto.ByteSize() < 1000
+    for attribute, weight in zip(["then_branch", "else_branch"], weights, strict=True):
+        body = graph_at(graph, ("choose", attribute))
+        assert body.weights["w"].source == path
+        np.testing.assert_array_equal(body.weight("w"), weight)
+
+    assert named(with_faults({"product": "scale"}, path, inputs={"x": X, "flag": True})) == [("product",)]
