@@ -18,17 +18,13 @@ _MAPPED_FROM_BYTES = 16 * 2**20
 
 
 def model_of(graph: Graph, cut: Cut, trial: Trial, traits: Traits) -> onnx.ModelProto:
-    """Return the cut's model. Its large weights point into the workspace, where `copy_weight` puts them."""
+    """Return the cut's model. Its large weights point into the workspace, where the side copies them."""
     types = _types(graph, cut, trial, traits)
     stand_ins = {**trial.weights.get(graph, {}), **trial.constants}
     needed = {*cut.inputs, *cut.weights}
     weights = {name: _as_weight(graph, name, stored) for name, stored in stand_ins.items() if name in needed}
     inputs = [_declare(graph, name, trial, types) for name in cut.inputs if name not in weights]
     return build_model(graph, cut, inputs, types, weights=weights, with_shapes=traits.needs_shapes)
-
-
-def copy_weight(graph: Graph, workspace: Workspace, name: str) -> None:
-    graph.weights[name].copy_to(workspace.folder)
 
 
 def copy_weights(graph: Graph, workspace: Workspace) -> None:

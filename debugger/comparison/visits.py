@@ -82,7 +82,7 @@ class _Stepper:
     def __init__(self, outer: Trace, node: Node, understudy: ModelSide | None) -> None:
         self._outer, self._node, self._understudy = outer, node, understudy
         self._bodies = bodies(outer.side.graph, node)
-        self._operands = [outer.value(name) if name else None for name in node.proto.input]
+        self._operands: list[Any] = [outer.value(name) if name else None for name in node.proto.input]
         self._region: Region | None = None
 
     def branch(self) -> Iterator[Visit]:

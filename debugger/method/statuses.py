@@ -23,7 +23,6 @@ from .investigation import Investigation
 from .stages.measurement import Measurement, Unchecked
 from .stages.placement import shape_arithmetic
 
-
 CONSTANT = "a constant, which counts as a weight"
 _TELLING: list[Status] = ["unchecked", "identical", "rounding", "inherited", "culprit"]
 
@@ -108,9 +107,7 @@ def _of_one_run(found: Investigation, culprits: Collection[NodeId], holders: Col
             status = "culprit"
         elif own.unchecked:
             status = "unchecked"
-        elif holds_culprit:
-            status = "inherited"
-        elif fed and (failed_in_trace or (differing and (any(fed) or any(differing.values())))):
+        elif holds_culprit or (fed and (failed_in_trace or (differing and (any(fed) or any(differing.values()))))):
             status = "inherited"
         elif differing or any(each.kind != "identical" for each in own.differences.values()):
             status = "rounding"

@@ -47,7 +47,7 @@ class _Control:
     investigate: Investigate
 
     def examine(self) -> list[Investigation]:
-        """Take the first run, the later ones that fail or reach a new body, and a late one: the first is often zeros."""
+        """Take the first run, those that fail or reach a new body, and a late one, as a state starts as zeros."""
         comparator = self.outer.comparator
         steps = visits(comparator.reference, self.block.nodes[0], comparator.model_side("candidate"))
         if not (batch := list(itertools.islice(steps, FEW_ITERATIONS))) or not (alignment := self._aligned(batch[0])):
