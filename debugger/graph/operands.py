@@ -4,9 +4,19 @@ from collections.abc import Iterable
 from enum import Enum, auto
 from typing import NamedTuple
 
+import numpy as np
+
 from .graph import Graph, cached_per_graph
-from .node import Node
+from .node import Node, bodies_of
 from .operators import BUILD_SHAPES, names
+
+KEEP_SHAPE = names("Cast CastLike Identity Imputer")
+KEEP_ORDER = KEEP_SHAPE | names("Flatten Reshape Squeeze Unsqueeze")
+PASS_VALUES_ON = KEEP_ORDER | names("""
+    ArrayFeatureExtractor Compress Concat Expand FeatureVectorizer Gather GatherElements GatherND ReduceMax ReduceMin
+    Slice Split Tile TopK Transpose Where
+""")
+"""The first result of these holds values of their data, unchanged."""
 
 
 class Use(Enum):
@@ -55,6 +65,9 @@ _BY_OPERATOR = {
     "Trilu": {"k": Use.STRUCTURE},
     "Upsample": {"scales": Use.SIZE},
 }
+_GROW = names("ConstantOfShape Expand Loop OneHot Pad Range Resize Tile Upsample")
+_BOUND = names("ArgMax ArgMin Equal Greater GreaterOrEqual Less LessOrEqual NonMaxSuppression NonZero Shape Size")
+_MANY_TRIPS = 10_000
 _PARAMETERS = (Use.SIZE, Use.STRUCTURE, Use.COEFFICIENT)
 
 
@@ -95,6 +108,30 @@ def structural_tensors(graph: Graph) -> frozenset[str]:
 
 def index_tensors(graph: Graph) -> frozenset[str]:
     return tensors_used_as(graph, Use.INDEX)
+
+
+@cached_per_graph
+def scaling_tensors(graph: Graph) -> frozenset[str]:
+    """Return the tensors whose values can make the model take any amount of memory or time."""
+    found: set[str] = set()
+    for node in reversed(list(graph.walk())):
+        if node.op_type in _GROW:
+            found.update(each.name for each in operands(graph, node) if each.use in (Use.SIZE, Use.STRUCTURE))
+        if node.op_type == "Loop" and node.input_at(1) and _runs_long(graph, node):
+            found.update(node.inputs)
+        inner = (value.name for _, body in bodies_of(node.proto) for value in body.input)
+        if node.op_type not in _BOUND and not found.isdisjoint((*node.outputs, *inner)):
+            found.update(node.inputs)
+    return frozenset(found)
+
+
+def _runs_long(graph: Graph, loop: Node) -> bool:
+    """Whether only a condition that its body computes can end the Loop."""
+    body, count = loop.attribute("body"), graph.weight(loop.input_at(0))
+    is_computed = any(
+        body.output[0].name in node.output and node.op_type not in ("Constant", "Identity") for node in body.node
+    )
+    return is_computed and (count is None or bool(np.any(count > _MANY_TRIPS)))
 
 
 def _use(node: Node, position: int, formal: str) -> Use:

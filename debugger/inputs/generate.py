@@ -1,116 +1,206 @@
-"""Make up inputs that a model accepts."""
+"""Make up inputs that a model accepts. The operators that read an input say what it may hold."""
 
 from __future__ import annotations  # Naming numpy.random would import it, which a run with given inputs never needs.
 
-import re
-from collections.abc import Iterator
+import functools
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
-from ..graph.dataflow import descendants
+from ..errors import DebuggerError
 from ..graph.graph import Graph
-from ..graph.node import Node
-from ..graph.operands import indexed_by
-from ..graph.operators import PASS_VALUES_ON
+from ..graph.shapes import TensorType
 from ..tensors.dtypes import is_float
+from .call import Shape
+from .domains import DATA, Boxes, Categories, Domain, Drawn, Exactly, Indices, Lengths, Mask, Numbers, Positions
+from .hints import says
+from .readers import Reader, Site, readers
+from .rules import POSITIVE, domain_of
+from .sizes import Axes, AxisKey, Kind, Sizes
+from .steering import Setting, Settings, branch_reads, switches
 
-_WINDOWED = {"Conv", "ConvInteger", "ConvTranspose", "QLinearConv", "MaxPool", "AveragePool", "Resize"}
-_POSITIVE_ONLY = {"Log", "Sqrt", "Reciprocal"}
-_PAST_LENGTH = 4
-
-
-def default_size(graph: Graph, name: str, shape: tuple[int | str | None, ...], axis: int) -> int:
-    """Choose a dynamic size. It is never 1, which broadcasts and so hides bugs."""
-    symbol = str(shape[axis] or "").lower()
-    if "batch" in symbol or (axis == 0 and len(shape) > 1) or (len(shape) == 1 and "len" in name.lower()):
-        return 2
-    if "past" in symbol:
-        return _PAST_LENGTH
-    for node, position in _readers(graph, name):
-        kernel = graph.initializers.get(node.input_at(1))
-        if node.op_type == "Conv" and position == 0 and axis == 1 and kernel and node.inputs[0] == name:
-            return int(kernel.dims[1] * node.attribute("group", 1))
-    if "channel" in symbol:
-        return 3
-    windowed = any(node.op_type in _WINDOWED for node in descendants(graph.operators, [name]))
-    if len(shape) >= 4 and (windowed or re.search("height|width", symbol)):
-        return 224 if len(shape) == 4 else 32  # Multiples of 32 survive the usual five halvings.
-    if re.search("sample|audio|wave|input_values", f"{symbol} {name.lower()}"):
-        return 16000
-    return 16
+_MOST_ELEMENTS = 2**31
+_STRICTEST_FIRST = (Exactly, Lengths, Categories, Indices, Mask, Boxes, Numbers)
+_WORDS = Categories(("north", "south", "east", "west"))
+_MOST_COEFFICIENTS = 8
 
 
-def generate(
-    graph: Graph, name: str, dtype: np.dtype, shapes: dict[str, tuple[int, ...]], rng: np.random.Generator
-) -> tuple[np.ndarray, str]:
-    """Return values for one input, and how they were chosen. `shapes` has the shape of every input."""
-    shape, hint = shapes[name], name.lower()
+@dataclass(frozen=True)
+class Variation:
+    """How a sample departs from the defaults."""
+
+    sizes: Sizes = field(default_factory=dict)
+    settings: Settings = field(default_factory=dict)
+    pads_lone_row: bool = False
+    """Whether a batch of 1 is padded. A larger one always is."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The shape and the domain of every input, for one variation."""
+
+    sizes: Sizes
+    shapes: Mapping[str, Shape]
+    domains: Mapping[str, Domain]
+
+    @property
+    def symbols(self) -> dict[str, int]:
+        return {key: size for key, size in self.sizes.items() if isinstance(key, str)}
+
+
+class Generator:
+    """Fills in the inputs that are not `given`, at the sizes that the user chose and default ones elsewhere."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        given: Mapping[str, Any],
+        shapes: Mapping[str, tuple[int | None, ...]],
+        dims: Mapping[str, int],
+    ) -> None:
+        self.graph, self.given = graph, given
+        given_shapes = {name: value.shape for name, value in given.items() if isinstance(value, np.ndarray)}
+        self.slots = {name: TensorType.of(value) for name, value in graph.inputs.items()}
+        for name, shape in (shapes := {**shapes, **given_shapes}).items():
+            if self.slots[name].shape is None:
+                self.slots[name] = replace(self.slots[name], shape=(None,) * len(shape))
+        self.missing = [name for name in self.slots if name not in given]
+        for name in self.missing:
+            if self.slots[name].shape is None:
+                raise DebuggerError(
+                    f"The input '{name}' has no declared shape. Give one, or its values (--shape or --inputs)."
+                )
+        self.axes = Axes(graph, self.slots)
+        self.chosen: dict[AxisKey, int] = self.axes.sizes_in(shapes)
+        """The sizes that the user chose."""
+        self.chosen.update(dims.items())
+        self._own_shapes = shapes
+
+    @functools.cached_property
+    def switches(self) -> dict[str, list[Setting]]:
+        return switches(self.graph, self.missing)
+
+    def free_axes(self, *kinds: Kind) -> list[AxisKey]:
+        return [key for key in self.axes.of_kind(*kinds) if key not in self.chosen]
+
+    def plan(self, variation: Variation) -> Plan:
+        # A tensor keeps its ordinary values until a variation sets it, but a flag needs a value in any case.
+        firsts = {name: each[0] for name, each in self.switches.items() if isinstance(each[0].domain, Exactly)}
+        settings = {**firsts, **variation.settings}
+        sizes = self.axes.completed({**self.step(settings, variation.sizes), **variation.sizes, **self.chosen})
+        shapes = {name: self._shape(name, sizes) for name, slot in self.slots.items() if slot.shape is not None}
+        site, past = Site(self.graph, shapes), next((sizes[key] for key in self.axes.of_kind(Kind.PAST)), 0)
+        domains = {}
+        for name, shape in shapes.items():
+            if (dtype := self.slots[name].dtype) is not None:
+                domain = _domain(site, name, dtype, shape, past)
+                if name in settings and (
+                    name in variation.settings or not isinstance(domain, Indices | Lengths | Mask)
+                ):
+                    domain = settings[name].domain
+                if isinstance(domain, Lengths | Mask):
+                    domain = replace(domain, pads_lone_row=variation.pads_lone_row)
+                domains[name] = domain
+        return Plan(sizes, shapes, domains)
+
+    def draw(self, plan: Plan, name: str, rng: np.random.Generator) -> Drawn:
+        dtype, shape = self.slots[name].dtype, plan.shapes[name]
+        if dtype is None or math.prod(shape) > _MOST_ELEMENTS:
+            raise DebuggerError(f"The input '{name}' is too large or too odd to generate. Give its values (--inputs).")
+        values, how = plan.domains[name].draw(shape, dtype, rng)
+        return as_dtype(values, dtype), how
+
+    def _shape(self, name: str, sizes: Sizes) -> Shape:
+        shape = self.axes.shape(name, sizes)
+        own = self._own_shapes.get(name, shape)
+        return tuple(size if chosen is None else chosen for size, chosen in zip(shape, own, strict=True))
+
+    def step(self, settings: Settings, sizes: Sizes) -> Sizes:
+        """Return the sizes of a decoder's step: no past in a branch that reads none, or else one new token."""
+        past, new = self.axes.of_kind(Kind.PAST), self.axes.new_tokens
+        if not past:
+            return {}
+        flags = {name: each.domain.values for name, each in settings.items() if isinstance(each.domain, Exactly)}
+        flags |= {name: value for name, value in self.given.items() if getattr(value, "size", 0) == 1}
+        answers = {
+            branch_reads(self.graph, name, bool(np.any(value)), self.axes.caches) for name, value in flags.items()
+        }
+        if False in answers:
+            return dict.fromkeys(past, 0)
+        # GroupQueryAttention takes several new tokens after a past only in a batch of 1.
+        is_grouped = any(node.op_type == "GroupQueryAttention" for node in self.graph.operators)
+        is_cached = True in answers or (is_grouped and {**sizes, **self.chosen}.get(past[0]) != 0)
+        return {new: 1} if new and is_cached else {}
+
+
+def as_dtype(values: Any, dtype: np.dtype) -> np.ndarray:
+    with np.errstate(all="ignore"):
+        return np.asarray(values).astype(dtype, order="C")
+
+
+def _domain(site: Site, name: str, dtype: np.dtype, shape: Shape, past: int) -> Domain:
+    asked = [each for reader in readers(site, name) if (each := _asked_by(reader, dtype, shape))]
+    for kind in _STRICTEST_FIRST:
+        if alike := [each for each in asked if isinstance(each, kind)]:
+            domain = functools.reduce(lambda one, other: one.narrowed(other), alike)
+            if isinstance(domain, Indices) and shape and says(name, "position") and not domain.shift:
+                return Positions(past, min(domain.lengths))
+            return domain
+    return _hinted(site, name, dtype, shape, past)
+
+
+def _asked_by(reader: Reader, dtype: np.dtype, shape: Shape) -> Domain | None:
+    """Return what the input must hold to suit one reader."""
+    flow = reader.flow
+    if len(shape) > 1 and flow.scale >= 1000 and flow.shift == -flow.scale:  # As in (1 - mask) * -10000.
+        return Mask()
+    domain = domain_of(reader.call, reader.position)
+    if domain is None and not is_float(dtype) and dtype.kind != "O" and len(shape) == 1:
+        domain = _bounds_a_range(reader)
+    if isinstance(domain, Categories) and isinstance(domain.known[0], str) != (dtype.kind == "O"):
+        return None
+    return domain.before(flow) if domain and (dtype.kind != "O" or isinstance(domain, Categories)) else None
+
+
+def _bounds_a_range(reader: Reader) -> Domain | None:
+    """A padding mask is made by comparing lengths with 0, 1, 2 and so on."""
+    if reader.node.op_type not in ("Greater", "GreaterOrEqual", "Less", "LessOrEqual"):
+        return None
+    site, other = reader.flow.site, reader.node.input_at(1 - reader.position)
+    while (maker := site.graph.producer.get(other)) and maker.op_type in ("Cast", "Expand", "Reshape", "Unsqueeze"):
+        other = maker.inputs[0]
+    steps = site.constant(other)
+    if steps is not None:
+        return Lengths(steps.size) if steps.size > 1 and np.array_equal(steps.ravel(), np.arange(steps.size)) else None
+    if maker and maker.op_type == "Range":
+        known = (site.shape(other) or (None,))[0]
+        return Lengths(known if isinstance(known, int) else _sequence_length(site) or 4)
+    return None
+
+
+def _hinted(site: Site, name: str, dtype: np.dtype, shape: Shape, past: int) -> Domain:
     if dtype.kind == "O":
-        return rng.choice(np.array(["north", "south", "east", "west"], object), shape or 1).reshape(shape), "words"
-    if "mask" in hint and len(shape) >= 1 and not (is_float(dtype) and len(shape) > 2):
-        return _mask(shape, inverted="padding" in hint).astype(dtype), "a mask with its last row partly padded"
-    if dtype.kind == "b":
-        return np.asarray(rng.random(shape) < 0.5), "random booleans"
-    if (rows := _index_limit(graph, name, shapes)) is not None and not re.search("position|len", hint):
-        return rng.integers(0, rows, shape).astype(dtype), f"indices below {rows}"
+        return _WORDS
+    if says(name, "mask") and shape and not (is_float(dtype) and len(shape) > 2):
+        return Mask(is_inverted=says(name, "padding"))
     if is_float(dtype):
-        if re.search("scale|temperature|std|sigma|var|rate|speed", hint) or _must_be_positive(graph, name):
-            return rng.uniform(0.5, 1.5, shape).astype(dtype), "uniform from 0.5 to 1.5"
-        return rng.standard_normal(shape).astype(dtype), "standard normal"
-    if "position" in hint and shape:
-        return np.broadcast_to(np.arange(shape[-1]) % (rows or shape[-1]), shape).astype(dtype), "positions from 0"
-    if "len" in hint and (sequences := [other for other in shapes.values() if len(other) > 1]):
-        return np.full(shape, sequences[0][1], dtype), f"the full length, {sequences[0][1]}"
-    if dtype.itemsize == 1 and dtype.kind in "iu":
-        limits = np.iinfo(dtype)
-        return rng.integers(limits.min, limits.max + 1, shape).astype(dtype), "the whole range"
-    return rng.integers(1, 5, shape).astype(dtype), "integers from 1 to 4"
+        is_coefficient = math.prod(shape) <= _MOST_COEFFICIENTS or len(shape) == 1
+        return (
+            POSITIVE if is_coefficient and says(name, "rate scale sigma speed std temperature var variance") else DATA
+        )
+    if dtype.kind != "b" and says(name, "position") and shape:
+        return Positions(past)
+    if dtype.kind != "b" and says(name, "len length seqlen") and (longest := _sequence_length(site)):
+        return Lengths(longest)
+    return DATA
 
 
-def _mask(shape: tuple[int, ...], *, inverted: bool) -> np.ndarray:
-    mask = np.ones(shape, bool)
-    if len(shape) > 1 and shape[0] > 1:
-        mask[-1, ..., shape[-1] - shape[-1] // 4 :] = False
-    return ~mask if inverted else mask
-
-
-def _readers(graph: Graph, name: str) -> Iterator[tuple[Node, int]]:
-    """Yield each node that reads the input's values, with the position at which it reads them."""
-    pending, seen = [name], {name}
-    while pending:
-        tensor = pending.pop()
-        for node in graph.consumers.get(tensor, []):
-            for position in (index for index, read in enumerate(node.proto.input) if read == tensor):
-                yield node, position
-                if node.op_type in PASS_VALUES_ON and (position == 0 or node.op_type == "Concat"):
-                    pending += [output for output in node.outputs if output not in seen]
-                    seen.update(node.outputs)
-
-
-def _index_limit(graph: Graph, name: str, shapes: dict[str, tuple[int, ...]]) -> int | None:
-    """Return the length of the shortest table that the input indexes, or None if it indexes nothing."""
-    limits = []
-    for node, position in _readers(graph, name):
-        if indexed := indexed_by(node, position):
-            table = _table_shape(graph, indexed, shapes)
-            if not table:
-                limits.append(2)
-            else:
-                limits.append(min(table) if node.op_type.endswith("ND") else table[node.attribute("axis", 0)])
-    return max(1, min(limits)) if limits else None
-
-
-def _table_shape(graph: Graph, name: str, shapes: dict[str, tuple[int, ...]]) -> tuple[int, ...]:
-    while name in graph.producer and graph.producer[name].op_type in ("Cast", "DequantizeLinear", "Identity"):
-        name = graph.producer[name].inputs[0]
-    if name in graph.initializers:
-        return tuple(graph.initializers[name].dims)
-    value = graph.weight(name)
-    return shapes.get(name, ()) if value is None else value.shape
-
-
-def _must_be_positive(graph: Graph, name: str) -> bool:
-    return any(
-        node.op_type in _POSITIVE_ONLY or (node.op_type in ("Resize", "Upsample") and position > 0)
-        for node, position in _readers(graph, name)
-    )
+def _sequence_length(site: Site) -> int | None:
+    """Return the second size of the first input that has one."""
+    while outer := getattr(site, "outer", None):
+        site = outer
+    sizes = (shape[1] for name in site.graph.inputs if len(shape := site.input_shape(name) or ()) > 1)
+    return next((size for size in sizes if isinstance(size, int)), None)

@@ -1,9 +1,7 @@
 """Settle what a model is fed: the user's values where given, and seeded ones elsewhere."""
 
-import math
-import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,16 +10,14 @@ from onnx import helper
 
 from ..errors import DebuggerError, suggest
 from ..graph.graph import Graph
-from ..graph.shapes import Dim, TensorType, plain_types
+from ..graph.shapes import TensorType, plain_types
 from ..options import InputOptions, Tensors
 from ..store.results import InputInfo
 from ..tensors.dtypes import dtype_name, is_float
 from ..text import format_shape, listed
 from .files import read_tensors
 from .formats import Wanted
-from .generate import default_size, generate
-
-_MAX_GENERATED_ELEMENTS = 2**31
+from .generate import Generator, Plan, Variation
 
 
 @dataclass(frozen=True)
@@ -42,6 +38,13 @@ class Sample:
     @property
     def is_made_up(self) -> bool:
         return bool(self.generated)
+
+    @property
+    def given(self) -> dict[str, Any]:
+        return {name: value for name, value in self.values.items() if name not in self.generated}
+
+    def renamed(self, name: str, tried: str) -> "Sample":
+        return replace(self, name=name, tried=tried, notes=[])
 
     @property
     def shapes(self) -> dict[str, tuple[int, ...]]:
@@ -71,52 +74,77 @@ def _read_named(source: Tensors, wanted: Wanted, notes: list[str]) -> tuple[dict
         return dict(source), dict.fromkeys(source, "given")
     given, unused = read_tensors(Path(source), wanted)
     if wanted.role == "output":  # An input's origin has a place of its own in the result.
-        changed = {name: each.origin for name, each in given.items() if each.origin != each.file.name}
+        changed = {name: each.origin for name, each in given.items() if each.is_changed}
         notes += (f"The expected '{name}' is from {origin}." for name, origin in changed.items())
     if unused:
         notes.append(f"Not used as {wanted.role}s, from {Path(source).absolute().name}: {listed(unused)}.")
     return {name: each.value for name, each in given.items()}, {name: each.origin for name, each in given.items()}
 
 
-def make_sample(graph: Graph, options: InputOptions) -> Sample:
-    """Raises DebuggerError if what the user gave does not fit the model."""
+def wanted_inputs(graph: Graph, options: InputOptions) -> Wanted:
+    """Raises DebuggerError if the shapes and dimensions that the user chose do not fit the model."""
     slots = input_types(graph)
     _check_options(graph, options, slots)
-    slots = {name: _narrowed(slot, options.shapes.get(name), options.dims) for name, slot in slots.items()}
-    notes: list[str] = []
-    given, sources = _read_named({} if options.inputs is None else options.inputs, Wanted("input", slots), notes)
-    _check_names(graph, sources, notes)
-    values = {name: _converted(graph, name, given[name], slots[name], notes) for name in slots if name in given}
-    origins = {name: sources[name] for name in values}
+    narrowed = {name: _narrowed(slot, options.shapes.get(name), options.dims) for name, slot in slots.items()}
+    return Wanted("input", narrowed, graph.overridable)
 
-    shapes = {name: value.shape for name, value in values.items() if isinstance(value, np.ndarray)}
-    symbols = dict(options.dims)
-    for name, shape in {**options.shapes, **shapes}.items():
-        for dim, size in zip(TensorType.of(graph.inputs[name]).shape or (), shape, strict=False):
-            if isinstance(dim, str) and size is not None:
-                symbols.setdefault(dim, size)
-    missing = [name for name in slots if name not in values]
-    # A size such as `past + sequence` comes last, once its terms have theirs.
-    for name in sorted(missing, key=lambda name: any("+" in str(dim) for dim in slots[name].shape or ())):
-        shapes[name] = _chosen_shape(graph, name, slots[name], symbols)
-    rng = np.random.default_rng(options.seed)
-    for name in missing:
-        dtype = slots[name].dtype
-        if dtype is None or math.prod(shapes[name]) > _MAX_GENERATED_ELEMENTS:
-            raise DebuggerError(f"The input '{name}' is too large or too odd to generate. Give its values (--inputs).")
-        values[name], how = generate(graph, name, dtype, shapes, rng)
-        origins[name] = f"generated with seed {options.seed}: {how}"
-    ordered = {name: values[name] for name in slots}
-    return Sample(_name_of(options.inputs), ordered, origins, symbols, notes, frozenset(missing))
+
+def wanted_outputs(graph: Graph) -> Wanted:
+    slots = {name: TensorType.of(graph.declared[name]) for name in graph.outputs}
+    return Wanted("output", slots, {*graph.producer, *graph.inputs, *graph.initializers})
+
+
+def make_sample(graph: Graph, options: InputOptions) -> Sample:
+    """Raises DebuggerError if what the user gave does not fit the model."""
+    notes: list[str] = []
+    given, origins = _read_named({} if options.inputs is None else options.inputs, wanted_inputs(graph, options), notes)
+    return sample_of(graph, options, _name_of(options.inputs), given, origins, notes)
+
+
+def sample_of(
+    graph: Graph,
+    options: InputOptions,
+    name: str,
+    given: Mapping[str, Any],
+    origins: Mapping[str, str],
+    notes: list[str],
+) -> Sample:
+    """Check and convert the given values, and generate the rest."""
+    slots = wanted_inputs(graph, options).slots
+    _check_names(graph, origins, notes)
+    values = {each: _converted(graph, each, given[each], slots[each], notes) for each in slots if each in given}
+    sample = Sample(name, values, {each: origins[each] for each in values}, _symbols_in(graph, options, values), notes)
+    if len(values) == len(slots):
+        return sample
+    generator = Generator(graph, values, options.shapes, options.dims)
+    return filled(sample, generator, generator.plan(Variation()), options.seed)
+
+
+def filled(sample: Sample, generator: Generator, plan: Plan, seed: int) -> Sample:
+    """Return the sample with new values for all that the generator was not given."""
+    rng, values, origins = np.random.default_rng(seed), dict(sample.values), dict(sample.origins)
+    for name in generator.missing:
+        values[name], how = generator.draw(plan, name, rng)
+        origins[name] = f"generated with seed {seed}: {how}"
+    ordered = {name: values[name] for name in generator.slots}
+    return replace(
+        sample, values=ordered, origins=origins, symbols=plan.symbols, generated=frozenset(generator.missing)
+    )
+
+
+def with_overrides(graph: Graph, options: InputOptions) -> Graph:
+    """Return the graph that takes the given values of inputs that also have an initializer."""
+    if options.inputs is None or not graph.overridable:
+        return graph
+    given, _ = _read_named(options.inputs, Wanted("input", input_types(graph), graph.overridable, is_lazy=True), [])
+    return graph.overriding(given.keys() & graph.overridable.keys())
 
 
 def read_expected(graph: Graph, expected: Tensors | None, notes: list[str] | None = None) -> dict[str, np.ndarray]:
     """Return the trusted values of computed tensors. Raises DebuggerError if the model has no such tensors."""
     if expected is None:
         return {}
-    slots = {name: TensorType.of(graph.declared[name]) for name in graph.outputs}
-    wanted = Wanted("output", slots, {*graph.producer, *graph.inputs, *graph.initializers})
-    named, _ = _read_named(expected, wanted, [] if notes is None else notes)
+    named, _ = _read_named(expected, wanted_outputs(graph), [] if notes is None else notes)
     arrays = {}
     for name, value in named.items():
         if name in graph.inputs or graph.is_weight(name):
@@ -188,27 +216,14 @@ def _narrowed(slot: TensorType, shape: Sequence[int | None] | None, dims: Mappin
     return TensorType(slot.dtype, tuple(sizes))
 
 
-def _chosen_shape(graph: Graph, name: str, slot: TensorType, symbols: dict[str, int]) -> tuple[int, ...]:
-    if slot.shape is None:
-        raise DebuggerError(f"The input '{name}' has no declared shape. Give one, or its values (--shape or --inputs).")
-    declared = slot.shape
-
-    def size(axis: int, dim: Dim) -> int:
-        if isinstance(dim, int):
-            return dim
-        if dim is None:
-            return default_size(graph, name, declared, axis)
-        if dim not in symbols:
-            terms = re.split(r"\s*\+\s*", dim)
-            if len(terms) > 1 and all(term in symbols or term.isdigit() for term in terms):
-                # Optimum writes `past_sequence_length + 1` whatever the length of the new tokens.
-                fresh = symbols.get("sequence_length", 1) if "past" in dim and terms[-1] == "1" else None
-                symbols[dim] = sum(symbols.get(term) or fresh or int(term) for term in terms)
-            else:
-                symbols[dim] = default_size(graph, name, declared, axis)
-        return symbols[dim]
-
-    return tuple(size(axis, dim) for axis, dim in enumerate(declared))
+def _symbols_in(graph: Graph, options: InputOptions, values: Mapping[str, Any]) -> dict[str, int]:
+    symbols = dict(options.dims)
+    shapes = {name: value.shape for name, value in values.items() if isinstance(value, np.ndarray)}
+    for name, shape in shapes.items():
+        for dim, size in zip(TensorType.of(graph.inputs[name]).shape or (), shape, strict=False):
+            if isinstance(dim, str):
+                symbols.setdefault(dim, size)
+    return symbols
 
 
 def _converted(graph: Graph, name: str, value: Any, slot: TensorType, notes: list[str]) -> Any:
