@@ -9,6 +9,7 @@ import numpy as np
 from ..comparison.alignment import Alignment, Region
 from ..comparison.trace import Trace
 from ..graph.dataflow import ancestors, descendants
+from ..graph.declared import false_shapes
 from ..graph.graph import Graph
 from ..graph.node import Node
 from ..graph.operands import Use, operands
@@ -16,6 +17,7 @@ from ..graph.shapes import Dim, TensorType
 from ..inputs.sample import input_types
 from ..runtimes.outcome import Failure
 from ..store.results import Defect
+from ..store.summary import place_in_words
 from ..text import format_shape
 
 
@@ -70,26 +72,31 @@ def looks_frozen(graph: Graph) -> bool:
     return any(map(is_tight, filter(None, (_constant_size(graph, node) for node in graph.operators))))
 
 
+def may_misname_a_size(graph: Graph, inferred: Mapping[str, TensorType]) -> bool:
+    """Whether inference and the model give one axis of an inner tensor two names, so that only a run can tell."""
+    return any(
+        isinstance(declared, str) and found not in (declared, None)
+        for name in (graph.declared.keys() & inferred.keys()) - {*graph.outputs}
+        for declared, found in zip(
+            TensorType.of(graph.declared[name]).shape or (), inferred[name].shape or (), strict=False
+        )
+    )
+
+
 def contradicted_shapes(graph: Graph, real: Mapping[str, TensorType], symbols: Mapping[str, int]) -> Iterator[Defect]:
     """Yield a defect for each first tensor whose declared shape is not its real one."""
     wrong: set[str] = set()
-    for node in graph.operators:
-        for name in node.outputs:
-            shape = real.get(name, TensorType()).shape
-            declared = TensorType.of(graph.declared[name]).shape if name in graph.declared else None
-            if declared is None or shape is None:
-                continue
-            # People reuse "height" for a smaller height, so only a symbol on the batch axis is taken at its word.
-            sizes = (*(symbols.get(dim, dim) if isinstance(dim, str) else dim for dim in declared[:1]), *declared[1:])
-            if len(shape) == len(sizes) and not any(map(_differ, sizes, shape)):
-                continue
-            if wrong.isdisjoint(node.inputs):
-                cause = f"'{name}' is declared as {format_shape(declared)}, but is really {format_shape(shape)}"
-                frozen = _batch_freezer(graph, real, name, sizes[0]) if sizes[:1] != declared[:1] else None
-                yield Defect(
-                    node=(frozen.node if frozen else node).name, cause=f"{cause}{f': {frozen}' * bool(frozen)}."
-                )
-            wrong.add(name)
+    for name in false_shapes(graph, {name: each.shape for name, each in real.items()}, symbols):
+        node, declared = graph.producer[name], TensorType.of(graph.declared[name]).shape or ()
+        if wrong.isdisjoint(node.inputs):
+            sizes = ", ".join(f"{symbol} is {size}" for symbol, size in symbols.items() if symbol in declared)
+            cause = f"'{name}'{place_in_words(node.scope)} is declared as {format_shape(declared)}, "
+            cause += f"but is really {format_shape(real[name].shape)}" + f" when {sizes}" * bool(sizes)
+            batch = symbols.get(str(declared[0])) if declared else None
+            frozen = None if batch is None else _batch_freezer(graph, real, name, batch)
+            cause += f": {frozen}." if frozen else "."
+            yield Defect(node=(frozen.node if frozen else node).name, scope=node.scope, cause=cause)
+        wrong.add(name)
 
 
 def frozen_size(alignment: Alignment, working: Trace | None, broken: Trace) -> Defect | None:
@@ -113,10 +120,6 @@ def frozen_size(alignment: Alignment, working: Trace | None, broken: Trace) -> D
             )
             return Defect(node=size.node.name, cause=cause)
     return None
-
-
-def _differ(declared: Dim, real: Dim) -> bool:
-    return isinstance(declared, int) and isinstance(real, int) and declared != real
 
 
 def _batch_freezer(graph: Graph, real: Mapping[str, TensorType], name: str, batch: Dim) -> _ConstantSize | None:

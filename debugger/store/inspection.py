@@ -18,6 +18,8 @@ class TensorInfo:
 @dataclass(frozen=True, kw_only=True)
 class NodeInfo:
     name: str
+    scope: tuple[str, ...] = ()
+    """The nodes and attributes whose bodies hold it, outermost first. Its name is unique only there."""
     op_type: str
     domain: str
     inputs: tuple[str, ...]
@@ -44,3 +46,4 @@ class Inspection:
     defects: tuple[Defect, ...] = ()
     notes: tuple[str, ...] = ()
     nodes: tuple[NodeInfo, ...] = field(repr=False)
+    """The nodes of a body follow its If, Loop or Scan."""

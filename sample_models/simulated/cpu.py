@@ -26,11 +26,19 @@ def spoil(model: onnx.ModelProto, node: onnx.NodeProto, steps: str) -> None:
     """Pass the node's first output through `steps`: nodes in ONNX's text form that make `wrong` out of `right`."""
     output = node.output[0]
     node.output[0] = f"{output}/right"
-    position = next(index for index, each in enumerate(model.graph.node) if each.output[0] == node.output[0])
+    graph, position = next(
+        (graph, index) for graph in graphs_in(model.graph) for index, each in enumerate(graph.node) if each is node
+    )
     for offset, step in enumerate(onnx.parser.parse_graph(f"steps () => () {{ {steps} }}").node, start=1):
         for names in (step.input, step.output):
             names[:] = [output if name == "wrong" else f"{output}/{name}" for name in names]
-        model.graph.node.insert(position + offset, step)
+        graph.node.insert(position + offset, step)
+
+
+def graphs_in(graph: onnx.GraphProto) -> list[onnx.GraphProto]:
+    """Return the graph, and its bodies at any depth."""
+    bodies = (each.g for node in graph.node for each in node.attribute if each.HasField("g"))
+    return [graph, *(inner for body in bodies for inner in graphs_in(body))]
 
 
 def nodes_of(model: onnx.ModelProto, op_type: str) -> list[onnx.NodeProto]:

@@ -1,8 +1,12 @@
 """`compare` names the model's own defects, and runs a model again for that only if it gives cause."""
 
+import numpy as np
+import onnx
+import planted
 import pytest
-from support import save
+from support import build, named, save
 
+from onnx_debugger.graph.declared import false_shapes
 from onnx_debugger.graph.load import load_graph
 from onnx_debugger.inspection.defects import looks_frozen
 
@@ -22,3 +26,28 @@ from onnx_debugger.inspection.defects import looks_frozen
 )
 def test_only_a_size_that_cannot_follow_the_inputs_looks_frozen(tmp_path, shape, nodes, is_frozen):
     assert looks_frozen(load_graph(save(tmp_path, f"m (float[{shape}] x) => (y) {nodes}"))) == is_frozen
+
+
+def test_a_nan_that_only_the_baseline_makes_is_no_defect_of_the_model(compare, monkeypatch):
+    faulty = planted.plant(monkeypatch, {"sin": "steps:zero = Sub(right, right) wrong = Div(zero, zero)"})
+    model = "m (float[4] x) => (float[4] y) { [sin] s = Sin(x) y = Neg(s) }"
+    result = compare(model, "ort-cpu", baseline=faulty, inputs={"x": np.ones(4, np.float32)})
+    assert (named(result), result.defects) == ([("sin",)], ())
+
+
+@pytest.mark.parametrize(
+    ("declared", "false"),
+    [
+        ({"a": ("n", "w"), "b": ("n", "other"), "y": ("n", "w")}, []),
+        ({"b": ("n", "w")}, ["b"]),
+        ({"a": ("n", "free"), "b": ("n", "free")}, ["b"]),
+        ({"a": ("n", 3, 1), "y": ("w", 6)}, ["a", "y"]),
+    ],
+)
+def test_a_symbol_stands_for_one_size_except_within_an_output(tmp_path, declared, false):
+    model = build("m (float[n,w] x) => (y) { a = Neg(x) b = Concat<axis = 1>(a, a) y = Neg(b) }")
+    for name, shape in declared.items():
+        value = onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape)
+        model.graph.output[0].CopyFrom(value) if name == "y" else model.graph.value_info.append(value)
+    real = {"x": (2, 3), "a": (2, 3), "b": (2, 6), "y": (2, 6)}
+    assert list(false_shapes(load_graph(save(tmp_path, model)), real, {"n": 2, "w": 3})) == false

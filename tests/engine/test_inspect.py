@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import onnx
 import pytest
@@ -98,3 +100,38 @@ def test_nodes_in_bodies_may_share_a_name_but_not_an_id(tmp_path):
         (("choose", "then_branch"), "inner"),
         (("choose", "else_branch"), "inner"),
     ]
+
+
+NESTED = """m (float[batch,4] x, float[5,batch,4] rows, int64 n, bool c) => (y, z) {
+    [loop] y, grown = Loop<body = b (int64 i, bool go, h, past) => (bool again, h2, longer) {
+        [keep] again = Identity(go)
+        [choose] h2 = If<then_branch = t () => (p) { [inner] p = Add(h, x) },
+                         else_branch = e () => (q) { [inner] p = ReduceMax<axes = [1]>(h) [spread] q = Mul(p, x) }>(c)
+        [grow] longer = Concat<axis = 1>(past, h2)
+    }>(n, , x, x)
+    [scan] z = Scan<num_scan_inputs = 1, body = s (total, row) => (next) { [inner] next = Add(total, row) }>(x, rows)
+}"""
+
+
+def test_the_nodes_of_bodies_follow_their_node_with_their_shapes(tmp_path):
+    def listed(**options):
+        nodes = inspect(save(tmp_path, NESTED), **options).nodes
+        return [("/".join([*node.scope, node.name]), node.outputs[0].shape) for node in nodes if node.scope]
+
+    assert listed() == [
+        ("loop/body/keep", ()),
+        ("loop/body/choose", ("batch", 4)),
+        ("loop/body/choose/then_branch/inner", ("batch", 4)),
+        ("loop/body/choose/else_branch/inner", ("batch", 1)),
+        ("loop/body/choose/else_branch/spread", ("batch", 4)),
+        ("loop/body/grow", ("batch", None)),
+        ("scan/body/inner", ("batch", 4)),
+    ]
+    assert dict(listed(dims={"batch": 2}, inputs={"n": np.array(3)}))["loop/body/grow"] == (2, 8)
+
+
+def test_a_false_symbol_and_a_nan_are_named_as_in_a_comparison():
+    verdicts = Path(__file__).parents[1] / "verdicts"
+    assert [each.node for each in inspect(verdicts / "false-declared-shape/model.onnx").defects] == ["append"]
+    folder = verdicts / "nan-on-both-sides"
+    assert [each.node for each in inspect(folder / "model.onnx", inputs=folder / "inputs.npz").defects] == ["u_Div"]

@@ -24,4 +24,5 @@ def test_the_answer_is_right(folder, tmp_path):
     assert case.get("says", "") in words
     assert "never_says" not in case or case["never_says"] not in words
     assert "nodes" not in case or [each["nodes"] for each in findings] == [case["nodes"]]
+    assert "defect" not in case or [each["node"] for each in result["defects"]] == [case["defect"]]
     assert "right_side" not in case or not {case["right_side"], "both"} & {each["wrong_side"] for each in findings}
