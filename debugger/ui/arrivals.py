@@ -9,7 +9,9 @@ from ..errors import DebuggerError
 from ..graph.files import read_model, weight_files
 from ..graph.load import load_graph
 from ..inputs.files import read_files, read_tensors
+from ..inputs.folders import TEST_DATA, sample_folder
 from ..inputs.formats import SUFFIXES, Wanted
+from ..inputs.images import IMAGE_SUFFIXES
 from ..inputs.sample import input_types
 from ..store.removal import was_run
 from ..sweep.store import was_sweep
@@ -72,21 +74,28 @@ def _is_model(path: Path) -> bool:
 
 
 def _find_inputs(folder: Path, model: Path) -> Path | None:
-    """Return the file or the subfolder that holds a model's inputs.
+    """Return the file or the subfolder that holds a model's inputs, of one sample or of many.
 
-    Beside the model, a lone picture or array is taken. Deeper down, only a file that names an input is.
+    Beside the model, pictures and arrays are taken. Deeper down, only a file that names an input is.
     """
     wanted, files = _inputs_of(model), uploads.files_in(folder)
     places = [path.parent for path in files if path.suffix.lower() in SUFFIXES]
+    places = [each for place in places for each in [place.parent] * place.name.startswith(TEST_DATA) + [place]]
     homes = [model.parent, folder] if model.is_relative_to(folder) else places[:1]
     for guess in (False, True):
         for place in dict.fromkeys(homes if guess else [*homes, *places]):
+            if (many := sample_folder(place, wanted)) and (guess or all(map(_names_its_input, many.samples.values()))):
+                return place
             if read_files(place, wanted, guess=guess):
                 # What is named outright may leave an input for a picture beside it.
                 given = read_files(place, wanted)
                 used = {each.file for each in given.values()}
                 return used.pop() if len(used) == 1 and any(name in wanted for name in given) else place
     return None
+
+
+def _names_its_input(sample: Path) -> bool:
+    return sample.suffix.lower() not in (".npy", *IMAGE_SUFFIXES)
 
 
 def inputs_in(path: Path, model: Path, site: Site) -> Path:
@@ -106,11 +115,14 @@ def unused_files(model: Path, inputs: Path | None, site: Site, typed: Path | Non
     used = {model, *(model.parent / location for location in weight_files(model))}
     if inputs:
         wanted = _inputs_of(model)
-        used.update(each.file for name, each in read_tensors(inputs, wanted)[0].items() if name in wanted)
+        if many := inputs.is_dir() and sample_folder(inputs, wanted):
+            used.update(many.files)
+        else:
+            used.update(each.file for name, each in read_tensors(inputs, wanted)[0].items() if name in wanted)
     return [
         path.relative_to(each).as_posix() for each in folders for path in uploads.files_in(each) if path not in used
     ]
 
 
 def _inputs_of(model: Path) -> Wanted:
-    return Wanted("input", input_types(load_graph(model)))
+    return Wanted("input", input_types(load_graph(model)), is_lazy=True)

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from ..graph.bodies import all_graphs
 from ..graph.dataflow import descendants, outputs_of
 from ..graph.graph import Graph
-from ..graph.node import Node
+from ..graph.node import Node, NodeId, Scope
 from ..store.results import ROLES, Finding, NodeResult, opposite
 from ..store.run import Run
 from .palette import ShownStatus
@@ -19,11 +20,23 @@ class BlindSpot:
     why: str
 
 
-def blind_spots(run: Run, graph: Graph) -> dict[str, BlindSpot]:
-    results = {node.name: node for node in run.result.nodes}
-    differing = {name for name, output in run.result.outputs.items() if output.beyond_rounding}
+def blind_spots(run: Run, graph: Graph) -> dict[NodeId, BlindSpot]:
+    listed: dict[Scope, dict[str, NodeResult]] = {}
+    for node in run.result.nodes:
+        listed.setdefault(node.scope, {})[node.name] = node
+    return {
+        NodeId(each.scope, name): spot
+        for each in all_graphs(graph)
+        if each.scope in listed
+        for name, spot in _within(run, each, listed[each.scope]).items()
+    }
+
+
+def _within(run: Run, graph: Graph, results: dict[str, NodeResult]) -> dict[str, BlindSpot]:
+    """Return those of one graph or body."""
+    differing = {name for name, output in run.result.outputs.items() if output.beyond_rounding and not graph.scope}
     spots: dict[str, BlindSpot] = {}
-    for sources, why in (*_failures(run, graph), *_hidden_findings(run, graph, results)):
+    for sources, why in (*_failures(run, graph, results), *_hidden_findings(run, graph, results)):
         # One that lies behind an earlier one adds nothing, and there may be thousands.
         if all(source.name in spots for source in sources):
             continue
@@ -45,11 +58,12 @@ def _shows_a_fault(node: NodeResult) -> bool:
     return any(output.accumulated and output.accumulated.beyond_rounding for output in node.outputs)
 
 
-def _failures(run: Run, graph: Graph) -> Iterator[tuple[list[Node], str]]:
+def _failures(run: Run, graph: Graph, results: dict[str, NodeResult]) -> Iterator[tuple[list[Node], str]]:
     """Yield each node for which one side has no values."""
-    for node, result in zip(graph.nodes, run.result.nodes, strict=True):
-        unmeasured = [output.name for output in result.outputs if not (output.accumulated or node.is_constant)]
-        lacking = {role for name in unmeasured for role in ROLES if run.tensor(name, role) is None}
+    for node in graph.operators:
+        result = results[node.name]
+        unmeasured = [output.name for output in result.outputs if not output.accumulated]
+        lacking = {role for name in unmeasured for role in ROLES if run.at(result).tensor(name, role) is None}
         if len(lacking) == 1:
             [role] = lacking
             why = f"The {role} gave no values for {node.label}, so its later nodes were fed the {opposite(role)}'s."
@@ -58,7 +72,7 @@ def _failures(run: Run, graph: Graph) -> Iterator[tuple[list[Node], str]]:
 
 def _hidden_findings(run: Run, graph: Graph, results: dict[str, NodeResult]) -> Iterator[tuple[list[Node], str]]:
     nodes = {node.name: node for node in graph.nodes}
-    for finding in run.result.findings:
+    for finding in (each for each in run.result.findings if each.scope == graph.scope):
         is_of_one_side = finding.wrong_side != "both" and finding.kind != "precision"
         if is_of_one_side and finding.nodes and not any(_shows_a_fault(results[name]) for name in finding.nodes):
             yield [nodes[name] for name in finding.nodes], _why_hidden(finding, nodes[finding.nodes[-1]])

@@ -1,12 +1,16 @@
 """The three widgets that Streamlit lacks. Their scripts are in static/."""
 
 import functools
+import json
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import streamlit as st
 from markupsafe import Markup
+
+from ..graph.node import NodeId
+from .navigation import open_node
 
 STATIC = Path(__file__).parent / "static"
 
@@ -36,6 +40,16 @@ def graph(key: str, scene: dict[str, Any], on_pick: Handler) -> None:
 def links(key: str, markup: Markup, on_pick: Handler) -> None:
     """Show markup, and report the value of a button in it that is clicked."""
     _mount("links", key, {"markup": str(markup)}, pick=on_pick)
+
+
+def node_links(key: str, markup: Markup) -> None:
+    """Show markup in which each `node_link` opens its node."""
+
+    def pick(value: str) -> None:
+        *scope, name = json.loads(value)
+        open_node(NodeId(tuple(scope), name))
+
+    links(key, markup, pick)
 
 
 def preload_plotly() -> None:

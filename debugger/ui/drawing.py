@@ -8,7 +8,7 @@ import onnx
 from ..graph.cut import Cut, build_model
 from ..graph.dataflow import crossing
 from ..graph.graph import Graph
-from ..graph.node import Node
+from ..graph.node import Node, bodies_of, reads
 
 WHOLE_GRAPH_NODES = 200
 NEIGHBOURHOOD_NODES = 25
@@ -37,3 +37,18 @@ def model_of(graph: Graph, nodes: Collection[Node]) -> onnx.ModelProto:
     ordered = sorted(nodes, key=lambda node: node.index)
     cut = Cut.of(graph, ordered, crossing(ordered, graph.consumers, graph.outputs))
     return build_model(graph, cut, [onnx.ValueInfoProto(name=name) for name in cut.inputs], {}, weights={})
+
+
+def without_bodies(model: onnx.ModelProto, graph: Graph) -> onnx.ModelProto:
+    """Return a copy in which an If, Loop or Scan is one box, with an edge for each computed tensor that it captures."""
+    if not graph.controls:
+        return model
+    flat = onnx.ModelProto()
+    flat.CopyFrom(model)
+    for node in flat.graph.node:
+        if names := {name for name, _ in bodies_of(node)}:
+            captured = [name for name in dict.fromkeys(reads(node)) if name not in node.input]
+            node.input.extend(name for name in captured if not graph.is_weight(name))
+            for attribute in [each for each in node.attribute if each.name in names]:
+                node.attribute.remove(attribute)
+    return flat

@@ -8,6 +8,7 @@ import streamlit as st
 from .. import api
 from ..graph.graph import Graph
 from ..graph.load import load_graph
+from ..graph.node import NodeId
 from ..options import InputOptions, path_of
 from ..store.inspection import Inspection
 from ..store.run import Run, open_run
@@ -19,7 +20,7 @@ from .outline import Outline, outline_of_model, outline_of_run
 class OpenRun:
     run: Run
     outline: Outline
-    blind_spots: dict[str, BlindSpot]
+    blind_spots: dict[NodeId, BlindSpot]
 
 
 @dataclass(frozen=True)

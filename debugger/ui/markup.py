@@ -3,11 +3,13 @@
 Streamlit reads most labels as Markdown, so whatever comes from a model, a runtime or a user is shown through here.
 """
 
+import json
 from collections.abc import Iterable, Sequence
 
 import streamlit as st
 from markupsafe import Markup, escape
 
+from ..graph.node import NodeId
 from ..text import without_flags
 from . import palette
 from .formats import shortened
@@ -48,8 +50,14 @@ def folded(text: str, summary: str | None = None) -> Markup:
     return tag("details", tag("summary", escape(summary or shortened(text, _UNFOLDED // 2))), tag("div.message", text))
 
 
-def node_link(node: str, text: str | None = None) -> Markup:
-    return tag("button.name", text or node, value=node)
+def link(value: str, text: str, **attributes: str) -> Markup:
+    """Return a button whose value `components.links` reports."""
+    return tag("button.name", text, value=value, **attributes)
+
+
+def node_link(node: NodeId, text: str | None = None, **attributes: str) -> Markup:
+    """Return a button that opens the node, if `components.node_links` shows it."""
+    return link(json.dumps([*node.scope, node.name]), text or node.name, **attributes)
 
 
 def badge(look: Look, text: str) -> Markup:

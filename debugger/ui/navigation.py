@@ -1,7 +1,11 @@
 """The URL says what is shown, so every view can be reloaded and linked to."""
 
+from collections.abc import Collection
+
 import streamlit as st
 from streamlit.runtime.scriptrunner import get_script_run_ctx
+
+from ..graph.node import NodeId
 
 
 def go(**parameters: str | None) -> None:
@@ -33,5 +37,14 @@ def _show(parameters: dict[str, str | None]) -> None:
     st.query_params.from_dict({name: value for name, value in parameters.items() if value is not None})
 
 
-def open_node(name: str) -> None:
-    st.query_params["node"] = name
+def open_node(node: NodeId | None, **others: str | None) -> None:
+    """`others` are more parameters to set or remove, in the same step of the browser's history."""
+    place = {"node": node.name if node else None, "scope": "/".join(node.scope) if node and node.scope else None}
+    _show({**st.query_params, **place, **others})
+
+
+def node_in_url(nodes: Collection[NodeId]) -> NodeId | None:
+    """A name with no scope means the main graph's node, or else the first in a body."""
+    name, scope = st.query_params.get("node"), st.query_params.get("scope", "")
+    namesakes = (node for node in nodes if node.name == name and scope in ("", "/".join(node.scope)))
+    return min(namesakes, key=lambda node: bool(node.scope), default=None)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ..store.results import ROLES, TensorResult
+from ..store.results import ROLES, Comparison, NodeResult, TensorResult
 from ..store.run import Run, Source, View
 from ..tensors.difference import Difference
 
@@ -15,29 +15,37 @@ class TensorView:
     difference: Difference | None = None
     sides: tuple[Source, Source] = ("baseline", "candidate")
 
+    def sample(self, result: Comparison, node: NodeResult) -> str:
+        """Return the sample that its values are from."""
+        if isinstance(self.stored_as, int):
+            return result.findings[self.stored_as].sample
+        return (
+            node.sample if self.stored_as in ("accumulated", "own") and self.sides[0] != "expected" else result.sample
+        )
 
-def views_of(run: Run, tensor: TensorResult, *, in_blind_spot: bool) -> list[TensorView]:
-    result = run.result
+
+def views_of(run: Run, node: NodeResult, tensor: TensorResult, *, in_blind_spot: bool) -> list[TensorView]:
+    result, run = run.result, run.at(node)
     fed = "Every node was watched." if in_blind_spot else "Each side was fed its own earlier values."
     views = [TensorView("Accumulated", fed, "accumulated", tensor.accumulated)]
     if tensor.own:
         views.append(TensorView("Own", "Both sides were fed the same values.", "own", tensor.own))
-    if tensor.name in result.outputs:
+    if tensor.name in result.outputs and not node.scope:
         views.append(
             TensorView("Untouched", "The whole model ran unobserved.", "untouched", result.outputs[tensor.name])
         )
     for index, finding in enumerate(result.findings):
-        if finding.tensor != tensor.name:
+        if (finding.scope, finding.tensor) != (node.scope, tensor.name):
             continue
         label = f"Finding {index + 1}"
-        if run.tensor(tensor.name, "expected", index) is not None:
+        if run.at(finding).tensor(tensor.name, "expected", index) is not None:
             meaning = "Both sides agree, but miss the expected values."
             views.append(TensorView(label, meaning, index, finding.difference, ("expected", "candidate")))
         # Of a node that is guilty alone, the own view is the finding.
         elif finding.difference != tensor.own or finding.kind == "nondeterministic":
             meaning = "These values come from the experiment that showed the fault."
             views.append(TensorView(label, meaning, index, finding.difference))
-    if run.tensor(tensor.name, "expected") is not None:
+    if run.tensor(tensor.name, "expected", sample=result.sample) is not None:
         for side in ROLES:
             meaning = f"The {side} against the values given as expected."
             judged = result.expected.get(side, {}).get(tensor.name)

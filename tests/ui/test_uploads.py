@@ -11,6 +11,7 @@ from support import build, save
 
 from onnx_debugger.errors import DebuggerError
 from onnx_debugger.graph.load import load_graph
+from onnx_debugger.inputs.given import given_samples
 from onnx_debugger.inputs.sample import make_sample
 from onnx_debugger.options import InputOptions
 from onnx_debugger.ui import arrivals, uploads
@@ -77,13 +78,12 @@ def test_no_name_leads_out_of_the_upload(tmp_path):
     [
         (TEXT, ["input_ids.npy", "attention_mask.npy"], ["config.json"]),
         (PAIR, ["a.npy", "b.npy"], ["c.npy"]),
-        (PAIR, ["test_data_set_0/input_0.pb", "test_data_set_0/input_1.pb"], ["test_data_set_1/input_0.pb"]),
+        (PAIR, ["test_data_set_0/input_0.pb", "test_data_set_0/input_1.pb"], ["zoo/input_0.pb"]),
         (ONE, ["inputs.npz"], ["case.json", "expected.npz"]),
         (ONE, ["anything.npy"], ["logo.png", "output.npy"]),
         (ONE, [], ["output.npy"]),
         (PICTURE, ["cat.png"], ["docs/graph.png"]),
         (PICTURE, [], ["docs/graph.png", "docs/x.png"]),
-        (PICTURE, [], ["cat.png", "dog.png"]),
     ],
 )
 def test_each_file_is_fed_or_named(site, graph, used, unused):
@@ -91,6 +91,22 @@ def test_each_file_is_fed_or_named(site, graph, used, unused):
     model, inputs = opened(uploads.store([zipped(*files)], site.uploads), site)
     assert fed_from(model, inputs) == [name.split("/")[-1] for name in used]
     assert arrivals.unused_files(model, inputs, site) == [f"net/{name}" for name in unused]
+
+
+@pytest.mark.parametrize(
+    ("graph", "samples"),
+    [
+        (PICTURE, ["cat.png", "dog.png"]),
+        (ONE, ["data/a.npz", "data/b.npz", "data/c.npz"]),
+        (ONE, ["test_data_set_0/input_0.pb", "test_data_set_1/input_0.pb"]),
+    ],
+)
+def test_many_samples_are_all_used_beside_the_model_or_given_later(site, tmp_path, graph, samples):
+    together = opened(uploads.store([zipped(file("m.onnx", graph), *map(file, samples))], site.uploads), site)
+    model, later = save(tmp_path, graph), uploads.store([zipped(*map(file, samples))], site.uploads)
+    for path, inputs in (together, (model, arrivals.inputs_in(later, model, site))):
+        with given_samples(load_graph(path), InputOptions(inputs=inputs)) as given:
+            assert (given.count, arrivals.unused_files(path, inputs, site)) == (len(samples), [])
 
 
 def test_a_zip_of_inputs_is_fed(site, tmp_path):

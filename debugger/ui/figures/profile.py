@@ -7,10 +7,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from ...graph.node import NodeId
 from ...store.results import Comparison, Finding, NodeResult
 from ...tensors.difference import Difference
 from .. import palette
 from ..blind_spots import BlindSpot
+from ..ids import id_of, ids_of
 from .frame import AXIS, figure_json
 
 # A log axis has no place for zero, a failure or no measurement, so each gets a labelled level beyond the scores.
@@ -46,14 +48,14 @@ def _blame(finding: Finding | None, own: float | None, accumulated: float | None
     return _score([finding.difference]) or (measured if finding.kind == "precision" else math.inf)
 
 
-def _points(result: Comparison, spots: Mapping[str, BlindSpot]) -> Iterator[_Point]:
-    findings = {name: finding for finding in reversed(result.findings) for name in finding.nodes}
+def _points(result: Comparison, spots: Mapping[NodeId, BlindSpot]) -> Iterator[_Point]:
+    findings = {node: finding for finding in reversed(result.findings) for node in ids_of(finding)}
     differing = {name: output for name, output in result.outputs.items() if output.beyond_rounding}
     for position, node in enumerate(result.nodes, start=1):
         if node.op_type == "Constant":
             continue
         accumulated, own = _score(out.accumulated for out in node.outputs), _score(out.own for out in node.outputs)
-        spot = spots.get(node.name)
+        spot = spots.get(id_of(node))
         yield _Point(
             position,
             node,
@@ -61,8 +63,8 @@ def _points(result: Comparison, spots: Mapping[str, BlindSpot]) -> Iterator[_Poi
             # A flat line through a blind spot would say that the fault has gone.
             None if spot and (accumulated or 0) <= 1 else accumulated,
             own,
-            _score(differing.get(out.name) for out in node.outputs),
-            _blame(findings.get(node.name), own, accumulated) if node.status == "culprit" else None,
+            _score(differing.get(out.name) for out in node.outputs if not node.scope),
+            _blame(findings.get(id_of(node)), own, accumulated) if node.status == "culprit" else None,
         )
 
 
@@ -75,7 +77,11 @@ def _words(score: float | None) -> str:
 
 def _hover_text(point: _Point) -> str:
     node = point.node
-    lines = [node.name, f"{node.op_type}, {point.status}", f"accumulated: {_words(point.accumulated)}"]
+    lines = [
+        "/".join([*node.scope, node.name]),
+        f"{node.op_type}, {point.status}",
+        f"accumulated: {_words(point.accumulated)}",
+    ]
     lines += [f"own: {_words(point.own)}", *([f"untouched: {_words(point.untouched)}"] if point.untouched else [])]
     return "<br>".join(html.escape(line, quote=False) for line in lines)
 
@@ -99,7 +105,7 @@ def _thinned(marks: list[tuple[int, float]], length: int) -> list[tuple[int, flo
     return [max(stretch, key=lambda mark: mark[1]) for _, stretch in stretches]
 
 
-def profile_figure(result: Comparison, spots: Mapping[str, BlindSpot]) -> str:
+def profile_figure(result: Comparison, spots: Mapping[NodeId, BlindSpot]) -> str:
     """Return the chart. A point's x is its node's position, from 1."""
     nodes, points = result.nodes, list(_points(result, spots))
     ticks = _ticks(points)

@@ -1,5 +1,6 @@
 """Inspect a model, and start a comparison."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import streamlit as st
@@ -14,8 +15,10 @@ from ...text import counted
 from .. import backend_list, markup
 from ..command_line import command_line
 from ..formats import type_text
+from ..ids import id_of
 from ..loading import OpenModel, load_model
 from ..markup import tag
+from ..navigation import node_in_url
 from ..panels import backend_pickers, file_picker, graph, input_picker, limits, node_facts, node_table
 from ..panels.verdict import sample_title, show_defects
 from ..site import Site
@@ -66,8 +69,7 @@ def _summarise(inspection: Inspection) -> None:
 
 def _show_nodes(opened: OpenModel) -> None:
     inspection, outline = opened.inspection, opened.outline
-    wanted = [st.query_params.get("node"), *(defect.node for defect in inspection.defects)]
-    node = next((name for name in wanted if name in outline.positions), None)
+    node = node_in_url(outline.positions) or next(map(id_of, inspection.defects), None)
     left, right = st.columns([2, 3], gap="medium")
     with left:
         graph.show(outline, node, height=640)
@@ -117,7 +119,7 @@ def _offer_run(
     with start.container(horizontal=True, horizontal_alignment="right", vertical_alignment="center", gap="medium"):
         backend_pickers.show_unavailable(known)
         try:
-            raised = limits.pick()
+            raised, seconds = limits.pick(), limits.hunt_seconds(st.query_params)
             if baseline and candidate and chosen:
                 options = Options(baseline=baseline, candidate=candidate, **vars(chosen), **raised)
         except DebuggerError as error:
@@ -125,5 +127,7 @@ def _offer_run(
                 markup.show_error("These limits cannot be used.", error)
         with st.popover("Command line", type="tertiary", disabled=options is None):
             st.code(command_line(path, options) if options else "", language=None, wrap_lines=True)
+        if limits.hunt_button(disabled=options is None) and options:
+            progress.start(path, replace(options, hunt=seconds), st.query_params.to_dict(), site)
         if st.button("Compare", type="primary", icon=":material/play_arrow:", disabled=options is None) and options:
             progress.start(path, options, st.query_params.to_dict(), site)

@@ -1,23 +1,27 @@
 """A stored run: the verdict, the graph, the chart, and the open node's difference."""
 
+from functools import partial
 from pathlib import Path
 
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from ...errors import DebuggerError
-from ...store.results import Finding
+from ...graph.node import NodeId
+from ...store.results import Finding, SampleResult
 from ...store.summary import alike_findings
 from ...text import percent
 from .. import components, jobs, markup, palette
 from ..command_line import command_line
 from ..figures.profile import profile_figure
+from ..ids import first_divergence, id_of, ids_of
 from ..loading import OpenRun, load_run
 from ..markup import tag
-from ..navigation import open_node
+from ..navigation import node_in_url, open_node
 from ..outline import Outline
-from ..panels import difference, graph, node_facts, node_table, verdict
-from . import report
+from ..panels import difference, graph, node_facts, node_table, samples, verdict
+from ..site import Site
+from . import follow_up, report
 
 
 @st.cache_resource(max_entries=4, show_spinner=False)
@@ -25,38 +29,45 @@ def _profile(version: str, _opened: OpenRun) -> str:
     return profile_figure(_opened.run.result, _opened.blind_spots)
 
 
-def _node_of(finding: Finding, outline: Outline) -> str | None:
+def _node_of(finding: Finding, outline: Outline) -> NodeId | None:
     """Return the node whose output shows a finding, or else the last of its group."""
-    if producer := outline.graph.producer.get(finding.tensor or ""):
-        return producer.name
-    return finding.nodes[-1] if finding.nodes else None
+    if producer := outline.graphs[finding.scope].producer.get(finding.tensor or ""):
+        return producer.id
+    return ids_of(finding)[-1] if finding.nodes else None
 
 
-def _selection(opened: OpenRun) -> tuple[str | None, int | None]:
+def _selection(opened: OpenRun) -> tuple[NodeId | None, int | None]:
     """Return the open node and the open finding's index: the URL's, or else the first divergence."""
     result, outline = opened.run.result, opened.outline
-    node, number = st.query_params.get("node"), st.query_params.get("finding", "")
+    node, number = node_in_url(outline.positions), st.query_params.get("finding", "")
     numbered = {str(index + 1): index for index in range(len(result.findings))}
-    holding = [index for index, finding in enumerate(result.findings) if node in finding.nodes]
+    holding = [index for index, finding in enumerate(result.findings) if node in ids_of(finding)]
     index = numbered.get(number, 0 if result.findings else None)
     if holding and index not in holding:
         index = holding[0]
     of_finding = None if index is None else _node_of(result.findings[index], outline)
-    wanted = [node, of_finding, result.first_divergence, *(defect.node for defect in result.defects)]
-    wanted += [last.name for last in outline.graph.operators[-1:]]
-    return next((name for name in wanted if name in outline.positions), None), index
+    wanted = [node, of_finding, first_divergence(result), *map(id_of, result.defects)]
+    wanted += [last.id for last in outline.graphs[()].operators[-1:]]
+    return next((each for each in wanted if each in outline.positions), None), index
 
 
 def _open_finding(index: int, opened: OpenRun) -> None:
-    node = _node_of(opened.run.result.findings[index], opened.outline)
-    st.query_params.update({"finding": str(index + 1), "node": node or ""})
+    open_node(_node_of(opened.run.result.findings[index], opened.outline), finding=str(index + 1), sample=None)
 
 
-def _step_through_findings(opened: OpenRun, node: str | None, index: int) -> None:
+def _open_sample(sample: SampleResult, opened: OpenRun) -> None:
+    if not sample.findings:
+        st.query_params["sample"] = sample.name
+        return
+    index = sample.findings[0]
+    open_node(_node_of(opened.run.result.findings[index], opened.outline), finding=str(index + 1), sample=sample.name)
+
+
+def _step_through_findings(opened: OpenRun, node: NodeId | None, index: int) -> None:
     result = opened.run.result
     finding = result.findings[index]
-    if result.first_divergence not in (None, node, *finding.nodes) and index == 0:
-        st.button("First divergence", on_click=open_node, args=[result.first_divergence])
+    if (first := first_divergence(result)) not in (None, node, *ids_of(finding)) and index == 0:
+        st.button("First divergence", on_click=open_node, args=[first])
     if _node_of(finding, opened.outline) not in (None, node):
         st.button("Show the finding", on_click=_open_finding, args=[index, opened])
     groups = alike_findings(result)
@@ -68,7 +79,7 @@ def _step_through_findings(opened: OpenRun, node: str | None, index: int) -> Non
         st.button(label, on_click=_open_finding, args=[groups[other % len(groups)][0], opened], disabled=absent)
 
 
-def show(folder: Path, masthead: DeltaGenerator) -> None:
+def show(folder: Path, site: Site, masthead: DeltaGenerator) -> None:
     if not folder.exists():
         raise DebuggerError(f"There is no run '{folder}'. It was deleted, or the app stopped before it ended.")
     opened = load_run(folder)
@@ -80,8 +91,10 @@ def show(folder: Path, masthead: DeltaGenerator) -> None:
             _step_through_findings(opened, node, index)
             if not result.other_model:
                 report.offer(index)
+        follow_up.offer_hunt(opened.run, site)
     verdict.show(result, index)
     verdict.show_defects(result.defects)
+    samples.show(opened, index, partial(_open_sample, opened=opened), partial(follow_up.offer_alone, opened.run, site))
     left, right = st.columns([1, 2], gap="medium")
     with left:
         markup.show(verdict.status_legend(outline.statuses))
@@ -94,7 +107,7 @@ def show(folder: Path, masthead: DeltaGenerator) -> None:
                 label="Difference along the model",
                 height="150px",
                 cursor=outline.positions[node] + 1,
-                on_pick=lambda position: open_node(result.nodes[position - 1].name),
+                on_pick=lambda position: open_node(id_of(result.nodes[position - 1])),
             )
             _show_node(opened, node, index)
     with left:
@@ -111,21 +124,21 @@ def _power(smallest_fault: float) -> str:
     return f"Its check would have caught {caught}."
 
 
-def _show_node(opened: OpenRun, name: str, index: int | None) -> None:
+def _show_node(opened: OpenRun, chosen: NodeId, index: int | None) -> None:
     result, outline = opened.run.result, opened.outline
-    node = result.nodes[outline.positions[name]]
+    node = result.nodes[outline.positions[chosen]]
     finding = None if index is None else result.findings[index]
-    if finding and finding.nodes and name not in (*finding.nodes, _node_of(finding, outline)):
+    if finding and finding.nodes and chosen not in (*ids_of(finding), _node_of(finding, outline)):
         finding = None
-    first = tag("strong", "first divergence") if name == result.first_divergence else None
-    status, spot = outline.statuses.get(name), opened.blind_spots.get(name)
+    first = tag("strong", "first divergence") if chosen == first_divergence(result) else None
+    status, spot = outline.statuses.get(chosen), opened.blind_spots.get(chosen)
     badges = [markup.badge(palette.STATUSES[status], status)] if status else []
-    if has_defect := any(defect.node == name for defect in result.defects):
+    if has_defect := chosen in map(id_of, result.defects):
         badges.append(markup.badge(palette.DEFECT, "defect"))
     # A node that is to blame all the same would be cleared by these words.
-    caught = None if has_defect or status == "culprit" else node.smallest_fault
+    caught = None if has_defect or outline.leads_to_culprit(chosen) else node.smallest_fault
     markup.show(
-        node_facts.heading(outline, name, *badges, first),
+        node_facts.heading(outline, chosen, *badges, first, iterations=node.iterations),
         tag("div.text", spot.why) if spot else None,
         tag("div.text", f"Not checked: {node.reason.rstrip('.')}.") if node.reason else None,
         None if caught is None else tag("div.muted", _power(caught)),
@@ -136,6 +149,6 @@ def _show_node(opened: OpenRun, name: str, index: int | None) -> None:
             verdict.show_evidence(finding)
     with st.container(gap="xsmall"):
         difference.show(opened, node, index)
-    node_facts.show(outline, name)
+    node_facts.show(outline, chosen)
     if finding:
         verdict.show_workaround(finding)

@@ -36,7 +36,7 @@ def show(site: Site) -> None:
                 if job:
                     with masthead:
                         progress.offer_return(job)
-                run.show(folder, masthead)
+                run.show(folder, site, masthead)
         elif reference := st.query_params.get("report"):
             apply_edits()
             report.show(site.locate(reference), site)

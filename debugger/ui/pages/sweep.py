@@ -90,7 +90,7 @@ def _worst_first(models: Iterable[ModelResult]) -> list[ModelResult]:
 
 
 def _bug_row(number: str, bug: Bug) -> tuple[object, ...]:
-    return markup.node_link(number, bug.place), len(bug.models), bug.kind, bug.cause, tag("span.text", bug.example)
+    return markup.link(number, bug.place), len(bug.models), bug.kind, bug.cause, tag("span.text", bug.example)
 
 
 def _show_models(sweep: Sweep, bug: Bug | None, site: Site, running: bool) -> None:
@@ -125,5 +125,5 @@ def _reference(model: ModelResult, site: Site) -> str | None:
 def _model_row(model: ModelResult, site: Site, running: bool) -> tuple[object, ...]:
     name, run = printable(model.name), _reference(model, site)
     summary = "Waiting, or being compared." if running and not model.reached else model.summary
-    link = markup.node_link(run, name) if run else markup.name(name)
+    link = markup.link(run, name) if run else markup.name(name)
     return link, _badge(_state(model), _state(model)), tag("span.text", printable(summary))

@@ -12,6 +12,7 @@ from ...text import counted, format_shape
 from .. import components, markup
 from ..figures.heatmaps import pooled_figure
 from ..formats import number_text
+from ..ids import id_of
 from ..loading import OpenRun
 from ..markup import tag
 from ..tensors.pairs import Pair
@@ -28,7 +29,7 @@ def _pair(version: str, _left: np.ndarray, _right: np.ndarray, relative: bool) -
 def _pick_output(opened: OpenRun, node: NodeResult, key: str) -> TensorResult:
     if len(node.outputs) == 1:
         return node.outputs[0]
-    blamed = {finding.tensor for finding in opened.run.result.findings}
+    blamed = {finding.tensor for finding in opened.run.result.findings if finding.scope == node.scope}
     outputs = {output.name: output for output in node.outputs}
     worst = max(
         node.outputs,
@@ -110,15 +111,16 @@ def _show_pooled(picture: np.ndarray, tensor: TensorResult, view: TensorView) ->
 def show(opened: OpenRun, node: NodeResult, finding: int | None) -> None:
     if not node.outputs:
         return
-    run, key = opened.run, f"{opened.outline.version} {node.name} {finding}"
+    run, key = opened.run.at(node), f"{opened.outline.version} {id_of(node)} {finding}"
     toolbar = st.container(horizontal=True, vertical_alignment="center")
     with toolbar:
         tensor = _pick_output(opened, node, f"output {key}")
         key += f" {tensor.name}"
-        views = views_of(run, tensor, in_blind_spot=node.name in opened.blind_spots)
+        views = views_of(run, node, tensor, in_blind_spot=id_of(node) in opened.blind_spots)
         labels = [view.label for view in views]
         view = views[labels.index(_switch("View", labels, most_telling(views, finding).label, f"view {key}"))]
-        stored = [run.tensor(tensor.name, side, view.stored_as) for side in view.sides]
+        sample = view.sample(run.result, node)
+        stored = [run.tensor(tensor.name, side, view.stored_as, sample) for side in view.sides]
         left, right, key = _pick_items(stored[0], stored[1], key)
         measures = ["Absolute"] + ["Relative"] * (left is not None and right is not None and not is_text(left))
         relative = _switch("Measure", measures, "Absolute", "measure") == "Relative"
@@ -128,7 +130,8 @@ def show(opened: OpenRun, node: NodeResult, finding: int | None) -> None:
     caveat = _caveat(view, left, right)
     # A node that fell back has values too, but they are not the candidate's own work.
     judgement = "These values say nothing about an unchecked node." if node.status == "unchecked" else _judgement(view)
-    markup.show(tag("div.muted", f"{view.meaning} {judgement}"), markup.notice(*caveat) if caveat else None)
+    source = f"From the sample '{sample}'. " * bool(sample and len(run.result.samples) > 1)
+    markup.show(tag("div.muted", f"{source}{view.meaning} {judgement}"), markup.notice(*caveat) if caveat else None)
     present = [array for array in (left, right) if array is not None]
     if not any(array.size for array in present):
         return

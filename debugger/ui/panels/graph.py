@@ -1,4 +1,4 @@
-"""Netron's drawing of the model, or of the open node's neighbourhood."""
+"""Netron's drawing of the graph or the body that holds the open node, or of that node's neighbourhood."""
 
 import base64
 from typing import Any
@@ -6,23 +6,27 @@ from typing import Any
 import streamlit as st
 
 from ...graph.graph import Graph
-from ...graph.node import Node
+from ...graph.node import Node, NodeId, Scope
 from ...text import format_shape
 from .. import components, drawing, markup, palette
 from ..formats import shortened
 from ..navigation import open_node
 from ..outline import Outline
+from . import bodies
 
 
 @st.cache_resource(max_entries=16, show_spinner=False)
-def _scene(version: str, centre: str | None, _outline: Outline, _nodes: set[Node] | None) -> dict[str, Any]:
-    model = _outline.graph.proto if _nodes is None else drawing.model_of(_outline.graph, _nodes)
-    edges = {tensor for node in model.graph.node for tensor in (*node.input, *node.output)} & _outline.tensors.keys()
-    statuses = {node.name: _outline.statuses[node.name] for node in model.graph.node if node.name in _outline.statuses}
+def _scene(
+    version: str, scope: Scope, centre: str | None, _outline: Outline, _nodes: set[Node] | None
+) -> dict[str, Any]:
+    graph = _outline.graphs[scope]
+    model = drawing.without_bodies(graph.proto if _nodes is None else drawing.model_of(graph, _nodes), graph)
+    edges = {name: _outline.tensor(scope, name) for node in model.graph.node for name in (*node.input, *node.output)}
+    statuses = {node.name: status for node in _nodes or graph.nodes if (status := _outline.statuses.get(node.id))}
     return {
-        "drawing": str(hash((version, centre))),
+        "drawing": str(hash((version, scope, centre))),
         "model": base64.b64encode(model.SerializeToString()).decode(),
-        "labels": {name: shortened(format_shape(_outline.tensors[name].shape), 48) for name in edges},
+        "labels": {name: shortened(format_shape(tensor.shape), 48) for name, tensor in edges.items() if tensor},
         "marks": {name: {"status": status, **vars(palette.STATUSES[status])} for name, status in statuses.items()},
     }
 
@@ -35,23 +39,23 @@ def _part_around(node: Node, graph: Graph) -> tuple[str, set[Node]]:
     return st.session_state["drawn_part"]
 
 
-def show(outline: Outline, node: str | None, height: int) -> None:
-    graph, centre, nodes = outline.graph, None, None
+def show(outline: Outline, node: NodeId | None, height: int) -> None:
+    graph, centre, nodes = outline.graphs[node.scope if node else ()], None, None
+    with st.container():
+        bodies.show(outline, node)
     canvas = st.container()
     if len(graph.operators) > drawing.WHOLE_GRAPH_NODES:
         with st.container(horizontal=True, vertical_alignment="center"):
             caption = st.container()
             if not st.toggle("Whole graph", help="A few thousand nodes take half a minute to draw."):
-                centre, nodes = _part_around(
-                    graph.nodes[outline.positions[node]] if node else graph.operators[0], graph
-                )
+                centre, nodes = _part_around(outline.definitions[node] if node else graph.operators[0], graph)
                 with caption:
-                    markup.show(markup.tag("span.muted", f"The nearest {len(nodes)} of {len(outline.nodes):,} nodes"))
+                    markup.show(markup.tag("span.muted", f"The nearest {len(nodes)} of {len(graph.nodes):,} nodes"))
 
     def pick(name: str) -> None:
-        if name in outline.positions:
-            open_node(name)
+        if (picked := NodeId(graph.scope, name)) in outline.positions:
+            open_node(picked)
 
     with canvas:
-        scene = _scene(outline.version, centre, outline, nodes)
-        components.graph("graph", scene | {"selected": node, "height": height}, pick)
+        scene = _scene(outline.version, graph.scope, centre, outline, nodes)
+        components.graph("graph", scene | {"selected": node and node.name, "height": height}, pick)

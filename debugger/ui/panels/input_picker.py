@@ -1,4 +1,4 @@
-"""Choose the inputs: a file, or generated ones with the sizes and the seed that the user gives."""
+"""Choose the inputs: files of one sample or many, or generated ones with the sizes and the seed that the user gives."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -9,6 +9,7 @@ from ...options import InputOptions
 from ...store.inspection import Inspection
 from .. import arrivals, fields, markup
 from ..markup import tag
+from ..navigation import edit
 from ..site import Site
 from . import file_picker, sizes
 
@@ -19,11 +20,17 @@ def _pick_file(model: Path, site: Site) -> None:
 
     with st.popover("Give inputs", icon=":material/upload:"):
         label = "Files of inputs (.npz, .npy, JSON, pictures or ONNX .pb test data), or a zip of them"
-        file_picker.ask(label, "Or their path on this machine", site, take)
+        label += ". Several .npz files or pictures are one sample each"
+        file_picker.ask(label, "Or the path of a file, a folder or a zip on this machine", site, take)
 
 
 def _forget_file() -> None:
     st.query_params.pop("inputs", None)
+    edit("only", None)
+
+
+def _may_hold_many(inputs: Path) -> bool:
+    return inputs.is_dir() or inputs.suffix.lower() in (".zip", ".npz", ".npy")
 
 
 def pick(model: Path, inspection: Inspection, site: Site) -> InputOptions:
@@ -39,5 +46,8 @@ def pick(model: Path, inspection: Inspection, site: Site) -> InputOptions:
             inputs = site.locate(reference)
         else:
             _pick_file(model, site)
+        only = st.query_params.get("only") or None
+        if only or (inputs and _may_hold_many(inputs)):
+            fields.text("only", "Only the sample named", "all of them")
     seed = fields.whole_number(st.query_params.get("seed"), "The seed") or 0
-    return replace(sizes.read(inspection, st.query_params), inputs=inputs, seed=seed)
+    return replace(sizes.read(inspection, st.query_params), inputs=inputs, sample=only, seed=seed)

@@ -9,22 +9,23 @@ import streamlit as st
 from markupsafe import Markup
 from onnx.defs import OpSchema
 
-from ...graph.node import Node
+from ...graph.node import Node, NodeId, Scope
 from ...graph.weights import LARGE_ELEMENTS
+from ...store.summary import place_in_words
 from ...text import counted
 from .. import components, markup
 from ..formats import element_text, type_text
 from ..markup import tag
-from ..navigation import open_node
 from ..outline import Outline
 
 _SHOWN_ELEMENTS = 8
 
 
-def heading(outline: Outline, name: str, *badges: Markup | None) -> Markup:
-    position = outline.positions[name]
-    title = tag("h2.heading.node", outline.nodes[position].op_type, " ", markup.name(name))
-    return tag("div.row", title, *badges, tag("span.muted", f"node {position + 1:,} of {len(outline.nodes):,}"))
+def heading(outline: Outline, node: NodeId, *badges: Markup | None, iterations: Sequence[int] = ()) -> Markup:
+    position = outline.positions[node]
+    title = tag("h2.heading.node", outline.nodes[position].op_type, " ", markup.name(node.name))
+    place = f"node {position + 1:,} of {len(outline.nodes):,}{place_in_words(node.scope, iterations)}"
+    return tag("div.row", title, *badges, tag("span.muted", place))
 
 
 def _weight(weight: onnx.TensorProto) -> Markup:
@@ -53,13 +54,13 @@ def _attribute(attribute: onnx.AttributeProto) -> Markup:
     return _weight(value) if isinstance(value, onnx.TensorProto) else markup.folded(_value_text(value))
 
 
-def _description(outline: Outline, tensor: str) -> Markup:
-    graph = outline.graph
+def _description(outline: Outline, scope: Scope, tensor: str) -> Markup:
+    graph = outline.graphs[scope]
     if tensor in graph.initializers:
         return _weight(graph.initializers[tensor])
     if graph.is_weight(tensor):
         return _attribute(graph.producer[tensor].proto.attribute[0])
-    known = outline.tensors.get(tensor)
+    known = outline.tensor(scope, tensor)
     return markup.folded(type_text(known.dtype, known.shape) if known else "unknown")
 
 
@@ -72,14 +73,14 @@ def _slots(given: Sequence[str], formals: Sequence[OpSchema.FormalParameter]) ->
 def _row(outline: Outline, node: Node, tensor: str, role: str) -> list[Markup]:
     if not tensor:
         return [tag("span.muted", role or "An optional one"), tag("span.muted", "omitted")]
-    producer = outline.graph.producer.get(tensor)
-    label = markup.node_link(producer.name, tensor) if producer and producer is not node else markup.name(tensor)
-    return [tag("span", label, " ", tag("span.muted", role)), _description(outline, tensor)]
+    producer = outline.producer(node.scope, tensor)
+    label = markup.node_link(producer.id, tensor) if producer and producer is not node else markup.name(tensor)
+    return [tag("span", label, " ", tag("span.muted", role)), _description(outline, node.scope, tensor)]
 
 
-def show(outline: Outline, name: str) -> None:
-    node = outline.graph.nodes[outline.positions[name]]
-    schema, proto = outline.graph.schema(node), node.proto
+def show(outline: Outline, opened: NodeId) -> None:
+    node = outline.definitions[opened]
+    schema, proto = outline.graphs[node.scope].schema(node), node.proto
     captured = [(tensor, "read by a body") for tensor in node.inputs if tensor not in proto.input]
     inputs = [_row(outline, node, *slot) for slot in (*_slots(proto.input, schema.inputs if schema else ()), *captured)]
     outputs = [_row(outline, node, *slot) for slot in _slots(proto.output, schema.outputs if schema else ())]
@@ -89,6 +90,6 @@ def show(outline: Outline, name: str) -> None:
         tensors = tag(
             "div.stack", markup.table("Inputs", (), inputs or [["None"]]), markup.table("Outputs", (), outputs)
         )
-        components.links("tensors", tensors, open_node)
+        components.node_links("tensors", tensors)
     with right:
         markup.show(markup.table("Attributes", (), attributes or [[tag("span.muted", "None is set.")]]))

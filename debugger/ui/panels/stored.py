@@ -8,12 +8,14 @@ from markupsafe import Markup
 
 from ...bundle.archive import read_bundle
 from ...errors import DebuggerError
+from ...graph.node import NodeId
 from ...store.results import BackendInfo, Finding
 from ...store.run import open_run
 from ...sweep.store import SWEEP_FILE, is_running, open_sweep
 from ...text import listed, printable
 from .. import jobs, markup, palette, shelf
 from ..formats import shortened
+from ..ids import id_of, ids_of
 from ..loading import stamp
 from ..markup import tag
 from ..navigation import go
@@ -105,18 +107,19 @@ def _describe(version: str, is_busy: bool, _item: Item) -> Markup:
 
 def _describe_run(folder: Path) -> Markup:
     result = open_run(folder).result
-    operators = {node.name: node.op_type for node in result.nodes}
+    operators = {id_of(node): node.op_type for node in result.nodes}
 
-    def label(name: str) -> str:
-        return f'{operators.get(name)} "{shortened(name, 60)}"'
+    def label(node: NodeId) -> str:
+        return f'{operators.get(node)} "{shortened(node.name, 60)}"'
 
     def place(finding: Finding) -> str:
-        ends = (finding.nodes[0], finding.nodes[-1]) if finding.needs_context else finding.nodes[:1]
+        nodes = ids_of(finding)
+        ends = nodes[:1] + nodes[1:][-1:] if finding.needs_context else nodes[:1]
         return " to ".join(map(label, ends)) or "the whole model"
 
     culprits = [
         *map(place, result.findings),
-        *(f"{label(each.node)}, a defect of the model" for each in result.defects),
+        *(f"{label(id_of(each))}, a defect of the model" for each in result.defects),
     ]
     return _lines(
         folder,

@@ -9,12 +9,14 @@ from markupsafe import Markup
 
 from onnx_debugger.sample_models import SampleModel
 
+from ...graph.node import NodeId
 from ...store.results import BackendInfo, Comparison, Defect, Finding
 from ...store.summary import alike_findings, output_text, reach_of, same_again
 from .. import components, markup, palette
 from ..formats import type_text
+from ..ids import id_of, ids_of
 from ..markup import tag
-from ..navigation import open_node
+from .samples import origin_text
 
 _MOST_OUTPUTS = 4
 
@@ -35,13 +37,18 @@ def backend_line(side: str, backend: BackendInfo) -> Markup:
     return tag("span", words, " ", imitation_badge(backend.description))
 
 
+def _shown_by(result: Comparison, finding: Finding) -> str:
+    named = (each for each in result.samples if each.name == finding.sample and len(result.samples) > 1)
+    return next((f"The sample '{each.name}' shows it. {origin_text(each)}".strip() for each in named), "")
+
+
 def _cause(result: Comparison, index: int) -> Markup:
     groups = alike_findings(result)
     place, group = next((place, group) for place, group in enumerate(groups, start=1) if index in group)
     number = tag("strong", f"Finding {place} of {len(groups)}. ") if len(groups) > 1 else None
     others = [result.findings[each] for each in group if each != index]
     finding = result.findings[index]
-    more = [same_again(others) if others else "", reach_of([finding, *others])]
+    more = [same_again(others) if others else "", reach_of([finding, *others]), _shown_by(result, finding)]
     return tag("div.text", number, " ".join(filter(None, [finding.cause, *more])))
 
 
@@ -79,17 +86,17 @@ def show(result: Comparison, index: int | None) -> None:
 def show_defects(defects: Sequence[Defect]) -> None:
     notices = [
         markup.notice(
-            tag("span", "The model itself has a defect: ", markup.node_link(defect.node)),
+            tag("span", "The model itself has a defect: ", markup.node_link(id_of(defect))),
             defect.cause,
             palette.VERMILION,
         )
         for defect in defects
     ]
     if notices:
-        components.links("defects", tag("div.stack", *notices), open_node)
+        components.node_links("defects", tag("div.stack", *notices))
 
 
-def status_legend(statuses: dict[str, palette.ShownStatus]) -> Markup:
+def status_legend(statuses: dict[NodeId, palette.ShownStatus]) -> Markup:
     counts = collections.Counter(statuses.values())
     present = ((status, look) for status, look in palette.STATUSES.items() if counts[status])
     return tag("div.row", *(markup.badge(look, f"{counts[status]:,} {status}") for status, look in present))
@@ -103,12 +110,12 @@ def show_evidence(finding: Finding) -> None:
         fed = f"fed {', '.join(finding.input_shapes)}" if finding.input_shapes else None
         if finding.nodes:
             parts.append(
-                tag("div.row", tag("span", label), *map(markup.node_link, finding.nodes), tag("span.muted", fed))
+                tag("div.row", tag("span", label), *map(markup.node_link, ids_of(finding)), tag("span.muted", fed))
             )
     if finding.message:
         parts.append(tag("div.message", finding.message))
     if parts:
-        components.links("evidence", tag("div.stack", *parts), open_node)
+        components.node_links("evidence", tag("div.stack", *parts))
 
 
 def show_workaround(finding: Finding) -> None:
@@ -121,4 +128,4 @@ def show_workaround(finding: Finding) -> None:
 
 def inputs_table(result: Comparison) -> Markup:
     rows = ([markup.name(each.name), type_text(each.dtype, each.shape), each.origin] for each in result.inputs)
-    return markup.table("Inputs of the run", (), rows)
+    return markup.table(f"Inputs of '{result.sample}'" if len(result.samples) > 1 else "Inputs of the run", (), rows)

@@ -46,8 +46,7 @@ function after(prototype, name, hook) {
 
 function decorate(view, grapher) {
     const own = (table, key) => (Object.hasOwn(table, key) ? table[key] : undefined);
-    // Nodes inside an If or a Loop may reuse the names of the main graph's.
-    const markOf = (node) => window.__view__.model.modules[0].nodes.includes(node) && own(scene.marks, node.name);
+    const markOf = (node) => own(scene.marks, node.name);
 
     for (const sidebar of ['Node', 'Connection', 'Tensor', 'Target']) {
         view.View.prototype[`show${sidebar}Properties`] = () => {};
