@@ -23,8 +23,8 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def listed(names: Sequence[str], most: int = 20) -> str:
-    return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)
+def listed(names: Sequence[str], most: int = 20, separator: str = ", ") -> str:
+    return separator.join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)
 
 
 def percent(share: float) -> str:

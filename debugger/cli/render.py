@@ -1,24 +1,37 @@
 """Results for a person: the answer first, and short."""
 
+import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from ..store.inspection import Inspection, TensorInfo
-from ..store.results import BackendInfo, Comparison, Defect, Finding, InputInfo, Verdict
-from ..store.summary import alike_findings, coverage, output_text, reach_of, same_again
-from ..text import counted, format_shape, quoted
+from ..store.inspection import Inspection, NodeInfo, TensorInfo
+from ..store.results import BackendInfo, Comparison, Defect, Finding, InputInfo, SampleResult, Verdict
+from ..store.summary import (
+    alike_findings,
+    coverage,
+    origin_in_words,
+    output_text,
+    place_in_words,
+    reach_of,
+    same_again,
+    samples_in_words,
+)
+from ..text import counted, format_shape, listed, percent, quoted
 from .terminal import plain, say
 
 _VERDICT_COLOURS = {"agree": "green", "diverges": "red", "inconclusive": "yellow"}
 _MOST_FINDINGS = 5
 _MOST_REASONS = 4
 _MOST_TENSORS = 8
+_MOST_SAMPLES = 10
 
 
 def show_comparison(result: Comparison) -> None:
     counts = coverage(result.checked, result.nodes)
     if result.verdict == "agree" and result.unchecked:
         counts = f"on the {counts}"
+    if (tried := sum(not each.set_aside for each in result.samples)) > 1:
+        counts += f", {tried:,} samples"
     baseline, candidate = result.baseline.spec, result.candidate.spec
     if result.other_model:
         baseline, candidate = f"{result.model} on {baseline}", f"{result.other_model} on {candidate}"
@@ -32,12 +45,14 @@ def show_comparison(result: Comparison) -> None:
     for first, *others in groups[:_MOST_FINDINGS]:
         say()
         _show_finding(result, result.findings[first], [result.findings[index] for index in others])
+        _show_samples_of(result, first)
     if rest := groups[_MOST_FINDINGS:]:
         say()
         say(f"  And {counted(sum(map(len, rest)), 'more finding')}; the app and --json list them.")
     say()
     if inherited := sum(node.status == "inherited" for node in result.nodes):
         say(f"  {inherited} later {'node only inherits' if inherited == 1 else 'nodes only inherit'} the error.")
+    _show_samples(result)
     _show_outputs(result)
     _show_unchecked(result)
     say(f"  Baseline:   {result.baseline.description}", dim=True)
@@ -58,8 +73,7 @@ def show_inspection(result: Inspection) -> None:
             say(f"  {label}     {tensor.name}  {_type(tensor)}")
     _show_inputs(result.fed, "Fed:  ")
     say()
-    rows = [(node.name, node.op_type, out.name, _type(out)) for node in result.nodes for out in node.outputs]
-    show_table(("Node", "Operator", "Output", "Type"), rows)
+    show_table(("Node", "Operator", "Output", "Type"), list(_rows(result.nodes)))
     if any(out.observed for node in result.nodes for out in node.outputs):
         say("  (observed): seen in a real run, where inference left it open.", dim=True)
     elif any(out.shape is None or None in out.shape for node in result.nodes for out in node.outputs):
@@ -81,19 +95,33 @@ def show_backends(infos: Sequence[BackendInfo]) -> None:
     say("Also: ort:provider=NAME, ort-cpu:version=1.16.3, and python:module=NAME for a backend of your own.", dim=True)
 
 
+def _rows(nodes: Sequence[NodeInfo]) -> Iterator[tuple[str, ...]]:
+    """Indent the nodes of each body under its name."""
+    entered: set[tuple[str, ...]] = {()}
+    for node in nodes:
+        indent = "  " * len(node.scope)
+        if node.scope not in entered:
+            entered.add(node.scope)
+            yield f"{indent[2:]}{node.scope[-1]}:", "", "", ""
+        yield from ((indent + node.name, node.op_type, out.name, _type(out)) for out in node.outputs)
+
+
 def _show_finding(result: Comparison, finding: Finding, alike: Sequence[Finding]) -> None:
-    places = {node.name: (number, node) for number, node in enumerate(result.nodes, start=1)}
+    numbered = enumerate(result.nodes, start=1)
+    places = {node.name: (number, node) for number, node in numbered if node.scope == finding.scope}
+    where, total = place_in_words(finding.scope, finding.iterations), len(result.nodes)
     if not finding.nodes:
         say("  The untouched model", bold=True)
-    elif finding.needs_context:
-        operators = ", ".join(places[name][1].op_type for name in finding.nodes[:12])
-        first, last = places[finding.nodes[0]][0], places[finding.nodes[-1]][0]
-        say(f"  {len(finding.nodes)} nodes together: {operators} (nodes {first} to {last} of {len(places)})", bold=True)
+    elif finding.needs_context and len(finding.nodes) > 1:
+        named = [places[name] for name in finding.nodes if name in places]
+        operators = ", ".join(node.op_type for _, node in named[:12])
+        span = f"nodes {named[0][0]} to {named[-1][0]} of {total}"
+        say(f"  {len(finding.nodes)} nodes together{where}: {operators} ({span})", bold=True)
     else:
         number, node = places[finding.nodes[0]]
         shapes = f"{finding.input_shapes[0]} -> " if finding.input_shapes else ""
         shapes += format_shape(node.outputs[0].shape)
-        say(f'  {node.op_type} "{node.name}" (node {number} of {len(places)})    {shapes}', bold=True)
+        say(f'  {node.op_type} "{node.name}"{where} (node {number} of {total})    {shapes}', bold=True)
     say(f"  {finding.cause}")
     if alike:
         say(f"  {same_again(alike)}")
@@ -109,6 +137,36 @@ def _show_finding(result: Comparison, finding: Finding, alike: Sequence[Finding]
         say(f"      {line}", fg="cyan")
 
 
+def _show_samples_of(result: Comparison, index: int) -> None:
+    if len(result.samples) == 1:
+        return
+    showing = [each for each in result.samples if index in each.findings]
+    own = next(each for each in showing if each.name == result.findings[index].sample)
+    others = [each.name for each in showing if each is not own]
+    origin = f" ({origin_in_words(own)})" * bool(own.tried)
+    say(f"  Seen in the sample {own.name}{origin}" + f", and in {listed(others, _MOST_REASONS)}" * bool(others) + ".")
+
+
+def _show_samples(result: Comparison) -> None:
+    """List the samples that do not agree, the worst first."""
+    if len(result.samples) == 1:
+        return
+    say(f"  Samples:    {samples_in_words(result.samples)}")
+    odd = [each for each in result.samples if each.verdict != "agree" and not each.set_aside]
+    odd.sort(key=lambda each: -math.inf if each.error is None else -each.error)
+    for each in odd[:_MOST_SAMPLES]:
+        say(f"  Sample:     {each.name}  {_outcome(each)}")
+    if rest := odd[_MOST_SAMPLES:]:
+        say(f"  Sample:     and {len(rest):,} more; the app and --json list them")
+    if varied := [each.tried for each in result.samples if each.origin == "generated" and each.tried]:
+        say(f"  Also tried: {listed(varied, _MOST_SAMPLES, '; ')}", dim=True)
+
+
+def _outcome(sample: SampleResult) -> str:
+    error = "" if sample.error is None else f", error {percent(sample.error)}"
+    return f"{sample.verdict}{error}" + f": {sample.reason}" * bool(sample.reason)
+
+
 def _show_defects(defects: Sequence[Defect]) -> None:
     for defect in defects:
         say()
@@ -117,9 +175,10 @@ def _show_defects(defects: Sequence[Defect]) -> None:
 
 
 def _show_outputs(result: Comparison) -> None:
+    of_sample = f", in {result.sample}" * (len(result.samples) > 1)
     worst_first = sorted(result.outputs.values(), key=lambda output: -(output.error or 0))
     for output in worst_first[:_MOST_TENSORS]:
-        say(f"  Output:     {output.name}  {output_text(output)}")
+        say(f"  Output:     {output.name}  {output_text(output)}{of_sample}")
     if rest := worst_first[_MOST_TENSORS:]:
         say(f"  Output:     and {len(rest)} more, with no larger error")
 

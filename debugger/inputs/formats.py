@@ -9,16 +9,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-import numpy as np
 import onnx
 from onnx import numpy_helper
 
 from ..errors import DebuggerError
 from ..graph.shapes import TensorType
 from .images import IMAGE_SUFFIXES, read_image
+from .stacks import loaded, open_array
 
 SUFFIXES = (".npy", ".pb", ".npz", ".json", *IMAGE_SUFFIXES)
 FORMATS = ".npz, .npy, .json, .pb, a PNG or JPEG, or a folder or a zip of them"
+_OTHER_ROLE = {"input": ("output", "expected"), "output": ("input",)}
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,17 @@ class Wanted:
         match = re.fullmatch(rf"{self.role}_(\d+)", path.stem)
         return int(match[1]) if match else -1
 
+    def is_own_role(self, path: Path) -> bool:
+        return self.role in path.stem.lower()
+
+    def is_other_role(self, path: Path) -> bool:
+        return not self.is_own_role(path) and any(word in path.stem.lower() for word in _OTHER_ROLE[self.role])
+
+    def names_of(self, members: list[str]) -> list[str]:
+        """Return what the arrays of a .npz stand for: `numpy.savez(path, x, y)` names them by position."""
+        is_positional = members == [f"arr_{index}" for index in range(len(self.slots))] and "arr_0" not in self
+        return list(self.slots) if is_positional else members
+
 
 @dataclass(frozen=True)
 class Given:
@@ -56,13 +68,18 @@ class Given:
     file: Path
     origin: str
 
+    @property
+    def is_changed(self) -> bool:
+        """Whether there is more to say of it than its file's name."""
+        return self.origin != self.file.name
+
 
 def read_file(path: Path, wanted: Wanted, fallback: str | None = None) -> dict[str, Given]:
     """Return a file's tensors by name. One that neither the file nor its name places is called `fallback`."""
     suffix, name, origin = path.suffix.lower(), wanted.named_by(path) or fallback, path.name
     if suffix not in SUFFIXES:
         raise DebuggerError(f"'{path}' is of no known format. Give {FORMATS}.")
-    with _reading(path):
+    with reading(path):
         if suffix in IMAGE_SUFFIXES:
             slots = {name: wanted.slots[name]} if name and name in wanted.slots else wanted.slots
             tensors, origin = read_image(path, slots)
@@ -75,13 +92,13 @@ def read_file(path: Path, wanted: Wanted, fallback: str | None = None) -> dict[s
 
 
 @contextlib.contextmanager
-def _reading(path: Path) -> Iterator[None]:
+def reading(path: Path) -> Iterator[None]:
     try:
         yield
     except DebuggerError:
         raise
     except Exception as error:  # NumPy, zipfile, json, protobuf and Pillow each raise their own kinds.
-        if "pickle" in str(error):
+        if "pickle" in str(error) or "magic string" in str(error):
             raise DebuggerError(
                 f"'{path}' is pickled or is no NumPy file, and a pickle could run code. "
                 "Save plain arrays with `numpy.savez(path, name=array)`."
@@ -90,14 +107,15 @@ def _reading(path: Path) -> Iterator[None]:
 
 
 def _read_numpy(path: Path, wanted: Wanted) -> Any:
+    def read(member: str | None) -> Any:
+        return open_array(path, member) if wanted.is_lazy else loaded(open_array(path, member))
+
     if not zipfile.is_zipfile(path):
-        return np.load(path, allow_pickle=False)
-    with np.load(path, allow_pickle=False) as archive:
-        arrays = dict(archive)
-    # numpy.savez(path, x, y) names its arrays by position.
-    if list(arrays) == [f"arr_{index}" for index in range(len(wanted.slots))] and "arr_0" not in wanted:
-        return dict(zip(wanted.slots, arrays.values(), strict=True))
-    return arrays
+        return read(None)
+    with zipfile.ZipFile(path) as archive:
+        members = archive.namelist()
+    names = wanted.names_of([member.removesuffix(".npy") for member in members])
+    return dict(zip(names, map(read, members), strict=True))
 
 
 def _read_json(path: Path) -> Any:

@@ -1,6 +1,5 @@
 """One comparison: start the workers, load the models, run the pipeline, and store the run."""
 
-from collections import deque
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -14,7 +13,7 @@ from ..runtimes.reference import ARBITER
 from ..runtimes.registry import parse_spec
 from ..runtimes.spec import Spec
 from ..store.removal import drop_abandoned
-from ..store.results import ROLES, Comparison, Defect, Role
+from ..store.results import ROLES, Comparison, Role
 from ..store.run import (
     MODEL_FILES,
     RUNS_FOLDER,
@@ -72,49 +71,48 @@ def _run(
 ) -> tuple[Comparison, dict[str, SampleTensors]]:
     # Imported only now, so that the workers start meanwhile.
     from ..comparison.alignment import align
-    from ..comparison.side import ModelSide
+    from ..comparison.side import ModelSide, notes_on_backends
     from ..comparison.trial_model import copy_weights
-    from ..graph.limits import check_elements
     from ..graph.load import load_graph
-    from ..inputs.sample import check_fits, make_sample, read_expected
-    from ..inspection.inspect import defects_behind
-    from .investigation import Examination, Investigation
-    from .pipeline import investigate, planned_builds
-    from .report import report, tensors_to_store
+    from ..inputs.given import given_samples
+    from ..inputs.sample import with_overrides
+    from .examiner import Examiner
+    from .ledger import Ledger
+    from .merge import merged, tensors_by_sample
+    from .pipeline import planned_builds
+    from .sampling import try_samples
 
     progress("Loading the model", 0, 0)
     graphs = [load_graph(path, weights_file) for path, weights_file in zip(models, MODEL_FILES.values(), strict=False)]
+    graphs[0] = with_overrides(graphs[0], options)
+    graphs[1:] = [other.overriding(other.overridable.keys() & graphs[0].inputs.keys()) for other in graphs[1:]]
     alignment = align(graphs[0], graphs[-1])
-    sample = make_sample(graphs[0], options)
-    expected = workspace.put(read_expected(graphs[0], options.expected, sample.notes))
-    for other in graphs[1:]:
-        check_fits(other, sample)
-    for graph in graphs:
-        check_elements(graph, sample.symbols)
-        copy_weights(graph, workspace)
-    sides = {
-        role: ModelSide(graph, specs[role], backends[role], workspace, options.memory_budget)
-        for role, graph in zip(ROLES, (graphs[0], graphs[-1]), strict=True)
-    }
-    progress("Starting the backends", 0, 0)
-    for role in ROLES:
-        backends[role](specs[role]).wait()
-    builds.planned = planned_builds(sides, alignment, sample)
-    arbiter = ModelSide(graphs[0], ARBITER, backends["baseline"], workspace, options.memory_budget, is_truth=True)
+    ledger, is_complete = Ledger(), True
+    with given_samples(graphs[0], options, options.expected) as given:
+        sides = {
+            role: ModelSide(graph, specs[role], backends[role], workspace, options.memory_budget)
+            for role, graph in zip(ROLES, (graphs[0], graphs[-1]), strict=True)
+        }
+        arbiter = ModelSide(graphs[0], ARBITER, backends["baseline"], workspace, options.memory_budget, is_truth=True)
+        examiner = Examiner(sides, alignment, arbiter, options, progress)
+        examiner.check(given.first.sample)
+        for graph in graphs:
+            copy_weights(graph, workspace)
+        progress("Starting the backends", 0, 0)
+        for role in ROLES:
+            backends[role](specs[role]).wait()
+        builds.planned = planned_builds(sides, alignment, given.first.sample)
+        try:
+            try_samples(examiner, given, ledger)
+        except KeyboardInterrupt as interruption:
+            if not isinstance(interruption, Terminated) and (examined := examiner.interrupted()):
+                ledger.enter_examined(examined)
+            if isinstance(interruption, Terminated) or not ledger.kept:
+                raise
+            is_complete, run = False, str(place_for_incomplete(Path(run)))
 
-    latest: deque[Examination] = deque(maxlen=1)
-    defects: Sequence[Defect] = ()
-    doubts: Sequence[str] = ()
-    try:
-        found = investigate(sides, alignment, arbiter, sample, expected, options, progress, latest.append)
-        traced, has_failed = found.examination.screening.traces["baseline"], "baseline" in found.as_given.failures
-        defects, doubts = defects_behind(traced, sample, options.seed, has_failed=has_failed)
-    except KeyboardInterrupt as interruption:
-        if isinstance(interruption, Terminated) or not latest:
-            raise
-        found, run = Investigation.incomplete(latest[0]), str(place_for_incomplete(Path(run)))
-
-    for trace, file in zip(list(found.examination.screening.traces.values())[: len(graphs)], MODEL_FILES, strict=False):
+    traces = ledger.kept[0].found.examination.screening.traces.values()
+    for trace, file in zip(list(traces)[: len(graphs)], MODEL_FILES, strict=False):
         (workspace.folder / file).write_bytes(trace.side.graph.serialized(trace.side.ir_version))
-    result = report(found, sides, sample, options, run, (*notes, *doubts), defects)
-    return result, {sample.name: tensors_to_store(found)}
+    result = merged(ledger, options, run, (*notes, *notes_on_backends(sides), *given.notes), is_complete=is_complete)
+    return result, tensors_by_sample(ledger)

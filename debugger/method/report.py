@@ -14,7 +14,17 @@ from ..diagnosis.diagnosis import Diagnosis
 from ..diagnosis.wording import finding_of, sentence_of
 from ..inputs.sample import Sample
 from ..options import Options
-from ..store.results import ROLES, BackendInfo, Comparison, Defect, OutputResult, Role, SampleResult, Verdict
+from ..store.results import (
+    ROLES,
+    BackendInfo,
+    Comparison,
+    Defect,
+    NodeResult,
+    OutputResult,
+    Role,
+    SampleResult,
+    Verdict,
+)
 from ..store.run import SampleTensors, Source, View, tensor_key
 from ..store.summary import coverage, place_in_words
 from ..tensors.dtypes import is_float
@@ -40,15 +50,8 @@ def report(
     """`sides` are as the user named them, and `run` is the folder that the result is for."""
     graph, other_graph = (sides[role].graph for role in ROLES)
     nodes = tuple(node_results(found, sample.name))
-    unchecked = sum(node.status == "unchecked" for node in nodes)
-    checked = sum(node.reason != CONSTANT for node in nodes) - unchecked
-    verdict, summary = _verdict(found, coverage(checked, nodes), checked, unchecked)
-    if defects:
-        summary = _with_defects(summary, defects, found)
-    if not found.is_complete:
-        summary = f"The run was stopped, and is incomplete. {summary}"
-    if options.tolerance:
-        summary += f" Differences up to {options.tolerance:g} of a tensor's scale were accepted."
+    checked, unchecked = counts_of(nodes)
+    verdict, summary = summed_up(found, nodes, len(found.faults), defects, options)
     first = first_divergence(found)
     specs = {role: side.spec for role, side in sides.items()}
     baseline, candidate = (
@@ -74,8 +77,9 @@ def report(
         checked=checked,
         unchecked=unchecked,
         notes=(*notes, *sample.notes, *_notes(found, options)),
+        sample=sample.name,
         inputs=sample.describe(),
-        samples=(SampleResult(name=sample.name, verdict=verdict),),
+        samples=(SampleResult(name=sample.name, verdict=verdict, error=_largest_error(found)),),
         outputs={output.name: output for output in _outputs(found)},
         expected={
             role: {name: judgement.differences[name] for name, judgement in judged.items()}
@@ -84,6 +88,44 @@ def report(
         incomplete=not found.is_complete,
         nodes=nodes,
     )
+
+
+def counts_of(nodes: Sequence[NodeResult]) -> tuple[int, int]:
+    """Return how many nodes were checked, and how many were not."""
+    unchecked = sum(node.status == "unchecked" for node in nodes)
+    return sum(node.reason != CONSTANT for node in nodes) - unchecked, unchecked
+
+
+def summed_up(
+    found: Investigation,
+    nodes: Sequence[NodeResult],
+    findings: int,
+    defects: Sequence[Defect],
+    options: Options,
+    doubt: str = "",
+) -> tuple[Verdict, str]:
+    """Return the verdict and its summary. Other samples may have added nodes, findings, defects and a `doubt`."""
+    verdict, summary = _verdict(found, nodes, findings, doubt)
+    if defects:
+        summary = _with_defects(summary, defects, found)
+    if not found.is_complete:
+        summary = f"The run was stopped, and is incomplete. {summary}"
+    if options.tolerance:
+        summary += f" Differences up to {options.tolerance:g} of a tensor's scale were accepted."
+    return verdict, summary
+
+
+def why_not_run(whole: Judgement) -> str:
+    """Return words to follow "the", unless both sides ran the untouched model themselves."""
+    if failures := whole.failures:
+        role, failure = next(iter(failures.items()))
+        where = "either side" if len(failures) == 2 else f"the {role}"
+        where += " with one random draw for both sides" * (whole.trial.form != "untouched")
+        return f"model does not run on {where}: {failure.brief}"
+    for role in reversed(ROLES):
+        if whole.outcomes[role].placement is not None and not whole.outcomes[role].ran_itself:
+            return f"{role} ran no node of the untouched model itself: every one fell back"
+    return ""
 
 
 def tensors_to_store(found: Investigation) -> SampleTensors:
@@ -138,23 +180,23 @@ def _of_harmless(found: Investigation) -> Iterator[str]:
         ) + f" The same holds for {counted(len(others), 'more node')}." * bool(others)
 
 
-def _verdict(found: Investigation, counts: str, checked: int, unchecked: int) -> tuple[Verdict, str]:
+def _verdict(found: Investigation, nodes: Sequence[NodeResult], findings: int, doubt: str) -> tuple[Verdict, str]:
     """Return the verdict, and one sentence that says it."""
-    if found.faults:
+    checked, unchecked = counts_of(nodes)
+    counts = coverage(checked, nodes)
+    if findings:
         first = first_divergence(found)
         where = f" first at {first.label}{place_in_words(first.scope)}" if first else ""
-        return "diverges", f"The backends diverge{where}: {counted(len(found.faults), 'finding')}, {counts}."
+        return "diverges", f"The backends diverge{where}: {counted(findings, 'finding')}, {counts}."
     if not found.is_complete:
         return "inconclusive", f"No fault had been found: {counts}."
-    if failures := found.as_given.failures:
-        role, failure = next(iter(failures.items()))
-        where = "either side" if len(failures) == 2 else f"the {role}"
-        where += " with one random draw for both sides" * (found.as_given.trial.form != "untouched")
-        return "inconclusive", f"No fault found ({counts}), but the model does not run on {where}: {failure.brief}."
-    for role in reversed(ROLES):
-        outcome = found.as_given.outcomes[role]
-        if outcome.placement is not None and not outcome.ran_itself:
-            return "inconclusive", f"The {role} ran no node of the untouched model itself: every one fell back."
+    if doubt:
+        return "inconclusive", f"No fault found ({counts}), but {doubt}"
+    if why := why_not_run(found.as_given):
+        return (
+            "inconclusive",
+            f"No fault found ({counts}), but the {why}." if found.as_given.failures else f"The {why}.",
+        )
     if not checked:
         return "inconclusive", f"No node could be checked: {counted(unchecked, 'operator')}, {counts}."
     for output in _outputs(found):
@@ -209,6 +251,8 @@ def _notes(found: Investigation, options: Options) -> Iterator[str]:
         yield f"The models differ in {counted(len(weights), 'weight')} whose change these inputs do not show: {listed}."
     if found.examination.groups.is_cut_short:
         yield "The search for faults that need context reached its bound. There may be more, or spare nodes."
+    if not found.faults:
+        yield from found.examination.groups.notes
     yield from _of_harmless(found)
     nodes = found.examination.comparator.alignment.graph.nodes
     levels = [level for node in nodes if (level := node.attribute("accuracy_level", 0)) > 1]

@@ -80,6 +80,8 @@ class Finding:
     nodes: tuple[str, ...]
     """The culprit; with `needs_context`, the smallest group that still fails; for `precision`, the costliest first."""
     needs_context: bool = False
+    needs_body: bool = False
+    """Whether its nodes fail only inside a body, and not in the same graph on its own."""
     wrong_side: WrongSide = "unknown"
     optimizers: tuple[str, ...] = ()
     """ONNX Runtime passes whose removal cures it."""

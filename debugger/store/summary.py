@@ -1,9 +1,10 @@
 """What the terminal and the app both say of a result, in the same words."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from ..text import counted, percent
-from .results import Comparison, Finding, NodeResult, OutputResult
+from .results import Comparison, Finding, NodeResult, OutputResult, SampleResult
 
 _MOST_NAMES = 4
 
@@ -54,3 +55,20 @@ def output_text(output: OutputResult) -> str:
     if output.kind == "shape":
         return output.detail
     return "differs" if output.error is None else f"error {percent(output.error)}"
+
+
+def samples_in_words(samples: Sequence[SampleResult]) -> str:
+    """Return how the samples came out, and how closely they were looked at."""
+    counts = Counter("set aside" if each.set_aside else each.verdict for each in samples)
+    words = {"diverges": ("diverges", "diverge"), "agree": ("agrees", "agree")}
+    words |= {each: (f"is {each}", f"are {each}") for each in ("inconclusive", "set aside")}
+    verdicts = ", ".join(f"{counts[key]:,} {each[counts[key] > 1]}" for key, each in words.items() if counts[key])
+    examined = sum(each.examined for each in samples)
+    if examined == len(samples):
+        return f"{verdicts}. Each was compared node by node."
+    return f"{verdicts}. {examined:,} compared node by node, and {len(samples) - examined:,} by the outputs alone."
+
+
+def origin_in_words(sample: SampleResult) -> str:
+    origin = {"given": "given", "generated": "generated", "hunted": "made up by the hunt"}[sample.origin]
+    return origin + f", with {sample.tried}" * bool(sample.tried)

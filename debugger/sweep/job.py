@@ -16,7 +16,8 @@ from distributed import Lock
 
 from ..errors import DebuggerError
 from ..graph.load import load_graph
-from ..inputs.sample import make_sample, read_expected
+from ..inputs.given import given_samples
+from ..inputs.sample import with_overrides
 from ..method.compare import compare_models
 from ..store.results import Comparison
 from .folder import Contents, contents_of
@@ -114,8 +115,8 @@ def _judge(plan: Plan, name: str, runtimes: Runtimes) -> ModelResult:
     except DebuggerError:
         # A full disk or a lack of memory passes; a fault of the files stays until they change.
         try:
-            make_sample(graph := load_graph(model), options)
-            read_expected(graph, options.expected)
+            with given_samples(with_overrides(load_graph(model), options), options, options.expected):
+                pass
         except DebuggerError as error:
             return ModelResult(name=name, verdict="unreadable", summary=str(error))
         raise
@@ -123,14 +124,16 @@ def _judge(plan: Plan, name: str, runtimes: Runtimes) -> ModelResult:
 
 
 def _result_of(name: str, comparison: Comparison, seconds: float) -> ModelResult:
-    operator = {node.name: node.op_type for node in comparison.nodes}
+    operator = {(node.scope, node.name): node.op_type for node in comparison.nodes}
     return ModelResult(
         name=name,
         verdict=comparison.verdict,
         summary=comparison.summary,
         run=comparison.run,
         findings=tuple(
-            ModelFinding(**vars(finding), operators=tuple(sorted({operator[node] for node in finding.nodes})))
+            ModelFinding(
+                **vars(finding), operators=tuple(sorted({operator[finding.scope, node] for node in finding.nodes}))
+            )
             for finding in comparison.findings
         ),
         checked=comparison.checked,

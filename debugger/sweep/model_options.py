@@ -27,7 +27,9 @@ def options_for(model: Path, options: Options) -> Options:
 
 
 def inputs_beside(model: Path) -> Path | None:
-    return _beside(model, Path("inputs.npz")) or _first([model.with_name("test_data_set_0")])
+    """Where there are several sets of test data, the model's folder stands for them all."""
+    first_set, second_set = (_first([model.with_name(f"test_data_set_{number}")]) for number in range(2))
+    return _beside(model, Path("inputs.npz")) or (model.parent if first_set and second_set else first_set)
 
 
 def anchored(options: Options, models: Sequence[Path]) -> Options:

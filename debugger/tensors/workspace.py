@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import itertools
+import re
 import threading
 import weakref
 from collections.abc import Mapping
@@ -83,6 +84,7 @@ class Workspace:
         self._numbers = itertools.count()
         self._writing = threading.Lock()
         self._keeps_files = False
+        self._handles = weakref.WeakValueDictionary[int, Stored]()
 
     def new_path(self, suffix: str) -> Path:
         return self.folder / f"{next(self._numbers):05}{suffix}"
@@ -102,9 +104,18 @@ class Workspace:
     def adopt(self, reference: dict[str, Any]) -> Stored:
         """Return the handle on a value that was just written. A large array's file lives as long as its handle."""
         stored = Stored(self.folder, reference)
+        self._handles[id(stored)] = stored
         if stored.can_drop:
             weakref.finalize(stored, self._release, reference["file"]).atexit = False
         return stored
+
+    def tidy(self) -> None:
+        """Delete the tensors that no handle refers to, and the models of regions. No run may be under way."""
+        held = {file for stored in list(self._handles.values()) for file in packs.files_of(stored.reference)}
+        for path in self.folder.iterdir():
+            is_scratch = path.suffix in (".pack", packs.OWN_FILE_SUFFIX) or re.fullmatch(r"\w+\.\d+\.onnx", path.name)
+            if is_scratch and path.name not in held:
+                _delete(path)
 
     def keep_files(self) -> None:
         """From now on, files outlive their handles."""

@@ -1,0 +1,119 @@
+"""What all the samples have shown so far: each one's result, and each distinct fault once."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from ..diagnosis.diagnosis import Diagnosis
+from ..inputs.sample import Sample
+from ..store.results import ROLES, Finding, Origin, SampleResult, Verdict
+from .examiner import Examined
+
+
+@dataclass(frozen=True)
+class Fault:
+    """One of an examined sample's findings."""
+
+    examined: Examined
+    index: int
+
+    @property
+    def finding(self) -> Finding:
+        return self.examined.result.findings[self.index]
+
+    @property
+    def diagnosis(self) -> Diagnosis:
+        return self.examined.found.faults[self.index]
+
+
+@dataclass
+class Ledger:
+    samples: dict[str, SampleResult] = field(default_factory=dict)
+    kept: list[Examined] = field(default_factory=list)
+    """The first sample, and those that showed something new. Only their tensors stay on disk."""
+    faults: list[Fault] = field(default_factory=list)
+    remarks: dict[str, tuple[str, list[str]]] = field(default_factory=dict)
+    """The notes on reading the samples: the first of each kind, and the samples that have one like it."""
+
+    @property
+    def bytes_kept(self) -> int:
+        return sum(run.examination.bytes_kept for each in self.kept for run in (each.found, *each.found.bodies))
+
+    def take_notes(self, sample: Sample) -> None:
+        for note in sample.notes:
+            self.remarks.setdefault(note.replace(sample.name, ""), (note, []))[1].append(sample.name)
+
+    def enter(
+        self,
+        sample: Sample,
+        origin: Origin,
+        verdict: Verdict,
+        error: float | None,
+        findings: Sequence[int] = (),
+        reason: str = "",
+    ) -> None:
+        """Enter a sample by its outputs alone."""
+        self.samples[sample.name] = SampleResult(
+            name=sample.name,
+            verdict=verdict,
+            error=error,
+            origin=origin,
+            tried=sample.tried,
+            examined=False,
+            stored=False,
+            findings=tuple(findings),
+            reason=reason,
+            set_aside=verdict == "inconclusive" and bool(sample.tried),
+            inputs=() if verdict == "agree" else sample.describe(),
+        )
+
+    def enter_examined(self, examined: Examined) -> bool:
+        """Return whether the sample showed anything new."""
+        sample, result, before = examined.sample, examined.result, list(self.faults)
+        findings = sorted({self._index_of(Fault(examined, index)) for index in range(len(result.findings))})
+        verdict, reason = result.verdict, result.summary * (result.verdict == "inconclusive")
+        if (examined.invalid or examined.doubt) and not findings:
+            verdict, reason = "inconclusive", examined.doubt or f"The made-up inputs are not valid: {examined.invalid}."
+        is_unfit = bool(examined.invalid or (sample.tried and len(examined.found.as_given.failures) == len(ROLES)))
+        known = {news for each in self.kept for news in _news_of(each)}
+        is_new = not self.kept or self.faults != before or not (is_unfit or known.issuperset(_news_of(examined)))
+        self.enter(sample, examined.origin, verdict, result.samples[0].error, findings, reason)
+        entered = self.samples[sample.name]
+        self.samples[sample.name] = replace(
+            entered,
+            examined=True,
+            stored=is_new,
+            set_aside=(entered.set_aside or is_unfit) and not (findings or examined.doubt),
+            inputs=result.inputs if is_new else entered.inputs,
+        )
+        self.kept += [examined] * is_new
+        return is_new
+
+    def _index_of(self, fault: Fault) -> int:
+        """A fault goes by the first sample that shows it, unless only a later one carries it to an output."""
+        for index, known in enumerate(self.faults):
+            if known.examined is not fault.examined and _is_same(known.finding, fault.finding):
+                if fault.finding.reaches_outputs and not known.finding.reaches_outputs:
+                    self.faults[index] = fault
+                return index
+        self.faults.append(fault)
+        return len(self.faults) - 1
+
+
+def _is_same(one: Finding, other: Finding) -> bool:
+    """Other data may need another neighbour, rank other nodes as costliest, or confirm no cause."""
+    if bool(one.message) != bool(other.message):
+        return False
+    if one.kind == other.kind == "precision" and one.diagnosis and other.diagnosis:
+        return one.diagnosis.id == other.diagnosis.id
+    if not (one.nodes and other.nodes):
+        return one.nodes == other.nodes
+    return one.scope == other.scope and not set(one.nodes).isdisjoint(other.nodes)
+
+
+def _news_of(examined: Examined) -> Iterator[object]:
+    """Yield what a sample can add besides a fault: a checked node, a defect, or a harmless difference."""
+    result = examined.result
+    yield from (("checked", node.scope, node.name) for node in result.nodes if node.status != "unchecked")
+    yield from (("defect", defect.scope, defect.node) for defect in result.defects)
+    if not examined.sample.tried:
+        yield from (type(each.cause) for each in examined.found.diagnoses if each.is_harmless)
