@@ -17,9 +17,11 @@ def false_shapes(graph: Graph, real: Shapes, symbols: Mapping[str, int]) -> Iter
     sizes, loose = dict(symbols), _loose_symbols(graph, real)
     for name in (name for node in graph.operators for name in node.outputs if name in graph.declared):
         declared, shape = TensorType.of(graph.declared[name]).shape, real.get(name)
-        if declared is None or shape is None:
+        is_output = name in graph.outputs
+        # A merged decoder's branch gives an empty tensor for each output that it has nothing new for.
+        if declared is None or shape is None or (is_output and 0 in shape):
             continue
-        is_false, is_output = len(declared) != len(shape), name in graph.outputs
+        is_false = len(declared) != len(shape)
         for axis, (dim, size) in enumerate(zip(declared, shape, strict=False)):
             if isinstance(size, int) and isinstance(dim, str) and dim not in loose and not (is_output and axis):
                 dim = sizes.get(dim) if is_output else sizes.setdefault(dim, size)

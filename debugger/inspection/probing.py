@@ -53,7 +53,8 @@ def probe(graph: Graph, sample: Sample, seed: int, suspected: Sequence[Defect], 
     if failures and not found:
         inputs, node, why = failures[0]
         notes.append(f"With {inputs}, {node.label} fails on ort-cpu: {why.brief}.")
-    unrun = [node for block in alignment.blocks if not traces[0].ran(block) for node in block.nodes]
+    ran = {node for block in filter(traces[0].ran, traces[0].outcomes) for node in block.nodes}
+    unrun = [node for node in bare.operators if node not in ran]
     if unrun and not failures:
         notes.append(f"ort-cpu did not run {len(unrun)} nodes, from {unrun[0].label} on.")
     never_ran = {node.id for node in unrun}

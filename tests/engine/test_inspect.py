@@ -26,7 +26,9 @@ def test_dynamic_shapes_are_symbolic_until_a_size_is_given(tmp_path):
 def test_what_inference_leaves_open_is_observed(tmp_path):
     path = save(tmp_path, DATA_DEPENDENT)
     assert shapes(inspect(path))["y"] == (2, None)
-    positive, found = (node.outputs[0] for node in inspect(path, inputs={"x": np.eye(3, 4, dtype=np.float32)}).nodes)
+    result = inspect(path, inputs={"x": np.eye(3, 4, dtype=np.float32)})
+    positive, found = (node.outputs[0] for node in result.nodes)
+    assert result.notes == ()
     assert (positive.shape, positive.observed) == ((3, 4), False)
     assert (found.shape, found.observed) == ((2, 3), True)
 
