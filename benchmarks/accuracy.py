@@ -81,6 +81,27 @@ def random_faults(models: Models) -> bool:
     return named >= FAULTS - 1 and not blamed
 
 
+def faults_in_branches(models: Models) -> bool:
+    """T5's merged decoder is one If. Its inputs are generated, so that both branches run."""
+    name = "t5_decoder_merged"
+    healthy = models.compare(name, "ort-cpu:opt=all", generated=True)
+    print(f"{name:12} {healthy.summary}", flush=True)
+    run = onnx_debugger.open_run(healthy.run)
+    scalable = [
+        node
+        for node in healthy.nodes
+        if node.scope
+        and node.op_type != "Constant"
+        and _is_scalable(run.at(node).tensor(node.outputs[0].name, "baseline"), np.float32)
+    ]
+    chosen = random.Random(0).sample(sorted({node.name for node in scalable}), FAULTS // 2)
+    named, blamed = _plant(models, name, dict.fromkeys(chosen, "scale:1.0001"), FAULTS_A_RUN + 1, generated=True)
+    print(f"{named} of {len(chosen)} planted faults named, and {blamed} other findings")
+    return (
+        healthy.verdict == "agree" and healthy.checked > 9 * healthy.unchecked and named == len(chosen) and not blamed
+    )
+
+
 def float16_faults(models: Models) -> bool:
     good = True
     for name in FLOAT16_MODELS:
@@ -124,12 +145,12 @@ def kinds(models: Models) -> bool:
     return good
 
 
-def _plant(models: Models, name: str, faults: dict[str, str], in_each_run: int) -> tuple[int, int]:
+def _plant(models: Models, name: str, faults: dict[str, str], in_each_run: int, **options: Any) -> tuple[int, int]:
     """Return how many faults are named, and how many other findings there are. Each run has several faults."""
     named = blamed = 0
     for start in range(0, len(faults), in_each_run):
         some = dict(list(faults.items())[start : start + in_each_run])
-        found = [finding.nodes for finding in models.with_faults(name, some).findings]
+        found = [finding.nodes for finding in models.with_faults(name, some, **options).findings]
         missed = {node: fault for node, fault in some.items() if (node,) not in found}
         others = [nodes for nodes in found if len(nodes) != 1 or nodes[0] not in some]
         named, blamed = named + len(some) - len(missed), blamed + len(others)
@@ -138,11 +159,14 @@ def _plant(models: Models, name: str, faults: dict[str, str], in_each_run: int) 
 
 
 def _outputs(models: Models, name: str, dtype: type) -> dict[str, np.ndarray]:
-    """Return each node's output of this dtype, unless it holds only zeros and infinities, which no scale changes."""
     run = onnx_debugger.open_run(models.compare(name, "ort-cpu").run)
     outputs = {node.name: run.tensor(node.outputs[0].name, "baseline") for node in run.result.nodes}
-    of_dtype = {node: value for node, value in outputs.items() if getattr(value, "dtype", None) == dtype}
-    return {node: value for node, value in of_dtype.items() if (np.isfinite(value) & (value != 0)).any()}
+    return {node: value for node, value in outputs.items() if _is_scalable(value, dtype)}
+
+
+def _is_scalable(value: Any, dtype: type) -> bool:
+    """No scale changes zeros and infinities."""
+    return getattr(value, "dtype", None) == dtype and bool((np.isfinite(value) & (value != 0)).any())
 
 
 def _if_it_changes(kind: str, value: np.ndarray) -> str:
@@ -160,7 +184,14 @@ def _middle(models: Models, name: str, op_type: str) -> str:
 
 
 def main() -> int:
-    checks = {"healthy": healthy, "planted": random_faults, "float16": float16_faults, "kinds": kinds, "tf32": tf32}
+    checks = {
+        "healthy": healthy,
+        "planted": random_faults,
+        "branches": faults_in_branches,
+        "float16": float16_faults,
+        "kinds": kinds,
+        "tf32": tf32,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", type=Path)
     parser.add_argument("checks", nargs="*", help=", ".join(checks))

@@ -46,7 +46,7 @@ def draws(comparator: Comparator, trial: Trial, side: ModelSide) -> Iterator[Dra
     """Return the draws, which run as they are asked for. None if the side cannot run the region."""
     side = side.on(comparator.reference.side.graph)
     trial = replace(trial, form="screening") if trial.form == "untouched" else trial
-    graph = expanded(side.graph, side.model_of(trial))
+    graph = expanded(side.graph, ModelSide.model_of(side, trial))  # Never nested, which would hide its nodes.
     if not (model := perturbed(graph, _roundings(comparator, trial.region))):
         return iter(())
 

@@ -1,5 +1,6 @@
 """Step through the bodies of an If, Loop, Scan or SequenceMap as a runtime would, to learn what each run is fed."""
 
+import copy
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -19,6 +20,8 @@ from .trace import Trace
 
 FEW_ITERATIONS = 64
 """How far a loop is followed while nothing speaks against it."""
+MOST_ITERATIONS = 160 * FEW_ITERATIONS
+"""How far a loop that fails is followed."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,22 @@ def visits(outer: Trace, node: Node, understudy: ModelSide | None = None) -> Ite
         yield from _STEPPERS[node.op_type](_Stepper(outer, node, understudy))
 
 
+def stepped_outputs(outer: Trace, node: Node) -> Values | None:
+    """Return what a Loop or Scan gives when the side runs its body once for each iteration. None if it cannot."""
+    stepper = _Stepper(outer, node, None)
+    count = sum(1 for _ in itertools.islice(_STEPPERS[node.op_type](stepper), MOST_ITERATIONS))
+    if not 0 < count == len(stepper.scanned) < MOST_ITERATIONS:
+        return None
+    columns = list(zip(*stepper.scanned, strict=True))
+    if any(len({np.shape(row) for row in rows}) > 1 for rows in columns):
+        return None
+    axes, backwards = (node.attribute(f"scan_output_{each}", [0] * len(columns)) for each in ("axes", "directions"))
+    stacked = [
+        np.stack(rows[:: -1 if back else 1], axis) for rows, axis, back in zip(columns, axes, backwards, strict=True)
+    ]
+    return outer.side.workspace.put(dict(zip(node.proto.output, [*stepper.state, *stacked], strict=False)))
+
+
 def scopes_reached(side: ModelSide, sample: Sample) -> set[Scope]:
     """Return the bodies that the sample makes this side run."""
     return scopes_within(Trace.of(side, sample)) if side.graph.controls else set()
@@ -84,44 +103,49 @@ class _Stepper:
         self._bodies = bodies(outer.side.graph, node)
         self._operands: list[Any] = [outer.value(name) if name else None for name in node.proto.input]
         self._region: Region | None = None
+        self.state: list[Any] = []
+        self.scanned: list[list[Any]] = []
+        """Each finished iteration's part of the scan outputs."""
 
     def branch(self) -> Iterator[Visit]:
         if (condition := np.asarray(self._operands[0])).size == 1:
             yield self._visit("then_branch" if condition.item() else "else_branch", [], None)
 
     def loop(self) -> Iterator[Visit]:
-        limit, condition, *state = (*self._operands, None)[: max(len(self._operands), 2)]
+        limit, condition, *self.state = (*self._operands, None)[: max(len(self._operands), 2)]
         for iteration in itertools.count() if limit is None else range(int(limit.flat[0])):
             if condition is not None and not np.all(condition):
                 return
             counter = np.array(iteration, np.int64).reshape([1] * self._rank_of_counter())
-            yield (
-                visit := self._visit(
-                    "body", [counter, np.array(True) if condition is None else condition, *state], iteration
-                )
-            )
-            if (results := self._results(visit, 1 + len(state))) is None:
+            fed = [counter, np.array(True) if condition is None else condition, *self.state]
+            yield (visit := self._visit("body", fed, iteration))
+            if (results := self._results(visit)) is None:
                 return
-            condition, *state = results
+            condition = results[0]
+            self._advance(results[1:])
 
     def scan(self) -> Iterator[Visit]:
         count = self._node.attribute("num_scan_inputs")
-        state, scanned = self._operands[:-count], self._operands[-count:]
+        self.state, inputs = self._operands[:-count], self._operands[-count:]
         axes, backwards = (self._node.attribute(f"scan_input_{each}", [0] * count) for each in ("axes", "directions"))
         rows = [
             np.moveaxis(value, axis, 0)[:: -1 if is_backward else 1]
-            for value, axis, is_backward in zip(scanned, axes, backwards, strict=True)
+            for value, axis, is_backward in zip(inputs, axes, backwards, strict=True)
         ]
         for iteration in range(min(map(len, rows))):
-            yield (visit := self._visit("body", [*state, *(each[iteration, ...] for each in rows)], iteration))
-            if (results := self._results(visit, len(state))) is None:
+            yield (visit := self._visit("body", [*self.state, *(each[iteration, ...] for each in rows)], iteration))
+            if (results := self._results(visit)) is None:
                 return
-            state = results
+            self._advance(results)
 
     def sequence_map(self) -> Iterator[Visit]:
         for iteration in range(min(len(each) for each in self._operands if isinstance(each, list))):
             fed = [each[iteration] if isinstance(each, list) else each for each in self._operands]
             yield self._visit("body", fed, iteration)
+
+    def _advance(self, results: list[Any]) -> None:
+        self.scanned.append(results[len(self.state) :])
+        self.state = results[: len(self.state)]
 
     def _rank_of_counter(self) -> int:
         """ONNX Runtime feeds a vector of one element to a body that declares one."""
@@ -133,10 +157,10 @@ class _Stepper:
         captured = outer.fetch(name for name in body.inputs if name not in own and name in outer.values)
         return Visit(Trace(outer.side.on(body), outer.symbols, {**own, **captured}), iteration)
 
-    def _results(self, visit: Visit, count: int) -> list[Any] | None:
-        """Return the body's first outputs, or None if no side can compute them."""
+    def _results(self, visit: Visit) -> list[Any] | None:
+        """Return the body's outputs, or None if no side can compute them."""
         body = visit.body
-        names = [value.name for value in body.proto.graph.output[:count]]
+        names = [value.name for value in body.proto.graph.output]
         made: Values = {}
         if computed := [name for name in dict.fromkeys(names) if name in body.producer and not body.is_weight(name)]:
             # One region for all iterations, so that they share a session.
@@ -145,7 +169,8 @@ class _Stepper:
             outcomes = (side.on(body).run(trial) for side in (visit.start.side, self._understudy) if side)
             if not (made := next((each.values for each in outcomes if not each.failure), {})):
                 return None
-        return list(map(visit.start.with_values(made).value, names))
+        # Copies, since a loop's thousands of values cannot all keep a file open.
+        return [copy.copy(visit.start.with_values(made).value(name)) for name in names]
 
 
 _STEPPERS: Mapping[str, Callable[[_Stepper], Iterator[Visit]]] = {

@@ -13,7 +13,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from .dataflow import consumers, producers
-from .node import Node, Scope, bodies_of, domain_of, initializers_of
+from .node import Node, Scope, bodies_of, domain_of, graphs_of, initializers_of
 from .weights import Place, Weight, place_of
 
 P = ParamSpec("P")
@@ -139,7 +139,7 @@ class Graph:
         """Return the graph with nothing but its nodes for a runtime to object to."""
         proto = self._copy_of_proto()
         proto.ir_version = self.oldest_ir_version
-        for value in (*proto.graph.value_info, *proto.graph.output):
+        for value in (value for each in graphs_of(proto.graph) for value in (*each.value_info, *each.output)):
             if value.type.HasField("tensor_type"):
                 value.type.tensor_type.ClearField("shape")
         return Graph(self.path, proto, self.all_weights, needs_repair=True, scope=self.scope)

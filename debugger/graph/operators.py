@@ -39,7 +39,6 @@ _LOOK_UP = names("""
     TreeEnsembleRegressor ZipMap
 """)
 _RANDOM = names("Bernoulli Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike")
-PASS_VALUES_ON = names("Cast Concat Expand Flatten Identity Reshape Slice Squeeze Transpose Unsqueeze")
 BUILD_SHAPES = names("Add Cast Concat Div Gather Mul Reshape Slice Squeeze Sub Unsqueeze")
 KEEP_WHOLE = names("Add CumSum MatMul Mul Range ReduceProd ReduceSum Sub Sum")
 READ_NO_VALUES = names("Shape Size")

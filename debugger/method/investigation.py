@@ -39,6 +39,9 @@ class Examination:
         alone = (each.failing for each in self.measurements.values() if each.failing)
         return sorted([*alone, *self.groups.failing], key=lambda judgement: judgement.region.blocks[0].index)
 
+    def failing_alone(self, block: Block) -> Judgement | None:
+        return next((each for each in self.failing if each.region.blocks == (block,)), None)
+
     @property
     def bytes_kept(self) -> int:
         """The size of the traces on disk. They share what has the same bits."""

@@ -33,7 +33,8 @@ View = Literal["accumulated", "own", "untouched", "expected", "pooled"] | int
 `expected` has each side's values that were held against the expected ones.
 `pooled` has, under "candidate", a small picture of the accumulated difference of each tensor past the disk budget.
 """
-Source = Literal["baseline", "candidate", "expected"]
+Source = Literal["baseline", "candidate", "expected", "session"]
+"""Under a finding, `session` has the feeds of each run that the fault needs, as `RUN/INPUT`."""
 SampleTensors = Mapping[tuple[View, Source], Values]
 
 

@@ -1,11 +1,13 @@
 """Faults inside If, Loop and Scan, with real runtimes."""
 
+import zipfile
+
 import numpy as np
 import onnx
 import pytest
 from support import build, named, save
 
-from onnx_debugger import open_run
+from onnx_debugger import open_run, write_bundle
 from onnx_debugger.graph.bodies import graph_at
 from onnx_debugger.graph.load import load_graph
 
@@ -118,6 +120,33 @@ def test_a_loop_that_fails_is_followed_past_its_first_iterations(with_faults):
 def test_what_a_healthy_loop_never_ran_is_unchecked(compare, trips, unchecked):
     result = compare(LOOP, inputs={"x": X, "trips": trips})
     assert (result.verdict, result.unchecked, result.checked) == ("agree", unchecked, 10 - unchecked)
+
+
+def test_a_loop_that_only_magnifies_rounding_agrees_unless_it_passes_wrong_values_on(with_faults):
+    chaotic = """
+        m (int64 trips) => (float[4] y) <float[4] start = {0.1, 0.2, 0.3, 0.4}, float one = {1}, float rate = {3.9}> {
+            [loop] y = Loop<body = b (int64 i, bool go, float[4] h) => (bool on, float[4] new) {
+                on = Identity(go)
+                rest = Sub(one, h)
+                product = Mul(h, rest)
+                [grow] new = Mul(product, rate)
+            }>(trips, "", start)
+        }
+    """
+    one_unit = {"grow": "scale:1.0000001"}
+    result = with_faults(one_unit, chaotic, inputs={"trips": 50})
+    assert (result.verdict, result.outputs["y"].error > 0.01) == ("agree", True)
+    assert named(with_faults(one_unit | {"loop": "scale:1.01"}, chaotic, inputs={"trips": 50})) == [("loop",)]
+
+
+def test_a_bundle_keeps_the_if_only_where_the_fault_needs_it(with_faults, tmp_path):
+    for fault, operators in (("scale:1.25", ["Tanh"]), ("in_body", ["If"])):
+        result = with_faults({"last": fault}, branches(), inputs={"x": X, "flag": True})
+        assert [(each.nodes, each.needs_body) for each in result.findings] == [(("last",), fault == "in_body")]
+        with zipfile.ZipFile(write_bundle(result.run, tmp_path / f"{operators[0]}.zip")) as bundle:
+            graph = onnx.load_from_string(bundle.read("model.onnx")).graph
+        assert [node.op_type for node in graph.node] == operators
+    assert [node.op_type for node in graph.node[0].attribute[0].g.node] == ["Tanh"]
 
 
 def test_a_scan_is_stepped_along_its_axis_and_direction(with_faults):

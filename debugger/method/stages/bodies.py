@@ -2,24 +2,25 @@
 
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 
 from ...comparison.alignment import Alignment, Block, Region, align
 from ...comparison.judge import judge
+from ...comparison.nesting import NestedSide, passing_through
 from ...comparison.side import ModelSide
-from ...comparison.visits import FEW_ITERATIONS, Visit, scopes_within, visits
+from ...comparison.visits import FEW_ITERATIONS, MOST_ITERATIONS, Visit, scopes_within, visits
 from ...errors import DebuggerError
 from ...graph.bodies import all_graphs, bodies
 from ...graph.dataflow import ancestors
 from ...inputs.sample import Sample
-from ...store.results import Role
+from ...store.results import ROLES, Role
 from ..investigation import Examination, Investigation
 
 Investigate = Callable[[Mapping[Role, ModelSide], Alignment, Sample, int], Investigation]
 """Takes the sides on a body, its alignment, what it is fed, and the disk budget that is left."""
 
-_MOST_ITERATIONS = 10_000  # Of a loop that fails, while no node in it has been blamed.
-_MOST_EXAMINED = 6
+MOST_EXAMINED = 6
 
 
 def examine_bodies(
@@ -55,7 +56,7 @@ class _Control:
         done, late = {batch[0].iteration: self._examined(batch[0], alignment)}, batch[-1]
 
         def add(chosen: Callable[[Sequence[Visit]], Iterator[Visit]], later: Sequence[Visit]) -> None:
-            while len(done) < _MOST_EXAMINED and (visit := next(chosen(later), None)):
+            while len(done) < MOST_EXAMINED and (visit := next(chosen(later), None)):
                 done[visit.iteration] = self._examined(visit, alignment)
                 later = later[later.index(visit) + 1 :]
 
@@ -66,11 +67,24 @@ class _Control:
         add(lambda later: _reaching_further(list(done.values()), later), batch[1:])
         if late.iteration not in done:
             done[late.iteration] = self._examined(late, alignment)
-        for _ in range(_MOST_ITERATIONS // FEW_ITERATIONS if self.outer.measurements[self.block].failing else 0):
+        for _ in range(MOST_ITERATIONS // FEW_ITERATIONS if self.outer.failing_alone(self.block) else 0):
             if any(each.faults for each in done.values()) or not (batch := [*itertools.islice(steps, FEW_ITERATIONS)]):
                 break
             add(failing, batch)
+        if self.outer.failing_alone(self.block) and not any(each.diagnoses for each in done.values()):
+            done[late.iteration] = self._nested(late, done[late.iteration]) or done[late.iteration]
         return sorted(done.values(), key=lambda each: each.iterations)
+
+    def _nested(self, visit: Visit, plain: Investigation) -> Investigation | None:
+        """Look for nodes that fail only inside a body, unless a body that merely hands values on fails too."""
+        comparator = plain.examination.comparator
+        nested = comparator.between(*(NestedSide.of(comparator.model_side(role)) for role in ROLES))
+        outputs = [name for name in plain.graph.outputs if name in comparator.reference.values]
+        if not outputs or (control := judge(nested, passing_through(comparator, outputs))).symptom or control.failures:
+            return None
+        found = self._examined(visit, comparator.alignment, NestedSide.of)
+        diagnoses = tuple(replace(each, needs_context=True, needs_body=True) for each in found.diagnoses)
+        return replace(found, diagnoses=diagnoses) if any(each.blocks for each in found.faults) else None
 
     def _aligned(self, visit: Visit) -> Alignment | None:
         """Bodies of two models that do not match are judged only as a whole."""
@@ -80,10 +94,13 @@ class _Control:
         except DebuggerError:
             return None
 
-    def _examined(self, visit: Visit, alignment: Alignment) -> Investigation:
+    def _examined(
+        self, visit: Visit, alignment: Alignment, as_side: Callable[[ModelSide], ModelSide] = copy
+    ) -> Investigation:
         attribute, nodes = visit.body.scope[-1], self.block.by_graph
         sides = {
-            role: each.on(bodies(each.graph, nodes[each.graph][0])[attribute]) for role, each in self.sides.items()
+            role: as_side(each).on(bodies(each.graph, nodes[each.graph][0])[attribute])
+            for role, each in self.sides.items()
         }
         values = {name: stored.load() for name, stored in visit.start.values.items()}
         found = self.investigate(sides, alignment, replace(self.sample, values=values), self.disk)

@@ -12,6 +12,7 @@ from ...diagnosis.diagnosis import Diagnosis
 from ...diagnosis.expectation import Expectation
 from ...graph.node import NodeId
 from ..investigation import Examination, Investigation
+from .body_rounding import only_rounds
 from .weigh import COSTS
 
 
@@ -66,26 +67,14 @@ class InnerFaults:
     def _judgement_of(self, block: Block) -> Judgement:
         comparator = self._found.comparator
         trial = comparator.reference.trial(exposing_all([block]))
-        return self._found.measurements[block].failing or judge(comparator, trial, measure_noise=False)
+        return self._found.failing_alone(block) or judge(comparator, trial, measure_noise=False)
 
     def _explains(self, block: Block) -> bool:
         return any(_may_leave(block, each) for each in self._inner[block])
 
     def _only_rounds(self, block: Block) -> bool:
-        """An If is its branch, whose noise is measured node by node, and so better than that of the If as a whole."""
-        failing, node, runs = self._found.measurements[block].failing, block.nodes[0], self._examined[block]
-        if not (failing and runs and node.op_type == "If" and failing.symptom and failing.symptom.kind == "values"):
-            return False
-        branch = runs[0].examination
-        names = list(zip((value.name for value in runs[0].graph.proto.graph.output), node.proto.output, strict=False))
-        outcomes = {
-            role: replace(outcome, values={inner: outcome.values[outer] for inner, outer in names if outer})
-            for role, outcome in failing.outcomes.items()
-        }
-        is_whole = outcomes["baseline"].values.keys() == set(branch.whole.region.outputs) and len(names) == len(
-            dict(names)
-        )
-        return is_whole and judge(branch.comparator, branch.whole.trial, done=[outcomes]).symptom is None
+        failing = self._found.measurements[block].failing
+        return failing is not None and only_rounds(self._found.comparator, failing, self._examined[block])
 
     def _with_costliest(self, cost: Diagnosis) -> Diagnosis:
         """A setting's cost is measured on the model's outputs, but the nodes that bear it may lie in a body."""
@@ -103,7 +92,7 @@ def _may_leave(block: Block, inner: Diagnosis) -> bool:
 
 def _distinct(found: Examination, block: Block, runs: Sequence[Investigation]) -> Iterator[Diagnosis]:
     """Yield each located fault once, from the first iteration that shows it."""
-    traces, failing = found.screening.traces, found.measurements[block].failing
+    traces, failing = found.screening.traces, found.failing_alone(block)
     failed = {role for role, trace in traces.items() if not trace.ran(block) and role in found.untouched.failures}
     failed |= {*failing.failures} if failing else set()
     named: set[NodeId] = set()

@@ -80,7 +80,8 @@ def _unexplained(
 def _reaches_outputs(comparator: Comparator, whole: Judgement, diagnosis: Diagnosis, may_run: bool) -> bool:
     """Where that cannot be told, the answer is yes."""
     judgement = diagnosis.judgement
-    if whole.failures or judgement.region == whole.region:
+    # A fault of a later run was seen at the outputs of that run, which `whole` is not.
+    if whole.failures or judgement.region == whole.region or judgement.trial.earlier:
         return True
     differing = _differing_behind(comparator, whole, diagnosis)
     if not differing or judgement.failures or diagnosis.repeats or not may_run:
