@@ -120,7 +120,7 @@ class GivenSamples:
             sample.notes.extend(expected.notes if expected else ())
             if self.count > 1 and sample.is_made_up:
                 sample.notes.append(f"Not given, and so generated: {listed(sorted(sample.generated))}.")
-            return Example(sample, read_expected(self._graph, expected and expected.values))
+            return Example(sample, read_expected(self._graph, expected.values if expected else None))
         except DebuggerError as error:
             return Unreadable(name, str(error))
 

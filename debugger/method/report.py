@@ -193,10 +193,8 @@ def _verdict(found: Investigation, nodes: Sequence[NodeResult], findings: int, d
     if doubt:
         return "inconclusive", f"No fault found ({counts}), but {doubt}"
     if why := why_not_run(found.as_given):
-        return (
-            "inconclusive",
-            f"No fault found ({counts}), but the {why}." if found.as_given.failures else f"The {why}.",
-        )
+        opening = f"No fault found ({counts}), but the" if found.as_given.failures else "The"
+        return "inconclusive", f"{opening} {why}."
     if not checked:
         return "inconclusive", f"No node could be checked: {counted(unchecked, 'operator')}, {counts}."
     for output in _outputs(found):

@@ -9,6 +9,8 @@ from pathlib import Path
 
 from ..errors import DebuggerError
 from ..graph.files import weight_files
+from ..inputs.archives import entries
+from ..inputs.folders import may_hold_tensors
 from ..options import Options, path_of
 from ..store.run import is_run
 from .model_options import options_for
@@ -54,7 +56,9 @@ def contents_of(model: Path, options: Options) -> Contents:
     own = options_for(model, options)
     files = [model, *(model.parent / location for location in weight_files(model))]
     for tensors in filter(None, map(path_of, (own.inputs, own.expected))):
-        files += [tensors, *sorted(tensors.rglob("*"))]
+        # The model's own folder may hold other models, and even this sweep.
+        places = filter(may_hold_tensors, entries(tensors)) if tensors == model.parent else [tensors]
+        files += [each for place in places for each in (place, *sorted(place.rglob("*")))]
     return contents_of_files(files)
 
 
