@@ -105,9 +105,10 @@ def _is_same(one: Finding, other: Finding) -> bool:
         return False
     if one.kind == other.kind == "precision" and one.diagnosis and other.diagnosis:
         return one.diagnosis.id == other.diagnosis.id
-    if not (one.nodes and other.nodes):
-        return one.nodes == other.nodes
-    return one.scope == other.scope and not set(one.nodes).isdisjoint(other.nodes)
+    fewer, more = sorted((set(one.nodes), set(other.nodes)), key=len)
+    is_part = fewer <= more and one.needs_context and other.needs_context
+    is_alike = fewer == more or (bool(fewer & more) and (is_part or one.tensor == other.tensor))
+    return is_alike and one.scope == other.scope
 
 
 def _news_of(examined: Examined) -> Iterator[object]:
