@@ -1,13 +1,15 @@
 """A `python` backend with simulated faults, for the tests and the benchmarks.
 
 It runs ONNX Runtime's CPU provider. The environment variable PLANTED holds a JSON object that maps a node's name to a
-fault in FAULTS, written `fault` or `fault:argument`. The name `*Conv` means every Conv. Use `plant(...)` to set it.
+fault in FAULTS, AT_RUN or IN_LIFE, written `fault` or `fault:argument`. The name `*Conv` means every Conv.
+Use `plant(...)` to set it.
 After `tf32?` or `no_tf32?`, a fault shows only with TF32 switched on, or off.
 PLANTED_LOG may name a file that is made once a model is prepared.
 """
 
 import json
 import os
+import random
 import time
 from pathlib import Path
 
@@ -69,6 +71,11 @@ def unless_exposed(model, node, factor="1.25"):
 
 def with_producer(model, node, factor="1.25"):
     if any(node.input[0] in other.output for other in model.graph.node):
+        scale(model, node, factor)
+
+
+def in_body(model, node, factor="1.25"):
+    if not any(each is node for each in model.graph.node):
         scale(model, node, factor)
 
 
@@ -168,6 +175,7 @@ FAULTS = {
         element,
         unless_exposed,
         with_producer,
+        in_body,
         by_shape,
         spoiling,
         if_spoilt,
@@ -191,16 +199,51 @@ AT_RUN = {
 }
 
 
+def from_run(session, outputs, number):
+    return [each + 1 for each in outputs] if session.runs >= int(number) else outputs
+
+
+def crash_in_run(session, outputs, number):
+    return os.abort() if session.runs >= int(number) else outputs
+
+
+def by_chance(session, outputs, share):
+    return [each + 1 for each in outputs] if random.random() < float(share) else outputs
+
+
+def once_reshaped(session, outputs):
+    return [each + 1 for each in outputs] if len(session.shapes) > 1 else outputs
+
+
+def raise_once_reshaped(session, outputs):
+    return _raise() if len(session.shapes) > 1 else outputs
+
+
+# Each takes a session that holds the node, and the right outputs of its run.
+IN_LIFE = {
+    "previous": lambda session, outputs: session.previous or outputs,
+    "first": lambda session, outputs: session.first or outputs,
+    **{each.__name__: each for each in (from_run, crash_in_run, by_chance, once_reshaped, raise_once_reshaped)},
+}
+
+
 class Planted(CpuModel):
-    def __init__(self, model, at_run, dtypes, base_dir):
+    def __init__(self, model, at_run, in_life, dtypes, base_dir):
         super().__init__(model, base_dir)
-        self._at_run = at_run
+        self._at_run, self._in_life = at_run, in_life
+        self.runs, self.shapes, self.first, self.previous = 0, set(), None, None
         self._dtypes = [dtypes.get(value.name) for value in model.graph.output]
 
     def run(self, inputs):
         for fault in self._at_run:
             fault()
-        outputs = zip(super().run(inputs), self._dtypes, strict=True)
+        outputs = right = super().run(inputs)
+        self.runs += 1
+        self.shapes.add(tuple(getattr(each, "shape", None) for each in inputs))
+        for fault, argument in self._in_life:
+            outputs = fault(self, outputs, *argument)
+        self.first, self.previous = self.first or right, right
+        outputs = zip(outputs, self._dtypes, strict=True)
         return [value.astype(dtype) if dtype else value for value, dtype in outputs]
 
 
@@ -211,7 +254,7 @@ def describe():
 def prepare(model, base_dir=None):
     if log := os.environ.get("PLANTED_LOG"):
         Path(log).touch()
-    faults, at_run, dtypes = json.loads(os.environ.get("PLANTED", "{}")), [], {}
+    faults, at_run, in_life, dtypes = json.loads(os.environ.get("PLANTED", "{}")), [], [], {}
     for node in [node for graph in graphs_in(model.graph) for node in graph.node]:
         for fault in filter(None, (faults.get(f"*{node.op_type}"), faults.get(node.name))):
             condition, _, fault = fault.partition("?") if "tf32?" in fault else ("", "", fault)
@@ -220,9 +263,11 @@ def prepare(model, base_dir=None):
             name, *argument = fault.split(":", 1)
             if name in AT_RUN:
                 at_run.append(AT_RUN[name])
+            elif name in IN_LIFE:
+                in_life.append((IN_LIFE[name], argument))
             elif name == "returned_as":
                 dtypes[node.output[0]] = argument[0]
             else:
                 FAULTS[name](model, node, *argument)
     os.environ["HAS_LOADED"] = "1"
-    return Planted(model, at_run, dtypes, base_dir)
+    return Planted(model, at_run, in_life, dtypes, base_dir)

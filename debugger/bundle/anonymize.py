@@ -57,7 +57,8 @@ def anonymize(harness: Harness, real: Reproducer, shrinker_for: Callable[[Harnes
     for side in sides.values():  # A faulty kernel may return what an earlier run left in its memory.
         side.backend.restart()
 
-    secrets = Secrets.of(_names_in(sides["baseline"].graph.proto), [*arrays_in(real.model), *real.feeds.values()])
+    fed = [value for feeds in real.all_feeds for value in feeds.values()]
+    secrets = Secrets.of(_names_in(sides["baseline"].graph.proto), [*arrays_in(real.model), *fed])
     kept = _forge_values(shrinker, secrets)
     notes = [f"Names, weights and inputs are made up. Kept from the model: {_listed(kept)}."]
     if dropped:
@@ -120,7 +121,7 @@ def _renamed(reproducer: Reproducer, names: Mapping[str, str]) -> Reproducer:
                 tensors[:] = [names[name] for name in tensors]
         if isinstance(message, onnx.TensorShapeProto.Dimension) and message.dim_param:
             message.dim_param = names[message.dim_param]
-    return Reproducer(model, {names[name]: value for name, value in reproducer.feeds.items()})
+    return reproducer.refed(model, lambda feeds: {names[name]: value for name, value in feeds.items()})
 
 
 def _names_in(model: onnx.ModelProto) -> Iterator[str]:

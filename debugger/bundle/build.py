@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping
 
+from ..comparison.nesting import NestedSide
 from ..comparison.side import ModelSide
 from ..errors import DebuggerError
+from ..graph.bodies import graph_at
 from ..graph.load import load_graph
 from ..progress import Progress
 from ..reduction.deadline import Deadline
@@ -33,15 +35,18 @@ def build_files(
     seconds: float,
     progress: Progress,
 ) -> dict[str, bytes]:
-    original, graph = run.result.findings[index], load_graph(run.model_path)
+    original = run.result.findings[index]
+    graph = graph_at(load_graph(run.model_path), original.scope)
     sides = {role: ModelSide(graph, specs[role], backends[role], workspace) for role in ROLES}
+    if original.needs_body:
+        sides = {role: NestedSide.of(side) for role, side in sides.items()}
     arbiter = ModelSide(graph, ARBITER, backends["baseline"], workspace, is_truth=True)
     for role, side in sides.items():
         backends[role](side.at_full_precision().spec).wait()
     backends["baseline"](ARBITER).start()
     progress("Making the finding show again", 0, 0)
     deadline = Deadline(seconds, progress)
-    harness, first = reproduce(run, index, sides, arbiter, deadline)
+    harness, first = reproduce(run.at(original), index, sides, arbiter, deadline)
 
     def shrinker_for(harness: Harness) -> Shrinker:
         return Shrinker(SameFault(harness, original, first), first, deadline)

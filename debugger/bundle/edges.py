@@ -66,7 +66,8 @@ def with_plain_edges(reproducer: Reproducer, outputs: dict[str, Any]) -> Reprodu
             expose(declared.name, value)
     for position, node in enumerate(before):
         graph.node.insert(position, node)
-    return Reproducer(model, feeds)
+    earlier = ((with_plain_edges(Reproducer(reproducer.model, fed), {}), count) for fed, count in reproducer.earlier)
+    return Reproducer(model, feeds, tuple((each.feeds, count) for each, count in earlier))
 
 
 def _elem_type(value: np.ndarray) -> int:

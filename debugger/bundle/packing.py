@@ -7,6 +7,7 @@ from ..errors import DebuggerError
 from ..options import DEFAULT_TIMEOUT
 from ..reduction.harness import Evidence, Harness
 from ..store.results import ROLES, BackendInfo, Comparison, Finding
+from ..store.summary import place_in_words
 from . import archive
 from .archive import Bundle, Manifest
 from .edges import is_plain
@@ -15,6 +16,7 @@ from .privacy import scrub
 from .report import model_text, report_files
 from .restate import culprits_of, restate, title_of
 from .script import SCRIPT, Script, write_script
+from .templating import visible
 
 
 class NotShownError(DebuggerError):
@@ -34,6 +36,8 @@ class Packer:
         harness, trial = self.harness, evidence.judgement.trial
         finding = restate(harness, evidence, self.original)
         title, culprits = title_of(harness, evidence, finding), culprits_of(evidence)
+        if not self.anonymized:
+            culprits += visible(place_in_words(self.original.scope, self.original.iterations))
         timeout = self.result.timeout or DEFAULT_TIMEOUT
         script = write_script(harness, evidence, finding.wrong_side, f"{title}\nAt {culprits}.", timeout)
         inputs, outputs = {name: stored.load() for name, stored in trial.feeds.items()}, self._outputs(evidence)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ..comparison.judge import Judgement
 from ..comparison.side import ModelSide
 from ..comparison.trial import Trial
 from ..reduction.harness import Evidence, Harness
@@ -19,18 +20,20 @@ from ..runtimes.outcome import Outcome
 from ..runtimes.spec import NO_TF32
 from ..store.results import ROLES, Role, WrongSide, opposite
 from ..tensors.allowance import allowed_gaps
-from .archive import outputs_file
+from ..text import counted
+from .archive import npz, outputs_file
 from .privacy import scrub
 from .templating import template, template_of
 
 SCRIPT = "repro.py"
-_REPEATS = 16  # For a fault that shows only now and then.
+# A fault that shows only now and then gets many runs. The script holds the outputs of all of them.
+_LEAST_REPEATS, _MOST_REPEATS, _MOST_HELD_BYTES = 16, 200, 2**24
 
 
 @dataclass(frozen=True)
 class Script:
     files: dict[str, bytes]
-    """The script, and its tolerance if it has one."""
+    """The script, with its tolerance and the inputs of earlier runs if it has those."""
     interpreter: Interpreter
     install: str
     method: str
@@ -63,7 +66,8 @@ def write_script(harness: Harness, evidence: Evidence, blamed: WrongSide, headin
     environment = {"ORT_DISABLE_TELEMETRY": "1"}
     if any(side.spec.has_variable(NO_TF32) for side in sides.values()):
         environment[NO_TF32.name] = NO_TF32.value
-    repeats = _REPEATS if symptom.kind == "nondeterministic" else 1
+    repeats = _repeats(judgement)
+    earlier = {f"earlier_inputs_{number}.npz": each for number, each in enumerate(evidence.reproducer.earlier, start=1)}
     text = template(SCRIPT).render(
         heading=heading,
         kind=symptom.kind,
@@ -75,7 +79,8 @@ def write_script(harness: Harness, evidence: Evidence, blamed: WrongSide, headin
         outputs=list(judgement.region.outputs),
         bodies={role: _body(side, judgement.trial, judgement.outcomes[role], repeats) for role, side in sides.items()},
         limits=[LOAD_SECONDS, loading, loading if builds_late else timeout],
-        repeats=repeats,
+        runs=repeats + len(judgement.trial.earlier),
+        earlier=[(name, count) for name, (_, count) in earlier.items()],
         stored=stored and outputs_file(stored),
         tensor=judgement.worst,
         any_dtype=harness.truth is not None,
@@ -84,17 +89,30 @@ def write_script(harness: Harness, evidence: Evidence, blamed: WrongSide, headin
         spare=spare,
     )
     files = {SCRIPT: text.encode()}
+    files |= {name: npz({each: feeds[each] for each in judgement.trial.feeds}) for name, (feeds, _) in earlier.items()}
     if tolerance is not None:
         np.save(buffer := io.BytesIO(), tolerance)
         files["tolerance.npy"] = buffer.getvalue()
     against = f" against {outputs_file(stored)}" if stored and not symptom.failure else ""
-    return Script(files, interpreter, install, f"The script runs the {' and the '.join(sides)}{against}.", modules)
+    method = f"The script runs the {' and the '.join(sides)}{against}."
+    if earlier:
+        method += f" The session first makes {counted(len(judgement.trial.earlier), 'run')} on {', '.join(earlier)}."
+    return Script(files, interpreter, install, method, modules)
+
+
+def _repeats(judgement: Judgement) -> int:
+    if judgement.symptom is None or judgement.symptom.kind != "nondeterministic":
+        return 1
+    size = sum(stored.size_in_bytes for stored in judgement.outcomes["baseline"].values.values())
+    return min(max(_MOST_HELD_BYTES // max(size, 1), _LEAST_REPEATS), _MOST_REPEATS)
 
 
 def _plan(harness: Harness, evidence: Evidence, blamed: WrongSide) -> tuple[list[Role], str | None]:
     """Return the sides that the script runs, and whose stored outputs it holds them against."""
     if harness.truth:
         return ["candidate"], "expected"
+    if evidence.reproducer.earlier:  # The other side's outputs are a fresh session's.
+        return [opposite(harness.healthy)], harness.healthy
     if len(evidence.symptom.sides) == 2:  # Each side varies, so one is held against itself.
         return ["candidate"], None
     for side in ROLES:
@@ -109,10 +127,11 @@ def _body(side: ModelSide, trial: Trial, outcome: Outcome, repeats: int) -> str:
     """Return the lines that start the side's runtime and run the model."""
     feeds = {name: stored.load() for name, stored in trial.feeds.items()}
     spec = side.spec if trial.form == "untouched" else side.spec.for_a_cut(feeds)
+    loop = "for feeds in earlier_runs() + [feeds]:" if trial.earlier else "while True:" if repeats > 1 else ""
     return template_of(spec.script).render(
         spec=spec.without_paths(),
         ran_every_node=bool(outcome.ran_itself) and not outcome.fallbacks,
-        again="while True:\n        " if repeats > 1 else "",
+        again=loop and f"{loop}\n        ",
     )
 
 

@@ -13,10 +13,10 @@ from onnx import AttributeProto, helper, numpy_helper
 
 from ..graph.cut import as_initializer
 from ..graph.graph import Graph
-from ..graph.node import Node
+from ..graph.node import Node, graphs_of
 from ..graph.operands import Use, index_tensors, operands, structural_tensors, tensors_used_as
 from ..graph.operators import names
-from ..reduction.reproducer import Reproducer, graphs_of
+from ..reduction.reproducer import Reproducer
 from ..tensors.dtypes import is_float
 from ..tensors.elements import is_text
 
@@ -105,8 +105,7 @@ def with_values(reproducer: Reproducer, change: Change) -> Reproducer:
                     _store(tensor, changed(sorter.attribute(node, attribute, numpy_helper.to_array(tensor))))
                 if attribute.type in _FIELDS:
                     _write(attribute, changed(sorter.attribute(node, attribute, _read(attribute))))
-    feeds = {name: changed(sorter.tensor(name, array, "input")) for name, array in reproducer.feeds.items()}
-    return Reproducer(model, feeds)
+    return reproducer.refed(model, lambda fed: {name: changed(sorter.tensor(name, fed[name], "input")) for name in fed})
 
 
 class _Sorter:

@@ -1,6 +1,6 @@
 """Two sides, and what it takes to judge a region on them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -16,6 +16,8 @@ from .trial import Trial
 
 Outcomes = Mapping[Role, Outcome]
 
+_PATIENCE = 0.03
+
 
 @dataclass(frozen=True)
 class Comparator:
@@ -28,6 +30,8 @@ class Comparator:
     """By how many units each innocent block was seen to round differently, alone."""
     precision: np.dtype | None = None
     """The narrower float that a side computes in, whatever the model says."""
+    patience: float = 0.0
+    """For how many seconds a quick trial is repeated when it is run again, to catch a race."""
 
     @classmethod
     def of(cls, traces: Traces, alignment: Alignment, tolerance: float = 0.0) -> "Comparator":
@@ -54,12 +58,22 @@ class Comparator:
 
     def run(self, trial: Trial, roles: Sequence[Role] = ROLES) -> Outcomes:
         """Run the trial on these sides at the same time."""
-        return at_once(lambda role: self.sides[role].run(trial, self.reference.values), roles)
+        return self._on_each(lambda role: self.sides[role].run(trial, self.reference.values), roles)
 
     def run_again(self, trial: Trial, last: Outcomes) -> Outcomes:
-        return at_once(lambda role: self.sides[role].run(trial, last[role].values), last)
+        return self._on_each(lambda role: self.sides[role].run_until_changed(trial, last[role], self.patience), last)
+
+    def patient(self) -> "Comparator":
+        return replace(self, patience=_PATIENCE)
 
     def restart(self) -> None:
         """Give both sides fresh workers, which no earlier fault can have corrupted."""
         for role in ROLES:
             self.model_side(role).backend.restart()
+
+    def _on_each(self, run: Callable[[Role], Outcome], roles: Collection[Role]) -> Outcomes:
+        """A side that is held against itself has only one worker, so the two take turns."""
+        first, second = self.sides.values()
+        if isinstance(first, ModelSide) and isinstance(second, ModelSide) and first.backend is second.backend:
+            return {role: run(role) for role in roles}
+        return at_once(run, roles)

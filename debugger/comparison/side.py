@@ -2,7 +2,7 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol
@@ -12,14 +12,16 @@ import onnx
 
 from ..graph.graph import Graph
 from ..options import DEFAULT_MEMORY
-from ..runtimes.outcome import Outcome, Traits
+from ..runtimes.outcome import Failure, Outcome, Traits
 from ..runtimes.spec import Setting, Spec
+from ..store.results import ROLES, Role
 from ..tensors.dtypes import coarsest
 from ..tensors.packs import dtype_named
 from ..tensors.workspace import Values, Workspace
 from .trial import Trial
-from .trial_model import copy_weight, model_of, untouched_file
+from .trial_model import model_of, untouched_file
 
+_MOST_REPEATS = 200
 _heavy_run = threading.Lock()
 
 
@@ -39,8 +41,11 @@ class Runner(Protocol):
         *,
         known: Values | None = None,
         disabled_optimizers: Sequence[str] = (),
+        settings: Sequence[Setting] = (),
         timeout: float | None = None,
         is_whole: bool = False,
+        is_fresh: bool = False,
+        repeats: int = 1,
     ) -> Outcome: ...
 
 
@@ -53,6 +58,10 @@ class Side(ABC):
     @abstractmethod
     def run(self, trial: Trial, known: Values | None = None) -> Outcome:
         """Run the trial. An output that has the bits of its `known` value shares that value's file."""
+
+    def run_until_changed(self, trial: Trial, last: Outcome, seconds: float) -> Outcome:
+        """Run the trial again, and on for about so many seconds while it gives the `last` bits."""
+        return self.run(trial, last.values)
 
     @abstractmethod
     def on(self, graph: Graph) -> "Side":
@@ -85,8 +94,12 @@ class ModelSide(Side):
     workspace: Workspace
     memory: int = DEFAULT_MEMORY
     disabled_optimizers: tuple[str, ...] = ()
+    session_settings: tuple[Setting, ...] = ()
+    """Some of its backend's `cures`. Unlike a key of the spec, they need no worker of their own."""
     lowers_ir_version: bool = False
     is_truth: bool = False
+    is_fresh: bool = False
+    """Whether each of its runs is the first of a new session, whatever earlier runs a trial has."""
 
     @property
     def backend(self) -> Runner:
@@ -109,6 +122,14 @@ class ModelSide(Side):
     def at_full_precision(self) -> "ModelSide":
         return replace(self, spec=self.spec.at_full_precision())
 
+    def fresh(self) -> "ModelSide":
+        return replace(self, is_fresh=True)
+
+    def keeps_session(self, trial: Trial) -> bool:
+        """Whether the trial's weights are small enough for both sides to hold them from one run to the next."""
+        cut = trial.region.cut(self.graph)
+        return sum(weight.length for weight in self.graph.weights_for(cut.nodes, cut.weights)) <= 2 * self.memory
+
     def model_of(self, trial: Trial) -> onnx.ModelProto:
         """Return the model that it runs for a trial."""
         model = model_of(self.graph, trial.region.cut(self.graph), trial, self.traits)
@@ -121,39 +142,65 @@ class ModelSide(Side):
         known: Values | None = None,
         timeout: float | None = None,
         model: onnx.ModelProto | None = None,
+        repeats: int = 1,
     ) -> Outcome:
-        """`model` is a rewriting of `model_of(trial)` that runs in its place."""
+        """`model` is a rewriting of `model_of(trial)` that runs in its place, with no earlier runs."""
         cut = trial.region.cut(self.graph)
-        large = [name for name in cut.weights if name in self.graph.weights]
         if trial.form == "untouched" and not trial.weights:
             path = untouched_file(self.graph, self.workspace, self.ir_version)
             inputs, outputs = list(self.graph.inputs), [name for name in self.graph.outputs if name in cut.outputs]
         else:
-            for name in large:
-                copy_weight(self.graph, self.workspace, name)
+            for weight in self.graph.weights_for(cut.nodes, cut.weights):
+                weight.copy_to(self.workspace.folder)
             path = self.workspace.model_file((model or self.model_of(trial)).SerializeToString(), trial.region.serial)
             inputs, outputs = [name for name in cut.inputs if name not in trial.constants], list(cut.outputs)
         if model is not None:
             inputs = [value.name for value in model.graph.input if value.name in trial.feeds]
-        feeds = {cut.fed_as(name): trial.feeds[name] for name in inputs}  # Some runtimes go by the order in the file.
+        earlier = () if self.is_fresh or self.is_truth or model is not None else trial.earlier
 
-        def run() -> Outcome:
+        def run(feeds: Values, known: Values | None, repeats: int, is_fresh: bool) -> Outcome:
             return self.backend.run(
                 path,
-                feeds,
+                {cut.fed_as(name): feeds[name] for name in inputs},  # Some runtimes go by the order in the file.
                 outputs,
                 known=known,
                 disabled_optimizers=self.disabled_optimizers,
+                settings=self.session_settings,
                 timeout=timeout,
                 is_whole=trial.form == "untouched",
+                is_fresh=is_fresh,
+                repeats=repeats,
             )
 
-        if sum(self.graph.weights[name].length for name in large) <= 2 * self.memory:
-            return run()
+        def run_all() -> Outcome:
+            if not earlier:
+                return run(trial.feeds, known, repeats, self.is_fresh)
+            if failure := run(earlier[0], None, 1, is_fresh=True).failure:
+                return Outcome(failure=Failure("declined", f"its first run fails already: {failure.message}"))
+            for feeds, count in trial.after(earlier[1:]).spells:
+                if (outcome := run(feeds, None, count, is_fresh=False)).failure:
+                    return outcome
+            return run(trial.feeds, known, 1, is_fresh=False)
+
+        if self.keeps_session(trial):
+            return run_all()
         with _heavy_run:  # So that only one worker at a time holds these weights.
-            outcome = run()
+            outcome = run_all()
             self.backend.restart()
             return outcome
+
+    def run_until_changed(self, trial: Trial, last: Outcome, seconds: float) -> Outcome:
+        affordable = 1 if last.fastest is None or self.is_fresh else int(seconds / max(last.fastest, 1e-9))
+        return self.run(trial, last.values, repeats=min(max(affordable, 1), _MOST_REPEATS))
+
+
+def notes_on_backends(sides: Mapping[Role, ModelSide]) -> list[str]:
+    """Return what the user should know about the two specs."""
+    baseline, candidate = (sides[role] for role in ROLES)
+    notes = [*baseline.traits.notes, *candidate.traits.notes]
+    if baseline.traits.release != candidate.traits.release:
+        notes.append(candidate.spec.note_beside(baseline.spec))
+    return list(dict.fromkeys(filter(None, notes)))
 
 
 def lowest_precision(sides: Iterable[ModelSide]) -> np.dtype | None:

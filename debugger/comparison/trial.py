@@ -1,7 +1,8 @@
 """What a side is asked to run."""
 
+import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -36,10 +37,25 @@ class Trial:
     """Inputs that are written into the model."""
     weights: Mapping[Graph, Values] = field(default_factory=dict)
     """Values that stand in for some of a model's weights."""
+    earlier: tuple[Values, ...] = ()
+    """What a new session is fed first, run by run, for a fault that needs those runs."""
+
+    @property
+    def runs(self) -> tuple[Values, ...]:
+        """The feeds of each of its session's runs."""
+        return (*self.earlier, self.feeds)
+
+    @property
+    def spells(self) -> list[tuple[Values, int]]:
+        """The earlier runs' feeds, each with how many times in a row it is fed."""
+        return [(feeds, len(list(alike))) for feeds, alike in itertools.groupby(self.earlier)]
 
     def fed(self, feeds: Values) -> "Trial":
         """Return the trial with other values for some inputs."""
         return replace(self, feeds={**self.feeds, **feeds})
+
+    def after(self, earlier: Iterable[Values]) -> "Trial":
+        return replace(self, earlier=tuple(earlier))
 
     def frozen(self) -> "Trial":
         data = {node.input_at(0) for node in self.region.nodes}
@@ -49,6 +65,7 @@ class Trial:
             if stored.shape is not None and stored.dtype is not None
             if len(stored.shape) <= 1 and math.prod(stored.shape) <= _SMALL_ELEMENTS
             if name not in data or is_integer(stored.dtype)
+            if all(feeds[name].has_bits_of(stored) for feeds in self.earlier)
         }
         feeds = {name: stored for name, stored in self.feeds.items() if name not in constants}
         return replace(self, form="frozen", feeds=feeds, constants=constants)

@@ -157,6 +157,26 @@ class OneRegion(Pattern):
 
 
 @dataclass(frozen=True)
+class LaterRun(Pattern):
+    """A session goes wrong only after other runs. A fresh one is right on the same inputs."""
+
+    id = "later run"
+    run: int
+    """The run that goes wrong, counted from 1."""
+    after: Literal["the same inputs", "other data", "another shape"]
+    returns: Literal["previous", "first"] | None
+    """The run whose result it gives, if it gives an old one."""
+
+
+@dataclass(frozen=True)
+class FalseShape(Pattern):
+    """A side fails because it believes a shape that the model declares falsely."""
+
+    id = "false declared shape"
+    tensor: str = field(compare=False)
+
+
+@dataclass(frozen=True)
 class LossySetting(Cause):
     """A setting that trades precision for speed, such as TF32, changes the untouched model. The remedy names it."""
 

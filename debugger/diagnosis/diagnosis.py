@@ -16,6 +16,11 @@ from .remedies import Remedy
 Shapes = tuple[tuple[int, ...] | None, ...]
 
 
+def fed_in_run(run: int, name: str) -> str:
+    """Return the name that an input of a session's run is stored under."""
+    return f"{run}/{name}"
+
+
 @dataclass(frozen=True, kw_only=True)
 class Diagnosis:
     judgement: Judgement
@@ -24,13 +29,15 @@ class Diagnosis:
     blocks: tuple[Block, ...]
     """What the finding names. It may be less than the judged region, or nothing."""
     needs_context: bool
+    needs_body: bool = False
+    """Whether its blocks fail only inside the body of an If, Loop or Scan."""
     input_shapes: Shapes
     shows_at: Block | None
     """The first block whose output it makes differ."""
     tensor: str | None
     """The tensor that shows it."""
     evidence: Mapping[Source, Values]
-    """That tensor, from each side."""
+    """That tensor, from each side; and under `session`, the feeds of each run if the fault needs several."""
     wrong_side: WrongSide = "unknown"
     cause: Cause | None = None
     suspect: Role = "candidate"
@@ -40,6 +47,8 @@ class Diagnosis:
     """Whether ONNX's checker accepts what a side failed on."""
     repeats: int = 0
     """How many more regions have the same cause, and were merged into this one."""
+    iterations: tuple[int, ...] = ()
+    """For each loop around its blocks, the iteration that shows it."""
     reaches_outputs: bool | None = None
     is_harmless: bool = False
     """If so, it is told as a note, and is no finding."""
@@ -50,6 +59,13 @@ class Diagnosis:
         assert judgement.symptom is not None
         region, tensor = judgement.region, tensor or judgement.worst
         fed = region.nodes[0].inputs if len(region.nodes) == 1 else region.inputs
+        evidence: dict[Source, Values] = {}
+        if tensor:
+            evidence |= {role: {tensor: judgement.outcomes[role].values[tensor]} for role in ROLES}
+        if (trial := judgement.trial).earlier:
+            reference = reference.with_values(trial.feeds)
+            runs = enumerate(trial.runs, start=1)
+            evidence["session"] = {fed_in_run(run, name): each for run, feeds in runs for name, each in feeds.items()}
         makers = [block for block in region.blocks if tensor in block.outputs] or region.blocks
         return cls(
             judgement=judgement,
@@ -59,7 +75,7 @@ class Diagnosis:
             input_shapes=tuple(map(reference.shape, fed)),
             shows_at=makers[-1] if makers else None,
             tensor=tensor,
-            evidence={role: {tensor: judgement.outcomes[role].values[tensor]} for role in ROLES} if tensor else {},
+            evidence=evidence,
         )
 
     def at(self, block: Block) -> "Diagnosis":

@@ -14,9 +14,11 @@ from . import causes, patterns, precision, unspecified
 from .attributes import another_attribute
 from .changes import changed_node, changed_weight
 from .diagnosis import Diagnosis
+from .false_shapes import false_shape
+from .later_runs import later_run
 from .mismatch import Mismatch
 from .regions import one_region
-from .remedies import fewest_optimizers
+from .remedies import fewest_session_settings, remedy_for
 from .ties import broken_tie
 from .wrong_side import as_wrong_side, wrong_side
 
@@ -52,6 +54,12 @@ def explain(
 ) -> Diagnosis:
     """`known_side` is what expected values have shown. Only the `tried` causes get their experiment."""
     seen = Diagnosis.of(judgement, comparator.reference)
+    if judgement.trial.earlier:
+        return _explain_later_run(comparator, seen, seek_remedy)
+    if believed := false_shape(comparator, judgement):
+        cause, believer = believed
+        remedy = remedy_for(comparator, judgement, [believer]) if seek_remedy else None
+        return replace(seen, cause=cause, suspect=believer, remedies=(remedy,) if remedy else ())
     if overflowing := precision.overflow_in_group(comparator, judgement):
         shapes = tuple(map(comparator.reference.shape, overflowing.nodes[0].inputs))
         # What the sides differ in is a later tensor, which would mislead beside this node's name.
@@ -59,7 +67,7 @@ def explain(
         return replace(seen, kind="precision", cause=causes.Float16Overflow(), wrong_side=known_side)
     blamed = wrong_side(comparator, arbiter, judgement) if known_side == "unknown" else known_side
     suspects = suspects_of(blamed)
-    remedy = fewest_optimizers(comparator, judgement, suspects) if seek_remedy else None
+    remedy = remedy_for(comparator, judgement, suspects) if seek_remedy else None
     pattern, suspect = confirmed_cause(comparator, judgement, suspects, tried)
     return replace(
         seen,
@@ -76,8 +84,11 @@ def explain_whole_model(comparator: Comparator, whole: Judgement) -> Diagnosis:
     """Diagnose an untouched model that fails although no part of it does."""
     assert whole.symptom is not None
     blamed = "unknown" if whole.symptom.kind == "error" else as_wrong_side(whole.symptom.sides)
-    seen = Diagnosis.of(whole, comparator.reference)
-    return replace(seen, blocks=(), needs_context=True, shows_at=None, wrong_side=blamed, cause=causes.WholeModelOnly())
+    seen = replace(Diagnosis.of(whole, comparator.reference), blocks=(), needs_context=True, shows_at=None)
+    if whole.trial.earlier:
+        return _explain_later_run(comparator, seen, seek_remedy=True)
+    remedy = fewest_session_settings(comparator, whole, suspects_of(blamed))
+    return replace(seen, wrong_side=blamed, cause=causes.WholeModelOnly(), remedies=(remedy,) if remedy else ())
 
 
 def suspects_of(blamed: WrongSide) -> list[Role]:
@@ -102,6 +113,18 @@ def confirmed_cause(
                 if pattern := EXPERIMENTS[cause](mismatch):
                     return pattern, mismatch.role
     return None, suspects[0]
+
+
+def _explain_later_run(comparator: Comparator, seen: Diagnosis, seek_remedy: bool) -> Diagnosis:
+    cause, wrong = later_run(comparator, seen.judgement)
+    remedy = remedy_for(comparator, seen.judgement, wrong[:1]) if seek_remedy else None
+    return replace(
+        seen,
+        cause=cause,
+        wrong_side=as_wrong_side(wrong),
+        suspect=wrong[0] if wrong else "candidate",
+        remedies=(remedy,) if remedy else (),
+    )
 
 
 def _is_valid(side: ModelSide, trial: Trial) -> bool:

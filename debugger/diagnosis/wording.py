@@ -13,7 +13,7 @@ from ..store.results import ROLES, CauseInfo, Finding, RemedyInfo, Role, opposit
 from ..text import counted, format_shape, percent
 from . import causes
 from .diagnosis import Diagnosis
-from .remedies import DisableOptimizers, RaisePrecision, Remedy
+from .remedies import ChangeSession, DisableOptimizers, RaisePrecision, Remedy
 
 _FAILURES = {"error": "raises an error", "crash": "crashes", "hang": "hangs"}
 _OPENINGS = {"both": "Both sides are wrong", "unknown": "The sides differ"}
@@ -29,6 +29,7 @@ def finding_of(
         kind=diagnosis.kind,
         nodes=tuple(node.name for node in diagnosis.nodes),
         needs_context=diagnosis.needs_context,
+        needs_body=diagnosis.needs_body,
         wrong_side=diagnosis.wrong_side,
         optimizers=tuple(name for each in remedies if isinstance(each, DisableOptimizers) for name in each.optimizers),
         cause=sentence_of(diagnosis, error),
@@ -41,6 +42,8 @@ def finding_of(
         reaches_outputs=diagnosis.reaches_outputs,
         other_nodes=tuple(node.name for block in diagnosis.blocks for node in block.other_nodes),
         sample=sample,
+        scope=diagnosis.nodes[0].scope if diagnosis.nodes else (),
+        iterations=diagnosis.iterations,
         diagnosis=CauseInfo(id=cause.id, parameters=_parameters(cause)) if cause else None,
         remedies=tuple(RemedyInfo(id=each.id, side=each.side, parameters=_parameters(each)) for each in remedies),
     )
@@ -93,8 +96,11 @@ def _of_region(diagnosis: Diagnosis) -> str:
     symptom, nodes = judgement.symptom, judgement.region.nodes
     assert symptom is not None
     text = _what_happens(diagnosis)
-    if judgement.region.is_group:
+    if not diagnosis.blocks:
+        text += "; no part of the model shows that when cut out"
+    elif judgement.region.is_group:
         text += f"; it needs {_listed(nodes)} together"
+    text += "; it happens only inside a body" * diagnosis.needs_body
     text += "".join(f"; {_cure(remedy)} cures it" for remedy in diagnosis.remedies)
     if fallbacks := [place for outcome in judgement.outcomes.values() for place in outcome.fallbacks.values()]:
         text += f" (note that {'it' if len(nodes) == 1 else 'a part'} fell back to {fallbacks[0]})"
@@ -109,6 +115,14 @@ def _what_happens(diagnosis: Diagnosis) -> str:
     judgement, blamed = diagnosis.judgement, diagnosis.wrong_side
     symptom, nodes = judgement.symptom, judgement.region.nodes
     assert symptom is not None
+    if isinstance(diagnosis.cause, causes.LaterRun):
+        return _of_later_run(diagnosis, diagnosis.cause)
+    if isinstance(diagnosis.cause, causes.FalseShape):
+        effect = _FAILURES.get(symptom.kind, "gives another result")
+        return (
+            f"The model is at fault, and not the runtime: it declares a false shape for '{diagnosis.cause.tensor}'. "
+            f"The {diagnosis.suspect} believes that and {effect}, but agrees once no shape is declared"
+        )
     if symptom.failure:
         role, shapes = symptom.sides[0], ", ".join(map(format_shape, diagnosis.input_shapes))
         what = (nodes[0].label if len(nodes) == 1 else "these nodes") + f" with inputs {shapes}" * bool(shapes)
@@ -128,6 +142,17 @@ def _what_happens(diagnosis: Diagnosis) -> str:
         return f"{differ.get(blamed, 'The models differ')}: {_changed_node(diagnosis.cause)}"
     clause = _clause(diagnosis.cause, judgement)
     return f"{opening}: {clause}" if blamed in ROLES else f"{opening}; on the {diagnosis.suspect}, {clause}"
+
+
+def _of_later_run(diagnosis: Diagnosis, cause: causes.LaterRun) -> str:
+    symptom = diagnosis.judgement.symptom
+    assert symptom is not None
+    who = "Each side" if diagnosis.wrong_side == "both" else f"The {diagnosis.suspect}"
+    when = f"in run {cause.run} of a session, after {counted(cause.run - 1, 'run')} with {cause.after}"
+    text = f"{who} {_FAILURES.get(symptom.kind, 'is wrong')} {when}, although a fresh session is right"
+    if cause.returns:
+        return f"{text}: it returns the result of {'its first run' if cause.returns == 'first' else 'the run before'}"
+    return text if symptom.failure else f"{text}: {_observation(diagnosis.judgement)}"
 
 
 def _clause(cause: causes.Cause, judgement: Judgement) -> str:
@@ -265,7 +290,7 @@ def _cure(remedy: Remedy) -> str:
     match remedy:
         case DisableOptimizers(_, optimizers):
             return f"turning off {' and '.join(optimizers)}"
-        case RaisePrecision(_, settings):
+        case RaisePrecision(_, settings) | ChangeSession(_, settings):
             return f"setting {' and '.join(map(_setting, settings))}"
     raise NotImplementedError(f"The remedy '{remedy.id}' has no wording.")
 
@@ -274,6 +299,8 @@ def _workaround(remedy: Remedy, spec: Spec) -> str:
     match remedy:
         case DisableOptimizers(_, optimizers):
             return spec.workaround(optimizers)
+        case ChangeSession(_, settings):
+            return spec.with_settings(settings).workaround(())
         case RaisePrecision(_, settings):
             return "\n".join(f"# Set {_setting(setting)}." for setting in settings)
     return ""

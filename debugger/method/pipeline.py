@@ -1,6 +1,6 @@
 """The method, as the list of its stages. docs/verdict.md walks through it with an example."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -20,10 +20,12 @@ from ..tensors.workspace import Values
 from .investigation import Examination, Investigation, Keep, keep_nothing
 from .stages.bodies import examine_bodies
 from .stages.diagnose import diagnose, diagnose_unexpected
+from .stages.doubtful_runs import has_varied
 from .stages.expected import check_expected
-from .stages.groups import search_groups
+from .stages.groups import Groups, search_groups
 from .stages.inner_faults import InnerFaults
 from .stages.isolate import isolate
+from .stages.later_runs import search_later_runs, session_of_body
 from .stages.screen import screen
 from .stages.settings import chosen_precision, diagnose_narrowed, run_as_given
 from .stages.untouched import Untouched, judge_untouched, run_untouched
@@ -39,41 +41,46 @@ def investigate(
     options: Options,
     progress: Progress,
     keep: Keep = keep_nothing,
+    session: Sequence[Values] = (),
 ) -> Investigation:
-    """`keep` gets what is known after each step, in case the user stops the run."""
+    """`keep` gets what is known after each step, in case the user stops the run.
+
+    `session` has the feeds of an earlier session's runs, if its last run went wrong.
+    """
     # The error of TF32 or float16 would bury a small fault, so such settings are off at first.
     precise = {role: side.at_full_precision() for role, side in sides.items()}
 
     # 1. Run the model as it is, since watching its tensors changes how it is run.
-    untouched = run_untouched(precise, alignment, sample, progress)
+    untouched = replace(run_untouched(precise, alignment, sample, progress), session=session)
 
-    # 2 to 5. Find the blocks and the groups that fail.
-    found = last = _examine(untouched, alignment, options, progress, wanted=expected, keep=keep)
+    # 2 to 6. Find the blocks and the groups that fail.
+    found = last = _examine(untouched, sides, alignment, options, progress, wanted=expected, keep=keep)
+    untouched = found.untouched
 
-    # 6. Do all this for the bodies of If, Loop and Scan too.
+    # 7. Do all this for the bodies of If, Loop and Scan too.
     def in_body(sides: Mapping[Role, ModelSide], alignment: Alignment, fed: Sample, disk: int) -> Investigation:
-        return investigate(
-            sides, alignment, arbiter.on(alignment.graph), fed, {}, replace(options, disk=disk), progress
-        )
+        body, within = alignment.graph, replace(options, disk=disk)
+        runs = session_of_body(found.comparator, found.groups.failing, body)
+        return investigate(sides, alignment, arbiter.on(body), fed, {}, within, progress, session=runs)
 
     examined = examine_bodies(found, sides, sample, options.disk_budget, in_body)
     inner = InnerFaults(found, examined)
 
-    # 7. Hold both sides against the expected values.
+    # 8. Hold both sides against the expected values.
     expectation = check_expected(found.comparator, untouched, expected, options.acceptable_error, progress)
 
-    # 8. Find each fault's wrong side, cause and remedy.
+    # 9. Find each fault's wrong side, cause and remedy.
     diagnoses = inner.among(diagnose(inner.unexplained(), arbiter, expectation, progress))
 
-    # 9. If the user's own settings change the result, or a side chose a narrower float, look again at that precision.
+    # 10. If the user's own settings change the result, or a side chose a narrower float, look again at that precision.
     as_given, chosen = run_as_given(found, sides, progress), chosen_precision(diagnoses)
     if as_given or chosen:
         precision = coarsest([chosen, lowest_precision(sides.values()) if as_given else None])
         known = {block for each in diagnoses if not isinstance(each.cause, LowerPrecision) for block in each.blocks}
-        last = _examine(as_given or untouched, alignment, replace(options, disk=0), progress, precision, known)
+        last = _examine(as_given or untouched, sides, alignment, replace(options, disk=0), progress, precision, known)
         diagnoses += diagnose_narrowed(found, last, arbiter, diagnoses, progress)
 
-    # 10. Ask what each difference does to the outputs. One that does no harm is a note, and no finding.
+    # 11. Ask what each difference does to the outputs. One that does no harm is a note, and no finding.
     diagnoses = weigh(diagnoses, found.comparator, last.whole, options.acceptable_error, progress)
     diagnoses += diagnose_unexpected(found.comparator, arbiter, expectation, diagnoses, progress)
     bodies = tuple(each for runs in examined.values() for run in runs for each in (run, *run.bodies))
@@ -93,6 +100,7 @@ def planned_builds(sides: Mapping[Role, ModelSide], alignment: Alignment, sample
 
 def _examine(
     untouched: Untouched,
+    as_given: Mapping[Role, ModelSide],
     alignment: Alignment,
     options: Options,
     progress: Progress,
@@ -113,15 +121,24 @@ def _examine(
     keep(found := replace(found, comparator=comparator, screening=screening, measurements=screening.settled))
 
     # 3. Run each suspect alone, on the same inputs on both sides.
-    for measurements in isolate(comparator, screening, untouched, known, progress):
+    watchful = comparator.patient() if has_varied(comparator, untouched) else comparator
+    for measurements in isolate(watchful, screening, untouched, known, progress):
         keep(found := replace(found, measurements=measurements))
     comparator = replace(comparator, own_units={block: each.units for block, each in found.measurements.items()})
 
-    # 4. Judge the untouched runs, now that each block's own rounding is known.
-    whole = judge_untouched(comparator, untouched, bool(known or found.failing), progress)
+    # 4. Hold the sessions' later runs against fresh sessions, where they look wrong.
+    later = search_later_runs(comparator, untouched, found.measurements, as_given, progress)
+    untouched = Untouched(untouched.traces, untouched.trial, later.runs)
+    comparator = comparator.patient() if later.is_unsteady else comparator
+    keep(found := replace(found, untouched=untouched, groups=Groups(later.failing)))
+
+    # 5. Judge the untouched runs, now that each block's own rounding is known.
+    whole = judge_untouched(
+        comparator, untouched, bool(known or any(each.failing for each in found.measurements.values())), progress
+    )
     keep(found := replace(found, comparator=comparator, whole=whole))
 
-    # 5. Search the innocent blocks for groups that fail only together.
-    for groups in search_groups(comparator, untouched, whole, screening, found.measurements, progress):
+    # 6. Search the innocent blocks for groups that fail only together.
+    for groups in search_groups(comparator, untouched, whole, screening, found.measurements, later, progress):
         keep(found := replace(found, groups=groups))
     return found

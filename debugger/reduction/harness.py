@@ -69,7 +69,8 @@ class Harness:
         baseline, candidate = self.truth or self.sides["baseline"], self.sides["candidate"]
         graph = alignment.graph
         sides: dict[Role, Side] = {"baseline": baseline.on(graph), "candidate": candidate.on(graph)}
-        return Comparator(sides, alignment, reference, self.tolerance, precision=self.precision)
+        comparator = Comparator(sides, alignment, reference, self.tolerance, precision=self.precision)
+        return comparator.patient() if self.attempts > 1 else comparator
 
     def judge(self, comparator: Comparator, trial: Trial) -> Judgement:
         return judge(comparator, trial, attempts=self.attempts)
@@ -86,5 +87,7 @@ class Harness:
         # What rounding explains depends on the inner tensors too.
         reference = trace({self.healthy: start}, alignment.blocks)[self.healthy]
         comparator = self.comparator(alignment, reference)
-        judgement = self.judge(comparator, reference.trial(Region.of(alignment.blocks, graph.outputs)))
+        trial = reference.trial(Region.of(alignment.blocks, graph.outputs))
+        earlier = [each for feeds, count in reproducer.earlier for each in [healthy.workspace.put(feeds)] * count]
+        judgement = self.judge(comparator, trial.after({name: each[name] for name in trial.feeds} for each in earlier))
         return Evidence(reproducer, comparator, self.arbiter.on(graph), judgement)

@@ -11,14 +11,15 @@ from ..comparison.side import ModelSide, RecordedSide, Side, lowest_precision
 from ..comparison.trace import Trace
 from ..comparison.tracing import trace
 from ..comparison.trial import Trial
-from ..diagnosis.causes import LossySetting
+from ..diagnosis.causes import LaterRun, LossySetting
+from ..diagnosis.diagnosis import fed_in_run
 from ..diagnosis.remedies import RaisePrecision
 from ..errors import DebuggerError
 from ..graph.dataflow import ancestors, descendants, outputs_of
 from ..graph.shapes import symbols_in
 from ..store.results import ROLES, Finding, Role
 from ..store.run import Run, Source
-from ..tensors.workspace import Values, Workspace
+from ..tensors.workspace import Values, Workspace, holds
 from .deadline import Deadline
 from .harness import Evidence, Harness
 from .reproducer import Reproducer
@@ -41,7 +42,7 @@ def reproduce(
         comparator, region = harness.comparator(alignment, reference), exposure(blocks)
         if not (region.outputs and set(outputs_of(blocks)).issuperset(region.outputs) and reference.can_feed(region)):
             continue
-        for trial in (reference.trial(region), reference.trial(region).frozen()):
+        for trial in _trials(run, index, reference, region):
             for promising in _promising(harness, comparator, finding, trial, exposure, deadline):
                 if evidence := _examined(harness, comparator, finding, promising):
                     return harness, evidence
@@ -60,6 +61,8 @@ def reproduce(
 def _harnesses(finding: Finding, sides: Mapping[Role, ModelSide], arbiter: Side, tolerance: float) -> list[Harness]:
     """Return where to look for the finding: at full precision, as nodes were judged, and then as given."""
     healthy: Role = "candidate" if finding.wrong_side == "baseline" else "baseline"
+    if finding.pattern == LaterRun.id:
+        sides = {**sides, healthy: sides[healthy].fresh()}
     as_given = Harness(sides, arbiter, healthy, 4 if finding.kind == "nondeterministic" else 1, tolerance)
     is_a_cost = (
         finding.diagnosis.id == LossySetting.id if finding.diagnosis else not (finding.nodes or finding.needs_context)
@@ -126,11 +129,26 @@ def _stored(run: Run, sample: str, source: Source, names: Iterable[str], workspa
     return workspace.put({name: value for name, value in found if value is not None})
 
 
+def _trials(run: Run, index: int, reference: Trace, region: Region) -> list[Trial]:
+    """A fault of a later run is fed each run's own values, which are stored only for the finding's own blocks."""
+    finding, trial = run.result.findings[index], reference.trial(region)
+    if not (finding.diagnosis and finding.pattern == LaterRun.id):
+        return [trial, trial.frozen()]
+    runs: list[Values] = []
+    for number in range(1, finding.diagnosis.parameters["run"] + 1):
+        fed = {name: run.tensor(fed_in_run(number, name), "session", index, finding.sample) for name in trial.feeds}
+        if any(value is None and trial.feeds[name].reference for name, value in fed.items()):
+            return []
+        feeds = reference.side.workspace.put(fed)
+        runs.append(next((each for each in runs[-1:] if holds(each, feeds)), feeds))
+    return [trial.fed(runs[-1]).after(runs[:-1])]
+
+
 def _promising(
     harness: Harness, comparator: Comparator, finding: Finding, trial: Trial, exposure: Exposure, deadline: Deadline
 ) -> list[Trial]:
     """Return the trials that are worth making a reproducer of, the smallest first."""
-    if not trial.region.is_group:
+    if trial.earlier or not trial.region.is_group:
         return [trial]
     first = harness.judge(comparator, trial)
     if not _is_the_finding(first, finding):
@@ -150,7 +168,7 @@ def _promising(
 
 def _examined(harness: Harness, comparator: Comparator, finding: Finding, trial: Trial) -> Evidence | None:
     """Most faults survive tidying, so that goes first: each look at tensors of full size is dear."""
-    whole = Reproducer.of(harness.model_of(comparator, trial), comparator.alignment.graph, trial.feeds)
+    whole = Reproducer.of(harness.model_of(comparator, trial), comparator.alignment.graph, trial)
     values = comparator.reference.values
     tidied = whole.tidied({name: values[name].load() for name in trial.region.outputs if name in values})
     looks = map(harness.examine, (tidied, whole) if tidied.model != whole.model else (whole,))

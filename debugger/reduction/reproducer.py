@@ -1,7 +1,7 @@
 """A self-contained model with its inputs: what is shrunk, anonymized and shipped."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from pathlib import Path
 from typing import Any
@@ -11,11 +11,15 @@ import onnx
 from google.protobuf.message import Message
 from onnx import helper
 
+from ..comparison.trial import Trial
 from ..errors import DebuggerError
 from ..graph.cut import as_initializer
 from ..graph.graph import Graph
 from ..graph.node import graphs_of, initializers_of
+from ..tensors.packs import same_bits
 from ..tensors.workspace import Values
+
+Feeds = dict[str, Any]
 
 MOST_BYTES = 2**31 - 2**24  # One protobuf holds no more.
 _ANNOTATIONS = ("doc_string", "metadata_props", "denotation", "quantization_annotation", "device_configurations")
@@ -26,10 +30,12 @@ class Reproducer:
     """Never changed in place: each edit returns a new one."""
 
     model: onnx.ModelProto
-    feeds: dict[str, Any]
+    feeds: Feeds
+    earlier: tuple[tuple[Feeds, int], ...] = ()
+    """What the session is fed first, each so many times, if the fault needs that."""
 
     @classmethod
-    def of(cls, model: onnx.ModelProto, graph: Graph, feeds: Values) -> "Reproducer":
+    def of(cls, model: onnx.ModelProto, graph: Graph, trial: Trial) -> "Reproducer":
         """Take over a cut of the graph. Embed its weights, and drop its annotations: they may hold local paths."""
         large = [(tensor, weight) for tensor in initializers_of(model.graph) if (weight := graph.stored(tensor))]
         if sum(weight.length for _, weight in large) > MOST_BYTES:
@@ -41,7 +47,15 @@ class Reproducer:
             )
         _drop_annotations(model)
         model.graph.name = "bug"
-        return cls(model, {name: stored.load() for name, stored in feeds.items()})
+        return cls(model, _loaded(trial.feeds), tuple((_loaded(feeds), count) for feeds, count in trial.spells))
+
+    @property
+    def all_feeds(self) -> list[Feeds]:
+        return [*(feeds for feeds, _ in self.earlier), self.feeds]
+
+    def refed(self, model: onnx.ModelProto, change: Callable[[Feeds], Feeds]) -> "Reproducer":
+        """Return the reproducer with this model, and with one change to the feeds of each run."""
+        return Reproducer(model, change(self.feeds), tuple((change(feeds), count) for feeds, count in self.earlier))
 
     @cached_property
     def graph(self) -> Graph:
@@ -90,7 +104,11 @@ class Reproducer:
             for dim, size in zip(value.type.tensor_type.shape.dim, changed[value.name].shape, strict=False):
                 if dim.HasField("dim_value") and dim.dim_value >= 0:
                     dim.dim_value = size
-        return Reproducer(model, {name: changed.get(name, value) for name, value in self.feeds.items()})
+
+        def follow(name: str, value: Any) -> Any:
+            return _following(value, self.feeds[name], changed[name]) if name in changed else value
+
+        return self.refed(model, lambda feeds: {name: follow(name, value) for name, value in feeds.items()})
 
     def tidied(self, outputs: Mapping[str, Any]) -> "Reproducer":
         return reduce(lambda reproducer, step: step(reproducer), tidying_steps(outputs), self)
@@ -104,7 +122,7 @@ class Reproducer:
             del model.graph.node[node.index]
             if model.ir_version < 4:  # Each initializer had to be an input too.
                 model.graph.input.append(helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims))
-        return Reproducer(model, self.feeds)
+        return replace(self, model=model)
 
     def without_computed_shapes(self, outputs: Mapping[str, Any]) -> "Reproducer":
         """Declare only the dtype and the rank of these outputs, so that the inputs may change size."""
@@ -114,14 +132,14 @@ class Reproducer:
             if isinstance(array := outputs.get(value.name), np.ndarray):
                 elem_type = value.type.tensor_type.elem_type or helper.np_dtype_to_tensor_dtype(array.dtype)
                 value.CopyFrom(helper.make_tensor_value_info(value.name, elem_type, [None] * array.ndim))
-        return Reproducer(model, self.feeds)
+        return replace(self, model=model)
 
     def without_unused_opsets(self) -> "Reproducer":
         model = self.copy_of_model()
         used = {"", "ai.onnx", *(node.domain for graph in graphs_of(model.graph) for node in graph.node)}
         model.ClearField("opset_import")
         model.opset_import.extend(opset for opset in self.model.opset_import if opset.domain in used)
-        return Reproducer(model, self.feeds)
+        return replace(self, model=model)
 
     def _dims(self, value: onnx.ValueInfoProto) -> Iterator[tuple[onnx.TensorShapeProto.Dimension, int]]:
         return zip(value.type.tensor_type.shape.dim, getattr(self.feeds.get(value.name), "shape", ()), strict=False)
@@ -138,6 +156,18 @@ def tidying_steps(outputs: Mapping[str, Any]) -> tuple[Callable[[Reproducer], Re
         Reproducer.without_unused_opsets,
         lambda reproducer: reproducer.without_computed_shapes(outputs),
     )
+
+
+def _loaded(feeds: Values) -> Feeds:
+    return {name: stored.load() for name, stored in feeds.items()}
+
+
+def _following(value: np.ndarray, old: np.ndarray, new: np.ndarray) -> np.ndarray:
+    """Return a run's input once the last run's has gone from `old` to `new`. What set it apart stays."""
+    if same_bits(value, old):
+        return new
+    sizes = zip(value.shape, old.shape, new.shape, strict=False)
+    return np.asarray(value[tuple(slice(max(size - (before - after), 1)) for size, before, after in sizes)])
 
 
 def messages_in(message: Message) -> Iterator[Any]:

@@ -1,10 +1,11 @@
 """Whether a changed reproducer still fails in the same way, and not through some other bug."""
 
+from ..comparison.judge import judge
 from ..diagnosis.causes import Pattern
 from ..diagnosis.explain import confirmed_cause, experiments_for, suspects_of
 from ..diagnosis.remedies import DisableOptimizers, cures
 from ..diagnosis.wrong_side import wrong_side
-from ..store.results import Finding
+from ..store.results import ROLES, Finding
 from .harness import Evidence, Harness
 from .reproducer import Reproducer
 
@@ -23,6 +24,8 @@ class SameFault:
         self._cause = None if harness.truth else self._cause_of(first)
         facts = (self._runs_where_it_is_meant_to, self._has_the_same_cure, self._blames_the_same_side)
         self._facts = [*(fact for fact in facts if fact(first)), self._has_the_same_cause]
+        if first.reproducer.earlier:
+            self._facts.append(self._passes_in_fresh_sessions)
 
     def confirm(self, reproducer: Reproducer) -> Evidence | None:
         """Run the reproducer, and return the evidence if it has the same fault."""
@@ -41,6 +44,10 @@ class SameFault:
 
     def _runs_where_it_is_meant_to(self, evidence: Evidence) -> bool:
         return not any(outcome.fallbacks for outcome in evidence.judgement.outcomes.values())
+
+    def _passes_in_fresh_sessions(self, evidence: Evidence) -> bool:
+        fresh = evidence.comparator.between(*(evidence.comparator.model_side(role).fresh() for role in ROLES))
+        return judge(fresh, evidence.judgement.trial).symptom is None
 
     def _has_the_same_cure(self, evidence: Evidence) -> bool:
         comparator, judgement, optimizers = evidence.comparator, evidence.judgement, self._finding.optimizers

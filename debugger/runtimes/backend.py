@@ -12,10 +12,11 @@ from ..tensors.workspace import Values, Workspace
 from .obstacles import ONLY_LOGS_WHY, OUT_OF_MEMORY, Obstacle, obstacle_in
 from .outcome import Failure, Outcome, Placement, Traits
 from .process import Process
-from .spec import Spec
+from .spec import Setting, Spec
 
 LOAD_SECONDS = 300.0
 BUILD_SECONDS = 3600.0  # TensorRT may take many minutes over one engine, which is not a hang.
+_SECONDS_FOR_REPEATS = 5.0  # Only quick runs are repeated.
 
 
 def _nothing(*_: object) -> bool:
@@ -85,12 +86,17 @@ class Backend:
         *,
         known: Values | None = None,
         disabled_optimizers: Sequence[str] = (),
+        settings: Sequence[Setting] = (),
         timeout: float | None = None,
         is_whole: bool = False,
+        is_fresh: bool = False,
+        repeats: int = 1,
     ) -> Outcome:
         """Run a model, which is the user's own if it `is_whole`, and else a cut of it.
 
         An output that equals its `known` value is not stored again. `timeout` can only shorten.
+        The worker goes on with its last session if that fits, unless this one `is_fresh`.
+        It runs `repeats` times, or until an output has other bits than its `known` value.
         """
         process = self._ready()
         builds, logged_before = self.traits.builds_engines, self._log.stat().st_size
@@ -101,6 +107,9 @@ class Backend:
                 "model": str(model.absolute()),
                 "is_whole": is_whole,
                 "disabled_optimizers": list(disabled_optimizers),
+                "settings": {setting.name: setting.value for setting in settings},
+                "is_fresh": is_fresh,
+                "repeats": repeats,
                 "feeds": {name: stored.reference for name, stored in feeds.items()},
                 "outputs": list(outputs),
                 "known": {name: stored.reference for name, stored in known.items()},
@@ -116,20 +125,20 @@ class Backend:
             event = process.receive(load_seconds)
         if event["event"] == "loaded":
             started = time.monotonic()
-            run_seconds = min(self._timeout, timeout or self._timeout)
+            run_seconds = min(self._timeout, timeout or self._timeout) + _SECONDS_FOR_REPEATS * (repeats > 1)
             event = process.receive(load_seconds if is_fresh and self.traits.builds_at_first_run else run_seconds)
         seconds = time.monotonic() - started
-        if event["event"] == "ran":  # Storing the outputs is our time, not the backend's.
+        if (ran := event)["event"] == "ran":  # Storing the outputs is our time, not the backend's.
             event = process.receive(load_seconds)
         if event["event"] == "failed":
             failure = self._failure(event["kind"], event["message"], self._logged_since(logged_before))
-            return Outcome(failure=failure, seconds=seconds)
+            return Outcome(failure=failure, seconds=seconds, runs=repeats)
         values = {
             name: known[name] if reference is None else self._workspace.adopt(reference)
             for name, reference in event["outputs"].items()
         }
         placement = None if event["placement"] is None else Placement.of(event["placement"])
-        return Outcome(values, placement=placement, seconds=seconds)
+        return Outcome(values, placement=placement, seconds=seconds, runs=ran["runs"], fastest=ran["seconds"])
 
     def _failure(self, kind: Any, message: str, logged: str) -> Failure:
         spec = self.spec
@@ -144,8 +153,7 @@ class Backend:
             )
         if kind == "unavailable":
             raise unavailable(spec, message)
-        # A fault on a GPU can poison its process.
-        if kind in ("crash", "hang") or (kind == "error" and self.traits.uses_gpu):
+        if Failure(kind, message).ends_worker(self.traits):
             self.restart()
         # The workspace's paths say nothing to the user, and differ from run to run.
         message = re.sub(re.escape(str(self._workspace.folder)) + r"[/\\][\w.]+", "the model", message)

@@ -26,8 +26,9 @@ _SCRIPT = """\
     yield "OpenVINO %s on %s" % (ov.__version__, core.get_property(device, "FULL_DEVICE_NAME").strip())
     model = core.compile_model(MODEL, device, {"INFERENCE_PRECISION_HINT": {{ spec.precision|py }}})
     yield None
-    fed = [feeds[name] for port in model.inputs for name in sorted(port.get_names() & set(feeds))[:1]]
-    {{ again }}yield list(model([value.astype(str) if value.dtype == object else value for value in fed]).to_tuple())
+    names = [name for port in model.inputs for name in sorted(port.get_names() & set(feeds))[:1]]
+    typed = lambda value: value.astype(str) if value.dtype == object else value
+    {{ again }}yield list(model([typed(feeds[name]) for name in names]).to_tuple())
 """
 
 

@@ -14,14 +14,14 @@ from .ort_probe import write_probe
 from .ort_releases import release_for
 from .outcome import Traits
 from .releases import Release
-from .spec import NO_TF32, Menu, Setting
-from .worker import tensorrt
+from .spec import NO_TF32, Menu, Setting, Spec
+from .worker import ort_settings, tensorrt
 from .worker.ort import CPU, CUDA, LEVELS, TENSORRT, WEBGPU, provider_list
 from .worker.ort_build import gpu_requirements
 
 PROVIDERS = {"ort-cpu": CPU, "ort-cuda": CUDA, "ort-tensorrt": TENSORRT, "ort-webgpu": WEBGPU}
 DIRECTML, COREML = "DmlExecutionProvider", "CoreMLExecutionProvider"
-_CONFIG = "config."
+_MOST_THREADS = 1024
 _WITH_RELEASES = ("ort-cpu", "ort-cuda", "ort-tensorrt")
 _LOW_PRECISION_SWITCHES = (
     "trt_fp16_enable",
@@ -29,18 +29,23 @@ _LOW_PRECISION_SWITCHES = (
     "trt_int8_enable",
     "AllowLowPrecisionAccumulationOnGPU",
 )
+_LOOKALIKES = ("num_of_threads", "num_threads", "intra_op_num_threads")  # Of OpenVINO, oneDNN and XNNPACK.
 _MENUS = {CUDA: {"use_tf32": Menu("TF32", ("0", "1"))}, TENSORRT: {"trt_fp16_enable": Menu("FP16", ("0", "1"))}}
 _SCRIPT = """\
     import onnxruntime as ort
     options = ort.SessionOptions()
     options.graph_optimization_level = ort.GraphOptimizationLevel.{{ spec.level }}
+{% for name, value in spec.attributes.items() %}
+    options.{{ name }} = {{ value|py }}
+{% endfor %}
 {% for key, value in spec.configuration.items() %}
     options.add_session_config_entry({{ key|py }}, {{ value|py }})
 {% endfor %}
     provider = {{ spec.provider|py }}
+{% set disabling = ", disabled_optimizers=" ~ spec.disabled|py if spec.disabled else "" %}
 {% if spec.provider == "CPUExecutionProvider" %}
     yield "ONNX Runtime %s on the CPU" % ort.__version__
-    session = ort.InferenceSession(MODEL, options, providers=[provider])
+    session = ort.InferenceSession(MODEL, options, providers=[provider]{{ disabling }})
 {% else %}
 {% if spec.needs_cuda %}
     getattr(ort, "preload_dlls", lambda: None)()
@@ -74,7 +79,7 @@ _SCRIPT = """\
 {% else %}
     yield "ONNX Runtime %s, asked for %s" % (ort.__version__, provider)
 {% endif %}
-    session = ort.InferenceSession(MODEL, options, providers=providers or None, enable_fallback=False)
+    session = ort.InferenceSession(MODEL, options, providers=providers or None, enable_fallback=False{{ disabling }})
     session.disable_fallback()
     used = session.get_providers()
     if provider in used and [int(part) for part in ort.__version__.split(".")[:2]] >= [1, 31]:
@@ -90,14 +95,19 @@ _SCRIPT = """\
 class OrtSpec(InstallableSpec):
     adapter = "ort"
     script = _SCRIPT
-    choices: ClassVar[Mapping[str, tuple[str, ...]]] = {"opt": tuple(LEVELS)}
+    choices: ClassVar[Mapping[str, tuple[str, ...]]] = {
+        "opt": tuple(LEVELS),
+        "mem_reuse": ("0", "1"),
+        "mem_pattern": ("0", "1"),
+    }
     # NumPy starts a pool of spinning threads on import, which only a backend that computes with NumPy needs.
     default_environment: ClassVar[Mapping[str, str]] = {"OPENBLAS_NUM_THREADS": "1"}
     logs_why_unavailable = True
 
     @property
     def keys(self) -> tuple[str, ...]:
-        return ("opt", "python", *["version"] * (self.name in _WITH_RELEASES), *["provider"] * (self.name == "ort"))
+        optional = (*["version"] * (self.name in _WITH_RELEASES), *["provider"] * (self.name == "ort"))
+        return ("opt", "python", *optional, "disable", *ort_settings.ATTRIBUTES)
 
     @property
     def menus(self) -> Mapping[str, Menu]:
@@ -119,7 +129,17 @@ class OrtSpec(InstallableSpec):
     @property
     def configuration(self) -> dict[str, str]:
         """The session's configuration entries."""
-        return {key.removeprefix(_CONFIG): value for key, value in self.options.items() if key.startswith(_CONFIG)}
+        return ort_settings.configuration_of(self.options)
+
+    @property
+    def attributes(self) -> dict[str, int]:
+        """What is assigned to the session's options."""
+        return ort_settings.attributes_of(self.options)
+
+    @property
+    def disabled(self) -> list[str]:
+        """The optimizer passes that are turned off."""
+        return [name.strip() for name in self.options["disable"].split("+")] if "disable" in self.options else []
 
     @property
     def providers(self) -> list[tuple[str, dict[str, str]]]:
@@ -142,11 +162,11 @@ class OrtSpec(InstallableSpec):
         return "none" if self.name == "ort-cpu" else "all"
 
     def _is_ours(self, key: str) -> bool:
-        return key in self.keys or key.startswith(_CONFIG)
+        return key in self.keys or key.startswith(ort_settings.CONFIG)
 
     def takes(self, key: str) -> bool:
         """Any other key is an option of the provider, unless it looks like one of ours, misspelt."""
-        misspelt = difflib.get_close_matches(key, self.keys, cutoff=0.65)
+        misspelt = difflib.get_close_matches(key, self.keys, cutoff=0.65) and key not in _LOOKALIKES
         return self._is_ours(key) or (self.name != "ort-cpu" and not misspelt)
 
     def check(self) -> None:
@@ -158,19 +178,27 @@ class OrtSpec(InstallableSpec):
         super().check()
         if self.name == "ort":
             self.require("provider")
+        threads = self.options.get("threads", "1")
+        if not (re.fullmatch("[0-9]{1,4}", threads) and 1 <= int(threads) <= _MOST_THREADS):
+            raise DebuggerError(f"`threads` cannot be '{threads}'. Give a whole number from 1 to {_MOST_THREADS}.")
+        if not all(re.fullmatch(r"\w+", name) for name in self.disabled):
+            raise DebuggerError(f"Cannot read the passes '{self.options['disable']}'. Write disable=PassA+PassB.")
+        if self.disabled and self.opt == "none":
+            raise DebuggerError(f"'{self}' has opt=none, which runs no pass for `disable` to turn off. Write opt=all.")
 
     def release(self, version: str) -> Release:
         return release_for(self.provider, version)
 
     def arguments(self, new_path: Callable[[str], Path]) -> dict[str, Any]:
         probe = new_path(".onnx")
-        if self.provider != CPU:
+        if self.provider != CPU or self.disabled:
             write_probe(probe)
         return {
             "provider": self.provider,
             "opt": self.opt,
             "options": self.provider_options,
-            "configuration": self.configuration,
+            "settings": {key: value for key, value in self.options.items() if ort_settings.is_a_setting(key)},
+            "disabled": self.disabled,
             "probe": str(probe),
         }
 
@@ -198,6 +226,7 @@ class OrtSpec(InstallableSpec):
         lines = [
             "options = onnxruntime.SessionOptions()",
             f"options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.{self.level}",
+            *(f"options.{name} = {value}" for name, value in self.attributes.items()),
             *(f"options.add_session_config_entry({json.dumps(each)[1:-1]})" for each in self.configuration.items()),
         ]
         arguments = ['"model.onnx", options']
@@ -211,8 +240,21 @@ class OrtSpec(InstallableSpec):
         else:
             pairs = (f"({json.dumps(name)}, {json.dumps(options)})" for name, options in self.providers)
             arguments.append(f"providers=[{', '.join(pairs)}]")
-        arguments.append(f"disabled_optimizers={json.dumps(list(disabled_optimizers))}")
+        if disabled := [*self.disabled, *disabled_optimizers]:
+            arguments.append(f"disabled_optimizers={json.dumps(disabled)}")
         return "\n".join([*lines, "session = onnxruntime.InferenceSession(", *(f"    {a}," for a in arguments), ")"])
+
+    def note_beside(self, baseline: Spec) -> str:
+        if not isinstance(baseline, OrtSpec) or {baseline.opt, self.opt} != {"none"}:
+            return ""
+        if "opt" in baseline.options and "opt" in self.options:
+            return ""
+        first, second = (each.with_settings([Setting("opt", "all")]) for each in (baseline, self))
+        return (
+            "Both releases ran at opt=none, the default of ort-cpu. That is not how they are deployed: no optimizer "
+            f"ran. To compare that, give both opt=all: {first} as the baseline (--baseline), and {second} as the "
+            "candidate (--candidate)."
+        )
 
     def requirements(self, traits: Traits) -> list[str]:
         if self.needs_cuda:

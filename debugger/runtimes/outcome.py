@@ -21,6 +21,8 @@ class Traits:
     builds_engines: bool = False
     builds_at_first_run: bool = False
     optimizers: Sequence[str] = ()
+    cures: Sequence[Sequence[str]] = ()
+    notes: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,10 @@ class Failure:
     @property
     def is_unsupported(self) -> bool:
         return self.kind in ("missing", "declined")
+
+    def ends_worker(self, traits: Traits) -> bool:
+        """A fault on a GPU can poison its process."""
+        return self.kind in ("crash", "hang") or (self.kind == "error" and traits.uses_gpu)
 
     @property
     def brief(self) -> str:
@@ -65,6 +71,10 @@ class Outcome:
     placement: Placement | None = None
     """None if the backend cannot fall back."""
     seconds: float = 0.0
+    runs: int = 1
+    """How many runs were made, the last of which gave this. For a failure, how many may have been."""
+    fastest: float | None = None
+    """The seconds of the fastest of them, by the worker's clock."""
 
     @property
     def fallbacks(self) -> Mapping[str, str]:

@@ -146,6 +146,10 @@ class Spec:
         """Return the lines of Python that load "model.onnx" on this spec, without these optimizer passes."""
         return ""
 
+    def note_beside(self, baseline: "Spec") -> str:
+        """Return what a user should know who compares this spec with that baseline, in another release."""
+        return ""
+
     def requirements(self, traits: Traits) -> list[str]:
         """Return what pip must install, beside NumPy, for this very release."""
         return ["onnx"]

@@ -61,9 +61,9 @@ class FakeRunner:
     def restart(self):
         self.process = {}
 
-    def run(self, model, feeds, outputs, *, known=None, disabled_optimizers=(), timeout=None, is_whole=False):
+    def run(self, model, feeds, outputs, *, disabled_optimizers=(), is_fresh=False, **unused):
         self.loads += 1
-        is_first_run, self.process["model"] = self.process.get("model") != model, model
+        is_first_run, self.process["model"] = is_fresh or self.process.get("model") != model, model
         model = onnx.load(model)
         nodes, opsets = model.graph.node, {each.domain: each.version for each in model.opset_import}
         values = {each.name: onnx.numpy_helper.to_array(each) for each in model.graph.initializer}

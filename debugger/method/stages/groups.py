@@ -15,6 +15,7 @@ from ...graph.dataflow import ancestors
 from ...progress import Progress
 from ...store.results import ROLES, Role
 from ...tensors.difference import Difference
+from .later_runs import LaterRuns
 from .measurement import Measurement
 from .quantised import parts_a_product, quantised_groups
 from .screen import Screening, has_same_inputs
@@ -30,6 +31,7 @@ _RUNS_OF_EACH_BLOCK, _LEAST_WORK = 60, 20_000
 # A part that raises where the whole did not only shows what a runtime makes of being cut. A crash always counts.
 _CRASHES: Failures = [(role, "crash") for role in ROLES]
 _MOST_LEADS = 8
+_ATTEMPTS_AT_A_RACE = 12
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,8 @@ class Groups:
     """The sides whose untouched model timed out only because it takes that long."""
     is_cut_short: bool = False
     """Whether a bound ended the search, so that a group may have spare nodes, and more may fail."""
+    notes: tuple[str, ...] = ()
+    """What the sessions' later runs showed that is no finding."""
 
 
 def search_groups(
@@ -49,16 +53,19 @@ def search_groups(
     whole: Judgement,
     screening: Screening,
     measurements: Mapping[Block, Measurement],
+    later: LaterRuns,
     progress: Progress,
 ) -> Iterator[Groups]:
     """Yield the groups that are known after each part of the search."""
     alignment = comparator.alignment
-    innocent = [block for block in alignment.steady if measurements[block].is_innocent]
+    blamed = {block for each in later.failing for block in each.region.blocks}
+    innocent = [block for block in alignment.steady if measurements[block].is_innocent and block not in blamed]
     has_culprit = any(each.failing for each in measurements.values())
     slow = _slow_sides(untouched, screening)
     counted = _failures_that_count(untouched, slow)
     search = _Search(comparator, innocent, progress)
-    if has_culprit:
+    search.groups += later.failing
+    if has_culprit or blamed:
         comparator.restart()
 
     # Integer kernels first, since the noise of a quantised model would hide their faults, and they are small.
@@ -86,7 +93,7 @@ def search_groups(
         yield Groups(tuple(search.groups))
 
     is_unlocated = not (has_culprit or search.groups) and _needs_an_answer(whole, counted, measurements)
-    yield Groups(tuple(search.groups), whole if is_unlocated else None, slow, search.is_over)
+    yield Groups(tuple(search.groups), whole if is_unlocated else later.unlocated, slow, search.is_over, later.notes)
 
 
 class _Search:
@@ -150,6 +157,7 @@ class _Search:
         return smallest_failing(failing, exposure, judged)
 
     def _judge(self, region: Region, attempts: int) -> Judgement:
+        attempts = _ATTEMPTS_AT_A_RACE if self._comparator.patience else attempts
         return judge(self._comparator, self._comparator.reference.trial(region), attempts=attempts)
 
 

@@ -62,7 +62,9 @@ def diagnose_narrowed(
     faults = diagnose(given, arbiter, Expectation.of_nothing(given.comparator.alignment), progress)
     if faults:
         return [replace(each, remedies=(*each.remedies, *_cures(given, each))) for each in faults]
-    if any(each.kind == "nondeterministic" for each in known):  # Its runs differ anyway.
+    if any(
+        each.kind == "nondeterministic" or each.judgement.trial.earlier for each in known
+    ):  # Its runs differ anyway.
         return []
     return [cost for role in reversed(ROLES) if (cost := _cost(precise, given, role))]
 

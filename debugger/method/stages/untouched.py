@@ -15,6 +15,8 @@ from ...inputs.sample import Sample
 from ...progress import Progress
 from ...runtimes.outcome import Failure, Outcome
 from ...store.results import ROLES, Role
+from ...tensors.workspace import Values
+from .life import Run, live
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,15 @@ class Untouched:
     trial: Trial
     """The model itself; or, if it draws random numbers and runs, the same graph fed that draw."""
     runs: Sequence[Outcomes]
+    """Of the trial: a session's first run, and a later one."""
+    life: Sequence[Run] = ()
+    """All that those sessions were fed."""
+    session: Sequence[Values] = ()
+    """The feeds of another session's runs, whose last went wrong."""
+
+    @classmethod
+    def lived(cls, traces: Traces, trial: Trial, life: Sequence[Run]) -> "Untouched":
+        return cls(traces, trial, [run.outcomes for run in (life[0], *life[1:][-1:])], life)
 
     @property
     def failures(self) -> dict[Role, Failure]:
@@ -81,7 +92,7 @@ def _run(traces: Traces, alignment: Alignment) -> Untouched:
     comparator, outputs = Comparator.of(traces, alignment), alignment.graph.outputs
     whole = comparator.reference.trial(Region.of(alignment.blocks, outputs), "untouched")
     if not (random := [block for block in alignment.blocks if block.is_random]):
-        return Untouched(traces, whole, run_twice(comparator, whole))
+        return Untouched.lived(traces, whole, live(comparator, whole))
 
     drawing = comparator.reference.trial(_seeded_draw(alignment, random), "screening")
     first = comparator.sides["baseline"].run(drawing)
@@ -99,13 +110,21 @@ def _run(traces: Traces, alignment: Alignment) -> Untouched:
         if not values:
             return Untouched(traces, drawing, run_twice(comparator, drawing))
     pinned = reference.trial(Region.of(alignment.steady, outputs), "screening")
-    return Untouched(traces, pinned, excusing_the_draw(comparator, pinned, run_twice(comparator, pinned)))
+    untouched = Untouched.lived(traces, pinned, live(comparator, pinned))
+    if untouched.life[1:]:  # It has run on this draw, so the draw is no excuse.
+        return untouched
+    return replace(untouched, runs=excusing_the_draw(comparator, pinned, list(untouched.runs)))
 
 
 def _seeded_draw(alignment: Alignment, random: Sequence[Block]) -> Region:
     """Return the region that computes the random blocks, with seeds: the same command should give the same verdict."""
     fed = [name for block in random for name in block.inputs if name in alignment.producer]
     region = Region.of(ancestors(alignment.blocks, outputs_of(random)), dict.fromkeys(outputs_of(random) + fed))
+    return seeded(region, random)
+
+
+def seeded(region: Region, random: Sequence[Block]) -> Region:
+    """Return the region with a seed on each node of these blocks that draws, and has none."""
     for graph, nodes in (each for block in random for each in block.by_graph.items()):
         for node in nodes:
             if is_random(graph, node) and not node.has_body and node.attribute("seed") is None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,18 @@ def exchanging() -> Iterator[None]:
         raise
     except Exception as error:
         raise NotImplementedError(f"its tensors cannot be exchanged ({type(error).__name__}: {error})") from error
+
+
+@dataclass(frozen=True)
+class Load:
+    """What a session is made from."""
+
+    path: Path
+    is_whole: bool
+    """Whether it is the user's model, and no cut of it."""
+    disabled_optimizers: list[str]
+    settings: dict[str, str]
+    """Some of the adapter's `cures`."""
 
 
 class Session(ABC):
@@ -58,6 +71,10 @@ class Adapter(ABC):
     builds_at_first_run = False
     optimizers: tuple[str, ...] = ()
     """The passes that `load` can disable."""
+    cures: tuple[tuple[str, str], ...] = ()
+    """The keys and values that `load_for` can set for one session, and that may make a fault go away."""
+    notes: tuple[str, ...] = ()
+    """What the user should know about the spec's options."""
 
     def reason_in(self, message: str) -> str:
         """Return the part of an error's message that says why, without the wrappers and the source lines."""
@@ -66,6 +83,6 @@ class Adapter(ABC):
     @abstractmethod
     def load(self, path: Path, disabled_optimizers: list[str]) -> Session: ...
 
-    def load_for(self, feeds: dict[str, Any], is_whole: bool, path: Path, disabled_optimizers: list[str]) -> Session:
-        """Load it where the options depend on the inputs. `is_whole`: it is the user's model, and no cut of it."""
-        return self.load(path, disabled_optimizers)
+    def load_for(self, feeds: dict[str, Any], load: Load) -> Session:
+        """Load it where the options depend on the inputs, or the session has settings of its own."""
+        return self.load(load.path, load.disabled_optimizers)

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from . import nvidia, ort_build, ort_values, tensorrt
-from .adapter import Adapter, MissingOperatorError, Session, UnavailableError
+from . import nvidia, ort_build, ort_settings, ort_values, tensorrt
+from .adapter import Adapter, Load, MissingOperatorError, Session, UnavailableError
 from .advice import install_command
-from .ort_optimizers import OPTIMIZERS
+from .ort_optimizers import OPTIMIZERS, check_names
 from .versions import series_of
 
 CPU, CUDA, TENSORRT, WEBGPU = (f"{name}ExecutionProvider" for name in ("CPU", "CUDA", "Tensorrt", "WebGpu"))
@@ -37,6 +37,7 @@ _SOURCE_LINE = re.compile(
 )
 # These have a kernel for each node. Other providers compile a part of the graph into an engine.
 _WITH_KERNELS = (CPU, CUDA, WEBGPU, *(f"{name}ExecutionProvider" for name in ("ROCM", "Xnnpack", "ACL", "Azure")))
+_SPINNING = "config.session.intra_op.allow_spinning"  # Both sides run at once, so neither may spin.
 _WEBGPU_FIX = "Install the GPU's Vulkan, Metal or Direct3D 12 driver."
 
 
@@ -94,15 +95,20 @@ class OrtSession(Session):
 
 class OrtAdapter(Adapter):
     def __init__(
-        self, ort: Any, provider: str, opt: str, options: dict[str, str], configuration: dict[str, str], folder: Path
+        self, ort: Any, provider: str, opt: str, options: dict[str, str], settings: dict[str, str], folder: Path
     ) -> None:
         self._ort, self._provider, self._opt, self._options, self._folder = ort, provider, opt, options, folder
         self._version = series_of(ort.__version__)
-        can_configure = hasattr(ort.SessionOptions, "add_session_config_entry")
-        if configuration and not can_configure:
-            raise UnavailableError(f"ONNX Runtime {ort.__version__} takes no `config.` keys. Use a later release.")
-        # Both sides run at once, so neither may spin.
-        self._configuration = {"session.intra_op.allow_spinning": "0", **configuration} if can_configure else {}
+        for key in settings:
+            if not ort_settings.is_taken(ort, key):
+                keys = f"`{key}`" if key in ort_settings.ATTRIBUTES else "`config.` keys"
+                raise UnavailableError(f"ONNX Runtime {ort.__version__} takes no {keys}. Use a later release.")
+        self._settings = {_SPINNING: "0", **settings} if ort_settings.is_taken(ort, _SPINNING) else settings
+        self._disabled: list[str] = []
+        cures = ort_settings.CURES.items()
+        self.cures = tuple(
+            (key, to) for key, to in cures if ort_settings.is_taken(ort, key) and settings.get(key) != to
+        )
         self._plugin_device = None
         self._probe: Session | None = None
         self.release, self.package = ort.__version__, ort_build.package_of(ort)
@@ -148,6 +154,16 @@ class OrtAdapter(Adapter):
         self._plugin_device, self.uses_gpu = (gpus or devices)[0], bool(gpus)
         return f"a {gpus[0].device.vendor} GPU through WebGPU" if gpus else "WebGPU's software adapter (no GPU)"
 
+    def disable(self, names: list[str], probe: Path) -> None:
+        """Turn these passes off in every session."""
+        if self._version < (1, 8):
+            raise UnavailableError(
+                f"ONNX Runtime {self.release} cannot disable a pass. Use 1.8 or later, or lower `opt`."
+            )
+        options = ort_settings.options_for(self._ort, LEVELS[self._opt], self._settings)
+        self._disabled, self.notes = names, tuple(check_names(self._ort, options, probe, names))
+        self.optimizers = tuple(name for name in self.optimizers if name not in names)
+
     def prove(self, model: Path) -> None:
         """Run the probe: a provider is listed even where its libraries, its kernels or its device are missing."""
         fed = np.array([[[[3, -2], [5, 7]]]], np.float32)
@@ -155,7 +171,7 @@ class OrtAdapter(Adapter):
         options = {key: value for key, value in self._options.items() if not key.startswith("trt_int8")}
         try:
             # It stays loaded: TensorRT unloads its kernel library with its last builder, and takes seconds to load it.
-            self._probe = self._load(model, [], tensorrt.without_profile(options))
+            self._probe = self._load(Load(model, False, [], {}), tensorrt.without_profile(options))
             rectified, doubled, *_ = self._probe.run({"probe": fed}, ["rectified", "doubled", "conv", "product"])
         except Exception as error:
             fix = _WEBGPU_FIX if self._provider == WEBGPU else "Install the libraries that it needs."
@@ -173,20 +189,20 @@ class OrtAdapter(Adapter):
         return _SOURCE_LINE.sub("", _WRAPPER.sub("", message))
 
     def load(self, path: Path, disabled_optimizers: list[str]) -> Session:
-        return self._load(path, disabled_optimizers, self._options)
+        return self._load(Load(path, True, disabled_optimizers, {}), self._options)
 
-    def load_for(self, feeds: dict[str, Any], is_whole: bool, path: Path, disabled_optimizers: list[str]) -> Session:
+    def load_for(self, feeds: dict[str, Any], load: Load) -> Session:
         tensorrt.check_profile(self._options, feeds)
-        if is_whole or not tensorrt.has_profile(self._options):
-            return self.load(path, disabled_optimizers)
+        if load.is_whole or not tensorrt.has_profile(self._options):
+            return self._load(load, self._options)
         try:
-            return self._load(path, disabled_optimizers, tensorrt.for_a_cut(self._options, feeds))
+            return self._load(load, tensorrt.for_a_cut(self._options, feeds))
         except _ProfileError:  # Its engines begin at other tensors than those of the whole model.
-            return self._load(path, disabled_optimizers, tensorrt.without_profile(self._options))
+            return self._load(load, tensorrt.without_profile(self._options))
 
-    def _load(self, path: Path, disabled_optimizers: list[str], options: dict[str, str]) -> Session:
+    def _load(self, load: Load, options: dict[str, str]) -> Session:
         try:
-            session = self._create_session(str(path), disabled_optimizers, options)
+            session = self._create_session(load, options)
         except Exception as error:
             for pattern, kind, words in _REFUSALS:
                 refusal = pattern.search(str(error))
@@ -198,13 +214,11 @@ class OrtAdapter(Adapter):
         session.disable_fallback()  # Otherwise a failed run is tried again on the CPU.
         return OrtSession(self._ort, session, self._provider)
 
-    def _create_session(self, path: str, disabled_optimizers: list[str], options: dict[str, str]) -> Any:
-        settings = self._ort.SessionOptions()
-        settings.graph_optimization_level = getattr(self._ort.GraphOptimizationLevel, LEVELS[self._opt])
+    def _create_session(self, load: Load, options: dict[str, str]) -> Any:
+        path, disabled_optimizers = str(load.path), [*self._disabled, *load.disabled_optimizers]
+        settings = ort_settings.options_for(self._ort, LEVELS[self._opt], {**self._settings, **load.settings})
         settings.log_severity_level = 3
         settings.enable_cpu_mem_arena = False  # An arena would keep each run's memory.
-        for key, value in self._configuration.items():
-            settings.add_session_config_entry(key, value)
         if self._provider != CPU and _records_placement(self._ort, self._provider):
             settings.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
         elif self._provider != CPU:
@@ -242,7 +256,9 @@ def _records_placement(ort: Any, provider: str) -> bool:
     return is_whole and hasattr(ort.InferenceSession, "get_provider_graph_assignment_info")
 
 
-def start(provider: str, opt: str, options: dict[str, str], configuration: dict[str, str], probe: str) -> Adapter:
+def start(
+    provider: str, opt: str, options: dict[str, str], settings: dict[str, str], disabled: list[str], probe: str
+) -> Adapter:
     try:
         import onnxruntime
     except ImportError as error:
@@ -251,7 +267,9 @@ def start(provider: str, opt: str, options: dict[str, str], configuration: dict[
         onnxruntime.disable_telemetry_events()
     known = {name.lower(): name for name in (*onnxruntime.get_all_providers(), WEBGPU)}
     provider = known.get(provider.lower()) or known.get(f"{provider.lower()}executionprovider", provider)
-    adapter = OrtAdapter(onnxruntime, provider, opt, options, configuration, Path(probe).parent)
+    adapter = OrtAdapter(onnxruntime, provider, opt, options, settings, Path(probe).parent)
+    if disabled:
+        adapter.disable(disabled, Path(probe))
     if provider != CPU:
         adapter.prove(Path(probe))
     return adapter

@@ -9,11 +9,12 @@ import json
 import os
 import queue
 import threading
+import time
 from pathlib import Path
 from typing import Any, TextIO
 
 from ...tensors import packs
-from .adapter import Adapter, MissingOperatorError, Session, UnavailableError, exchanging
+from .adapter import Adapter, Load, MissingOperatorError, Session, UnavailableError, exchanging
 
 _GRACE_SECONDS = 30
 _TRAITS = (
@@ -27,6 +28,8 @@ _TRAITS = (
     "builds_engines",
     "builds_at_first_run",
     "optimizers",
+    "cures",
+    "notes",
 )
 
 
@@ -34,7 +37,7 @@ class Server:
     def __init__(self, adapter: Adapter, events: TextIO) -> None:
         self._adapter = adapter
         self._events = events
-        self._loaded: tuple[Any, Session] | None = None
+        self._loaded: tuple[Load, Session] | None = None
 
     def handle(self, request: dict[str, Any]) -> None:
         # This ends an orphan even if its runtime hangs while holding the interpreter's lock.
@@ -44,13 +47,12 @@ class Server:
             with exchanging():
                 feeds = {name: packs.read(folder, reference) for name, reference in request["feeds"].items()}
             session = self._session(request, feeds)
-            results = session.run(feeds, request["outputs"])
-            send(self._events, event="ran")
+            results, runs, seconds = _repeat(session, feeds, request)
+            send(self._events, event="ran", runs=runs, seconds=seconds)
             with exchanging():
                 outputs = [packs.normalise(value) for value in results]
                 placement = session.placement()
         except Exception as error:
-            self._loaded = None
             kind, message = _kind_of(error), _message_of(error)
             reason = self._adapter.reason_in(str(error)).strip() if kind == "error" else ""
             send(self._events, event="failed", kind=kind, message=f"{reason}\n\n{message}".strip())
@@ -60,11 +62,12 @@ class Server:
         faulthandler.cancel_dump_traceback_later()
 
     def _session(self, request: dict[str, Any], feeds: dict[str, Any]) -> Session:
-        key = (request["model"], request["disabled_optimizers"])
-        if self._loaded is None or self._loaded[0] != key:
+        """A session outlives a run that it refuses, as it does where it is deployed."""
+        load = Load(Path(request["model"]), request["is_whole"], request["disabled_optimizers"], request["settings"])
+        if self._loaded is None or self._loaded[0] != load or request["is_fresh"]:
             self._loaded = None  # Free the last model before the next one is loaded.
             send(self._events, event="loading")
-            self._loaded = (key, self._adapter.load_for(feeds, request["is_whole"], Path(key[0]), key[1]))
+            self._loaded = (load, self._adapter.load_for(feeds, load))
         send(self._events, event="loaded")
         return self._loaded[1]
 
@@ -80,6 +83,23 @@ class Server:
             send(self._events, event="failed", kind="disk", message=str(error))
         else:
             send(self._events, event="done", outputs=references, placement=placement)
+
+
+def _repeat(session: Session, feeds: dict[str, Any], request: dict[str, Any]) -> tuple[list[Any], int, float]:
+    """Run until a known output changes, or `repeats` times. Return the last results, the runs, and the least time."""
+    folder, names = Path(request["pack"]).parent, request["outputs"]
+    known = request["known"] if request["repeats"] > 1 else {}
+    with exchanging():
+        known = {names.index(name): packs.read(folder, reference) for name, reference in known.items()}
+    times = []
+    while True:
+        started = time.perf_counter()
+        results = session.run(feeds, names)
+        with exchanging():
+            is_same = all(packs.same_bits(packs.normalise(results[at]), value) for at, value in known.items())
+        times.append(time.perf_counter() - started)
+        if not is_same or len(times) >= request["repeats"]:
+            return results, len(times), min(times)
 
 
 def send(events: TextIO, **event: Any) -> None:

@@ -1,0 +1,132 @@
+"""Use the untouched model's sessions as a deployment does: other data, another shape, and the sample again and again.
+
+This only gathers the runs, in the sessions that exist anyway. `later_runs.py` asks whether one of them is wrong.
+"""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
+
+from ...comparison.comparator import Comparator, Outcomes
+from ...comparison.judge import failures_in
+from ...comparison.side import ModelSide
+from ...comparison.trial import Trial
+from ...comparison.variation import Arrays, free_inputs, other_data, other_shapes
+from ...errors import DebuggerError
+from ...graph.dataflow import ancestors
+from ...parallel import at_once
+from ...runtimes.outcome import Failure, Outcome
+from ...store.results import ROLES, Role
+from ...tensors.workspace import Values
+
+_LEAST_RUNS = 3
+_DEAR_BYTES = 16 * 2**20
+# Made-up data may keep a loop going for ever, which is not worth the user's whole timeout.
+_LEAST_SECONDS, _SLOWDOWN = 5.0, 20
+
+
+@dataclass(frozen=True)
+class Run:
+    """One run of each side's session."""
+
+    trials: Mapping[Role, Trial]
+    """Each has the same feeds, and that session's earlier runs."""
+    outcomes: Outcomes
+
+    @property
+    def feeds(self) -> Values:
+        return self.trials["baseline"].feeds
+
+
+def live(comparator: Comparator, trial: Trial) -> list[Run]:
+    """Return the runs in order. The first and the last are of the trial itself, and one that fails first is alone."""
+    sessions = _Sessions(comparator, trial)
+    if failures_in(first := sessions.record(trial.feeds, comparator.run(trial))):
+        return sessions.runs
+    sides = [comparator.model_side(role) for role in ROLES]
+    if not all(side.keeps_session(trial) for side in sides):
+        sessions.record(trial.feeds, comparator.run_again(trial, first))
+        return sessions.runs
+    # A body's inputs are counters, shapes and caches, which are not free to vary.
+    if not (graph := comparator.alignment.graph).scope:
+        free = free_inputs(graph, {name: trial.feeds[name].load() for name in _not_drawn_from(comparator, trial)})
+        sessions.feed_one_of(other_data(graph, free))
+        # Another shape would cost an engine, and would not fit a draw.
+        if trial.form == "untouched" and not any(side.traits.builds_engines for side in sides):
+            sessions.feed_one_of(other_shapes(graph, free, is_dear=is_dear(sides[0])))
+    last = sessions.repeat()
+    while not failures_in(last) and sessions.length < _LEAST_RUNS:
+        last = sessions.repeat()
+    return sessions.runs
+
+
+def is_dear(side: ModelSide) -> bool:
+    """Whether a session or a run of its whole model takes a time that a user would notice."""
+    return side.traits.builds_engines or sum(each.length for each in side.graph.all_weights.values()) >= _DEAR_BYTES
+
+
+def _not_drawn_from(comparator: Comparator, trial: Trial) -> list[str]:
+    """Return the feeds that no random block depends on. The others may set the size of its draw."""
+    blocks = comparator.alignment.blocks
+    read = {name for block in blocks if block.is_random for name in block.inputs}
+    read |= {name for block in ancestors(blocks, read) for name in block.inputs}
+    return [name for name in trial.feeds if name not in read]
+
+
+class _Sessions:
+    """Each side's session of one trial, and what it has been fed."""
+
+    def __init__(self, comparator: Comparator, trial: Trial) -> None:
+        self._comparator, self._trial = comparator, trial
+        self._fed: dict[Role, list[Values]] = {role: [] for role in ROLES}
+        self.runs: list[Run] = []
+
+    @property
+    def length(self) -> int:
+        return min(map(len, self._fed.values()))
+
+    def record(self, feeds: Values, outcomes: Outcomes) -> Outcomes:
+        for role, outcome in outcomes.items():
+            self._fed[role] += [feeds] * (outcome.runs - 1)
+        self.runs.append(Run({role: self._trial.fed(feeds).after(self._fed[role]) for role in ROLES}, outcomes))
+        for role, outcome in outcomes.items():
+            if not outcome.failure:
+                self._fed[role].append(feeds)
+            elif outcome.failure.ends_worker(self._comparator.model_side(role).traits):
+                self._fed[role].clear()
+        return outcomes
+
+    def repeat(self) -> Outcomes:
+        """Run the trial again, many times if that is quick. A session's first run is too slow to tell that by."""
+
+        def warm(role: Role) -> Outcome:
+            times = (seconds for run in self.runs if (seconds := run.outcomes[role].fastest) is not None)
+            return replace(self.runs[0].outcomes[role], fastest=min(times, default=None))
+
+        again = self._comparator.patient().run_again(self._trial, {role: warm(role) for role in ROLES})
+        return self.record(self._trial.feeds, again)
+
+    def feed_one_of(self, changes: Iterable[Arrays]) -> None:
+        """Stop at the first that a side takes. A GPU gets only what a CPU took, since an error ends its worker."""
+        on_cpu = [role for role in ROLES if not self._comparator.model_side(role).traits.uses_gpu] or ROLES[:1]
+        for changed in changes:
+            trial = self._trial.fed(self._comparator.workspace.put(changed))
+            outcomes = self._run(trial, on_cpu)
+            if is_taken := len(failures_in(outcomes)) < len(outcomes):
+                outcomes |= self._run(trial, [role for role in ROLES if role not in on_cpu])
+            spared = Outcome(failure=Failure("declined", "the other side refuses these inputs"))
+            self.record(trial.feeds, {role: outcomes.get(role, spared) for role in ROLES})
+            if is_taken:
+                return
+
+    def _run(self, trial: Trial, roles: Collection[Role]) -> dict[Role, Outcome]:
+        seconds = max(_LEAST_SECONDS, *(_SLOWDOWN * each.seconds for each in self.runs[0].outcomes.values()))
+        return at_once(lambda role: run_made_up(self._comparator.model_side(role), trial, seconds), roles)
+
+
+def run_made_up(side: ModelSide, trial: Trial, seconds: float | None) -> Outcome:
+    """Inputs that the user never asked for must not end the comparison, even if they take too much memory."""
+    try:
+        return side.run(trial, timeout=seconds)
+    except DebuggerError as error:
+        side.backend.restart()
+        return Outcome(failure=Failure("declined", str(error)))
