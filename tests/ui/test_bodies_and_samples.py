@@ -105,9 +105,10 @@ def test_from_a_zip_of_samples_to_one_of_them(app, folder):
         "diverges": [3, 6],
     }
 
+    expect(card).to_contain_text("error 17%")
     chart.locator(".point").last.click(force=True)
     expect(card).to_contain_text("error 90%")
-    assert app.parameters()["sample"] == "s6"
+    expect(app.page).to_have_url(re.compile("sample=s6"))
     app.choose("Sample", "s8")
     expect(card).to_contain_text("not compared node by node")
     app.button("Compare it alone").click()
@@ -116,7 +117,7 @@ def test_from_a_zip_of_samples_to_one_of_them(app, folder):
     assert app.traces()[0][1] == [[8] * 6] * 2
 
     app.button("Hunt").click()
-    expect(app.page.locator(".verdict")).to_contain_text("The hunt made it up, with")
+    expect(app.page.locator(".verdict")).to_contain_text("made up by the hunt, with")
     app.wait_for_node("clip")
     assert "--" not in app.page.locator(".verdict").inner_text()
     with app.page.expect_download() as saved:

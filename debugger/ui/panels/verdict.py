@@ -11,12 +11,11 @@ from onnx_debugger.sample_models import SampleModel
 
 from ...graph.node import NodeId
 from ...store.results import BackendInfo, Comparison, Defect, Finding
-from ...store.summary import alike_findings, output_text, reach_of, same_again
+from ...store.summary import alike_findings, origin_in_words, output_text, reach_of, same_again
 from .. import components, markup, palette
 from ..formats import type_text
 from ..ids import id_of, ids_of
 from ..markup import tag
-from .samples import origin_text
 
 _MOST_OUTPUTS = 4
 
@@ -39,7 +38,7 @@ def backend_line(side: str, backend: BackendInfo) -> Markup:
 
 def _shown_by(result: Comparison, finding: Finding) -> str:
     named = (each for each in result.samples if each.name == finding.sample and len(result.samples) > 1)
-    return next((f"The sample '{each.name}' shows it. {origin_text(each)}".strip() for each in named), "")
+    return next((f"It shows in the sample '{each.name}', {origin_in_words(each)}." for each in named), "")
 
 
 def _cause(result: Comparison, index: int) -> Markup:
