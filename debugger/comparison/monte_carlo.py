@@ -4,16 +4,18 @@ How far the outputs then move is how far two right backends may lie apart. Nothi
 the same bits, so an exact Sub or a comparison has nothing to be excused for.
 """
 
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import onnx
 import onnx.inliner
 
 from ..graph import operators
+from ..graph.bodies import bodies
+from ..graph.dataflow import ancestors, outputs_of
 from ..graph.graph import Graph
-from ..graph.node import Node, rename_reads
+from ..graph.node import Node, bodies_of, rename_reads
 from ..graph.operands import Use, operands
 from ..graph.shapes import plain_types
 from ..tensors.dtypes import coarsest, is_float
@@ -53,7 +55,19 @@ def expanded(original: Graph, model: onnx.ModelProto) -> Graph:
 
 def perturbed(graph: Graph, roundings: Roundings) -> onnx.ModelProto | None:
     """Return the model with its random moves, or None if it rounds nothing that a later step could magnify."""
-    floats, writer = _floats(graph, roundings), Writer(graph.proto)
+    writer = Writer(graph.proto)
+    _write(writer, graph, roundings)
+    return writer.model()
+
+
+def size_makers(graph: Graph, nodes: Sequence[Node]) -> list[str]:
+    """Return the tensors that these nodes compute sizes and scales from. One unit there would move whole pixels."""
+    fixed = (each.name for node in nodes for each in operands(graph, node) if each.use is not Use.DATA)
+    return outputs_of(ancestors([node for node in nodes if node.op_type not in operators.READ_NO_VALUES], fixed))
+
+
+def _write(writer: Writer, graph: Graph, roundings: Roundings) -> None:
+    floats = _floats(graph, roundings)
     computed = (name for node in graph.operators if operators.computes(node) for name in node.outputs)
     arithmetic = coarsest(floats[name].dtype for name in computed if name in floats)
     for node in graph.nodes:
@@ -62,6 +76,11 @@ def perturbed(graph: Graph, roundings: Roundings) -> onnx.ModelProto | None:
         if node.is_constant or any(name in roundings.spared for name in node.outputs):
             writer.keep(proto)
             continue
+        for attribute, body in bodies_of(proto):
+            inner = bodies(graph, node)[attribute]
+            with writer.inside(body):
+                spared = set(size_makers(inner, inner.operators))
+                _write(writer, inner, replace(roundings, is_group=True, seen={}, spared=spared))
         seen = max((roundings.seen.get(name, 0) for name in node.outputs), default=0)
         if operators.sums(node) or (roundings.narrowed and not operators.only_moves(node)):
             parameters = {each.name for each in operands(graph, node) if each.use is not Use.DATA}
@@ -77,14 +96,13 @@ def perturbed(graph: Graph, roundings: Roundings) -> onnx.ModelProto | None:
                 is_long_sum = operators.sums(node) and floats[name].unit.itemsize >= 4
                 units = max(_UNITS_OF_A_SUM if is_long_sum else _UNITS, seen)
                 writer.move_output(proto, position, floats[name], units, operators.is_near_one(node))
-    return writer.model()
 
 
 def _floats(graph: Graph, roundings: Roundings) -> dict[str, Tensor]:
     """Return the tensors that can be moved. Weights are not among them: to move the other factor does as much."""
     floats, trace = {}, roundings.trace
     for name in (*graph.inputs, *(name for node in graph.operators for name in node.outputs)):
-        dtype = trace.dtype(name) or getattr(plain_types(graph).get(name), "dtype", None)
+        dtype = (None if graph.scope else trace.dtype(name)) or getattr(plain_types(graph).get(name), "dtype", None)
         if dtype is not None and is_float(dtype) and dtype.kind != "c" and dtype.itemsize > 1:
             floats[name] = Tensor(name, dtype, coarsest([dtype, roundings.narrowed]) or dtype)
     return floats

@@ -1,7 +1,10 @@
 """Write the nodes that move a tensor at random, with operators that every opset from 7 on has."""
 
+import contextlib
 import functools
+import itertools
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -39,9 +42,23 @@ class Writer:
         self._original, self._rng = original, np.random.default_rng(0)
         self._opset = next((each.version for each in original.opset_import if not domain_of(each.domain)), None)
         self._nodes: list[onnx.NodeProto] = []
-        self._has_moves = False
+        self._has_moves, self._numbers = False, itertools.count()
         self._add = functools.cache(self._new_node)
         self._constant = functools.cache(self._new_constant)
+
+    @contextlib.contextmanager
+    def inside(self, body: onnx.GraphProto) -> Iterator[None]:
+        """Write the nodes of this body meanwhile. What is made there cannot be used outside it."""
+        outer = self._nodes, self._add, self._constant
+        self._nodes, self._add, self._constant = (
+            [],
+            functools.cache(self._new_node),
+            functools.cache(self._new_constant),
+        )
+        yield
+        del body.node[:]
+        body.node.extend(self._nodes)
+        self._nodes, self._add, self._constant = outer
 
     def keep(self, node: onnx.NodeProto) -> None:
         self._nodes.append(node)
@@ -110,6 +127,6 @@ class Writer:
         return self._new_node("Constant", value=numpy_helper.from_array(np.array(value, dtype)))
 
     def _new_node(self, op_type: str, *inputs: str, **attributes: Any) -> str:
-        name = f"{_TABLE}/{len(self._nodes)}"
+        name = f"{_TABLE}/{next(self._numbers)}"
         self.keep(helper.make_node(op_type, inputs, [name], name, **attributes))
         return name

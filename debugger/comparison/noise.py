@@ -11,7 +11,6 @@ import numpy as np
 from ..graph import operators
 from ..graph.dataflow import ancestors, outputs_of
 from ..graph.node import Node
-from ..graph.operands import Use, operands
 from ..runtimes.outcome import Outcome
 from ..runtimes.registry import parse_spec
 from ..tensors.allowance import Allowance
@@ -20,7 +19,7 @@ from ..tensors.elements import common_factor, gap_between, ordinary, widened
 from ..tensors.workspace import Values
 from .alignment import Region
 from .comparator import Comparator
-from .monte_carlo import Roundings, expanded, perturbed
+from .monte_carlo import Roundings, expanded, perturbed, size_makers
 from .moves import table
 from .side import ModelSide
 from .trace import Trace
@@ -131,9 +130,6 @@ def _counts_exactly(comparator: Comparator, node: Node) -> bool:
 
 
 def _parameters(reference: Trace, region: Region) -> list[str]:
-    """Return the few numbers that sizes and scales are computed from. One unit there would move whole pixels."""
-    graph = reference.side.graph
-    fixed = (each.name for node in region.nodes for each in operands(graph, node) if each.use is not Use.DATA)
-    computing = [node for node in region.nodes if node.op_type not in operators.READ_NO_VALUES]
-    names = outputs_of(ancestors(computing, fixed))
+    """Return the few numbers that sizes and scales are computed from."""
+    names = size_makers(reference.side.graph, region.nodes)
     return [name for name in names if math.prod(reference.shape(name) or ()) <= _FEW_ELEMENTS]

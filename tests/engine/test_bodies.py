@@ -133,10 +133,10 @@ def test_a_loop_that_only_magnifies_rounding_agrees_unless_it_passes_wrong_value
             }>(trips, "", start)
         }
     """
-    one_unit = {"grow": "scale:1.0000001"}
-    result = with_faults(one_unit, chaotic, inputs={"trips": 50})
-    assert (result.verdict, result.outputs["y"].error > 0.01) == ("agree", True)
-    assert named(with_faults(one_unit | {"loop": "scale:1.01"}, chaotic, inputs={"trips": 50})) == [("loop",)]
+    for rounding, trips in (("scale:1.0000001", 50), ("scale:1.000008", 12)):  # One unit, and most of an allowance.
+        result = with_faults({"grow": rounding}, chaotic, inputs={"trips": trips})
+        assert (result.verdict, result.outputs["y"].error > 1e-4) == ("agree", True)
+    assert named(with_faults({"grow": rounding, "loop": "scale:1.01"}, chaotic, inputs={"trips": 12})) == [("loop",)]
 
 
 def test_a_bundle_keeps_the_if_only_where_the_fault_needs_it(with_faults, tmp_path):
