@@ -20,7 +20,7 @@ sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
 import planted
 
 COUNT, FAULTY = 100, (17, 52, 88)
-BRIGHT = 20
+BRIGHT = 200
 PLAIN_RUNS = """
 import pathlib, sys, numpy, onnxruntime
 for side in range(2):
@@ -36,7 +36,7 @@ def many_samples(models: Path, repeats: int) -> None:
     model, rng = models / "resnet50.onnx", np.random.default_rng(0)
     ((name, like),) = np.load(models / "resnet50.inputs.npz").items()
     relu = next(node.name for node in onnx.load(model).graph.node if node.op_type == "Relu")
-    env = planted.environment({relu: "steps:top = Constant<value = float {30}>() wrong = Min(right, top)"})
+    env = planted.environment({relu: "steps:top = Constant<value = float {1000}>() wrong = Min(right, top)"})
     with tempfile.TemporaryDirectory() as folder:
         for index in range(COUNT):
             image = rng.standard_normal(like.shape, np.float32) * (BRIGHT if index in FAULTY else 1)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
+from ..diagnosis.causes import LaterRun
 from ..diagnosis.diagnosis import Diagnosis
 from ..inputs.sample import Sample
 from ..store.results import ROLES, Finding, Origin, SampleResult, Verdict
@@ -89,10 +90,11 @@ class Ledger:
         return is_new
 
     def _index_of(self, fault: Fault) -> int:
-        """A fault goes by the first sample that shows it, unless only a later one carries it to an output."""
+        """A fault goes by the first sample that shows it, unless a later one carries it to an output, or pins it down."""
         for index, known in enumerate(self.faults):
-            if known.examined is not fault.examined and _is_same(known.finding, fault.finding):
-                if fault.finding.reaches_outputs and not known.finding.reaches_outputs:
+            old, new = known.finding, fault.finding
+            if known.examined is not fault.examined and (_is_same(old, new) or _holds(old, new) or _holds(new, old)):
+                if _holds(old, new) or (new.reaches_outputs and not old.reaches_outputs and not _holds(new, old)):
                     self.faults[index] = fault
                 return index
         self.faults.append(fault)
@@ -109,6 +111,13 @@ def _is_same(one: Finding, other: Finding) -> bool:
     is_part = fewer <= more and one.needs_context and other.needs_context
     is_alike = fewer == more or (bool(fewer & more) and (is_part or one.tensor == other.tensor))
     return is_alike and one.scope == other.scope
+
+
+def _holds(outer: Finding, inner: Finding) -> bool:
+    """A fault of a session at a node in one branch shows at the If itself, in a sample that takes the other."""
+    are_of_sessions = all(each.kind == "nondeterministic" or each.pattern == LaterRun.id for each in (outer, inner))
+    path = (*outer.scope, *outer.nodes)
+    return are_of_sessions and len(outer.nodes) == 1 and inner.scope[: len(path)] == path
 
 
 def _news_of(examined: Examined) -> Iterator[object]:
