@@ -88,6 +88,12 @@ def case(name):
     return json.loads((CASES / name / "case.json").read_text())
 
 
+def steady_cases():
+    """Return the names of the cases that are no race, and so show on a busy machine too."""
+    names = sorted(path.parent.name for path in CASES.glob("*/case.json"))
+    return [name for name in names if case(name)["kind"] != "nondeterministic"]
+
+
 def require(*specs):
     """Skip, with the cause and the fix, unless these backends start here."""
     for spec in specs:

@@ -16,7 +16,7 @@ from .trial import Trial
 
 Outcomes = Mapping[Role, Outcome]
 
-_PATIENCE = 0.03
+_PATIENCE, _PATIENCE_FOR_A_KNOWN_RACE = 0.03, 0.1
 
 
 @dataclass(frozen=True)
@@ -63,8 +63,8 @@ class Comparator:
     def run_again(self, trial: Trial, last: Outcomes) -> Outcomes:
         return self._on_each(lambda role: self.sides[role].run_until_changed(trial, last[role], self.patience), last)
 
-    def patient(self) -> "Comparator":
-        return replace(self, patience=_PATIENCE)
+    def patient(self, *, is_race_known: bool = False) -> "Comparator":
+        return replace(self, patience=_PATIENCE_FOR_A_KNOWN_RACE if is_race_known else _PATIENCE)
 
     def restart(self) -> None:
         """Give both sides fresh workers, which no earlier fault can have corrupted."""

@@ -1,6 +1,6 @@
 """One fault as data, before it is worded and stored as a `Finding`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from ..comparison.alignment import Block
@@ -19,6 +19,11 @@ Shapes = tuple[tuple[int, ...] | None, ...]
 def fed_in_run(run: int, name: str) -> str:
     """Return the name that an input of a session's run is stored under."""
     return f"{run}/{name}"
+
+
+def _operands(node: Node) -> Sequence[str]:
+    """A body may capture hundreds of tensors, which tell a reader nothing."""
+    return [name for name in node.proto.input if name] if node.has_body else node.inputs
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,7 +63,7 @@ class Diagnosis:
         """Return what a failing judgement itself shows, with no cause yet."""
         assert judgement.symptom is not None
         region, tensor = judgement.region, tensor or judgement.worst
-        fed = region.nodes[0].inputs if len(region.nodes) == 1 else region.inputs
+        fed = _operands(region.nodes[0]) if len(region.nodes) == 1 else region.inputs
         evidence: dict[Source, Values] = {}
         if tensor:
             evidence |= {role: {tensor: judgement.outcomes[role].values[tensor]} for role in ROLES}

@@ -269,6 +269,8 @@ def _of_whole_model(judgement: Judgement) -> str:
     assert symptom is not None
     if symptom.failure:
         seen = f"the {symptom.sides[0]} fails ({symptom.failure.brief})"
+    elif symptom.kind == "nondeterministic":
+        seen = f"on the {' and the '.join(symptom.sides)}, '{judgement.worst}' changes from run to run"
     else:
         seen = f"in '{judgement.worst}', {_observation(judgement)}"
     return f"The untouched model diverges, but no part of it does when cut out: {seen}"

@@ -129,7 +129,7 @@ def _examine(
     # 4. Hold the sessions' later runs against fresh sessions, where they look wrong.
     later = search_later_runs(comparator, untouched, found.measurements, as_given, progress)
     untouched = Untouched(untouched.traces, untouched.trial, later.runs)
-    comparator = comparator.patient() if later.is_unsteady else comparator
+    comparator = comparator.patient(is_race_known=True) if later.is_unsteady else comparator
     keep(found := replace(found, untouched=untouched, groups=Groups(later.failing)))
 
     # 5. Judge the untouched runs, now that each block's own rounding is known.

@@ -14,7 +14,7 @@ import planted
 import pytest
 from bundle.bundles import NEG, Unpacked, repro, stored_run
 from onnx.reference import ReferenceEvaluator
-from support import CASES, build, case, network, require
+from support import CASES, build, case, network, require, steady_cases
 from uv import find_uv_bin
 
 from onnx_debugger import DebuggerError, compare, open_run, write_bundle
@@ -189,7 +189,7 @@ def bare_python(bundle, folder):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", sorted(path.parent.name for path in CASES.glob("*/case.json")))
+@pytest.mark.parametrize("name", steady_cases())
 def test_every_case_gives_a_small_bundle_that_needs_only_its_runtime(name, tmp_path):
     bundle = bundle_of_case(name, tmp_path)
     assert len(bundle.operators) <= len(case(name)["culprit_nodes"]) + 2

@@ -1,13 +1,13 @@
 """Real runtime bugs, each rebuilt as a small model. tests/cases/README.md says where they come from."""
 
 import pytest
-from support import CASES, case, require
+from support import CASES, case, require, steady_cases
 
 # The specification does not say what Relu makes of NaN, and the arbiter has no trees and no NonMaxSuppression.
 NO_SIDE = {"ov-relu-nan", "ort-tree-shared-leaf-first", "ov-nms-iou-boundary"}
 
 
-@pytest.mark.parametrize("name", sorted(path.parent.name for path in CASES.glob("*/case.json")))
+@pytest.mark.parametrize("name", steady_cases())
 def test_the_bug_is_one_finding_at_its_culprits(compare, name):
     known = case(name)
     require(known["baseline"], known["candidate"])

@@ -1,5 +1,6 @@
 """Run the whole method in this process, on backends whose faults are Python functions."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -43,8 +44,12 @@ class Step:
     disabled_optimizers: tuple
     process: dict
     """Lives until the backend is restarted."""
-    is_first_run: bool
-    """Of its session. As a worker does, the runner keeps the model that it loaded last."""
+    earlier: list
+    """The node's right values in its session's earlier runs. As a worker does, the runner keeps its last session."""
+
+    @property
+    def is_first_run(self):
+        return not self.earlier
 
 
 @dataclass
@@ -61,10 +66,13 @@ class FakeRunner:
     def restart(self):
         self.process = {}
 
-    def run(self, model, feeds, outputs, *, disabled_optimizers=(), is_fresh=False, **unused):
+    def run(self, model, feeds, outputs, *, disabled_optimizers=(), is_fresh=False, repeats=1, **unused):
+        if is_fresh or self.process.get("model") != model:
+            self.process |= {"model": model, "session": defaultdict(list)}
+        return [self._run(onnx.load(model), feeds, outputs, disabled_optimizers) for _ in range(repeats)][-1]
+
+    def _run(self, model, feeds, outputs, disabled_optimizers):
         self.loads += 1
-        is_first_run, self.process["model"] = is_fresh or self.process.get("model") != model, model
-        model = onnx.load(model)
         nodes, opsets = model.graph.node, {each.domain: each.version for each in model.opset_import}
         values = {each.name: onnx.numpy_helper.to_array(each) for each in model.graph.initializer}
         values |= {name: stored.load() for name, stored in feeds.items()}
@@ -74,11 +82,14 @@ class FakeRunner:
                 results = ReferenceEvaluator(node, opsets=opsets).run(None, {name: values[name] for name in node.input})
                 if fault := self.faults.get(node.name):
                     where = (node.output[0] in outputs, names, self.spec.options, disabled_optimizers, self.process)
-                    results[0] = fault(Step(results[0], *where, is_first_run))
+                    (seen := self.process["session"][node.name]).append(results[0])
+                    results[0] = fault(Step(results[0], *where, seen[:-1]))
             except FailsError as failure:
                 return Outcome(failure=Failure(str(failure), f"a simulated failure at {node.name}"))
             except NotImplementedError as error:
                 return Outcome(failure=Failure("declined", str(error)))
+            except (ValueError, IndexError) as error:
+                return Outcome(failure=Failure("error", str(error)))
             values |= zip(node.output, results, strict=True)
         placement = Placement.of([(name, "another provider" * (name in self.fallbacks)) for name in names])
         return Outcome(self.workspace.put({name: values[name] for name in outputs}), placement=placement)

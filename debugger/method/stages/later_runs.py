@@ -77,9 +77,10 @@ def search_later_runs(
         runs = [runs[0], runs[0]]
     elif search.unsteady and not doubted_sides(comparator, first, last):
         runs, notes = _catch_the_race(comparator, untouched.trial, runs[0], search.unsteady)
+    is_unsteady = bool(search.unsteady) and not search.needs_earlier_runs
     is_explained = search.failing or any(each.failing for each in measurements.values())
     unlocated = None if is_explained else search.whole
-    return LaterRuns(runs, tuple(search.failing), unlocated, bool(search.unsteady), notes)
+    return LaterRuns(runs, tuple(search.failing), unlocated, is_unsteady, notes)
 
 
 def session_of_body(comparator: Comparator, failing: Iterable[Judgement], body: Graph) -> list[Values]:
@@ -110,7 +111,7 @@ class _Search:
         self, comparator: Comparator, role: Role, trial: Trial, lived: Outcome, fresh: Outcome | None = None
     ) -> None:
         """Hold one run against a fresh session. If it is wrong, and is so in each replay, find the blocks."""
-        if role in self.unsteady or not trial.earlier:
+        if not trial.earlier:
             return
         side, stand_in = comparator.model_side(role), opposite(role)
         has_hung = lived.failure is not None and lived.failure.kind == "hang"
@@ -130,7 +131,7 @@ class _Search:
             if judgement := _against_the_other(replace(comparator, reference=reference), role, part):
                 self.failing.append(judgement)
                 self.innocent = [block for block in self.innocent if block not in judgement.region.blocks]
-        if not self.needs_earlier_runs:
+        if not self.needs_earlier_runs and role not in self.unsteady:
             self.unsteady.append(role)
 
     def _parts(self, itself: Comparator, whole: Judgement) -> Iterator[tuple[Judgement, Trace]]:
