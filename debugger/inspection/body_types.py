@@ -1,6 +1,6 @@
 """Infer the types in each body from what its If, Loop or Scan feeds it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import onnx
@@ -24,7 +24,20 @@ def _with_bodies(graph: Graph, types: Types) -> dict[Scope, Types]:
     for node in graph.controls:
         for body in bodies(graph, node).values():
             found |= _with_bodies(body, _of_body(graph, node, body, types))
+        if node.op_type == "If":
+            found[graph.scope] = {**found[graph.scope], **dict(_of_either_branch(graph, node, found))}
     return found
+
+
+def _of_either_branch(graph: Graph, node: Node, found: Mapping[Scope, Types]) -> Iterator[tuple[str, TensorType]]:
+    """Symbolic inference may give an If the size that only one of its branches has."""
+    branches = (
+        [found[body.scope].get(value.name, TensorType()) for value in body.proto.graph.output]
+        for body in bodies(graph, node).values()
+    )
+    for name, first, second in zip(node.proto.output, *branches, strict=False):
+        if (shared := _shared(first, second)).shape is not None:
+            yield name, shared
 
 
 def _of_body(graph: Graph, node: Node, body: Graph, outer: Types) -> Types:

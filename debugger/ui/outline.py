@@ -50,7 +50,7 @@ class Outline:
         return min(listed, key=lambda node: not self.leads_to_culprit(node), default=None)
 
     def leads_to_culprit(self, node: NodeId) -> bool:
-        return self.statuses.get(node) in ("culprit", "culprit inside")
+        return self.statuses.get(node) in ("culprit", "enclosing")
 
     def _home(self, scope: Scope, tensor: str) -> Scope:
         """Return the scope that defines a tensor, which a body may capture from further out."""
@@ -87,5 +87,5 @@ def outline_of_run(version: str, result: Comparison, graph: Graph, spots: Mappin
     scopes = {node.scope for node, status in statuses.items() if status == "culprit"}
     for control in {control_of(scope[:end]) for scope in scopes for end in range(2, len(scope) + 1, 2)}:
         if statuses[control] != "culprit":
-            statuses[control] = "culprit inside"
+            statuses[control] = "enclosing"
     return replace(outline, statuses=statuses)

@@ -22,11 +22,11 @@ class Look:
     meaning: str = ""
 
 
-ShownStatus = Status | Literal["culprit inside", "downstream"]
+ShownStatus = Status | Literal["enclosing", "downstream"]
 
 STATUSES: dict[ShownStatus, Look] = {
     "culprit": Look("✖", VERMILION, "The fault arises here"),
-    "culprit inside": Look("▣", VERMILION, "The fault arises in its body"),
+    "enclosing": Look("▣", VERMILION, "The fault arises in its body"),
     "inherited": Look("↓", ORANGE, "Right in itself, but fed wrong values"),
     "downstream": Look("»", PURPLE, "Passed its check, but lies behind a fault that its values cannot show"),
     "rounding": Look("≈", SKY, "Differs only by rounding"),
@@ -36,7 +36,7 @@ STATUSES: dict[ShownStatus, Look] = {
 
 RUNNING = Look("…", BLUE)
 
-SET_ASIDE = Look("-", GREY, "Made up, and unfit for the model, so it has no part in the verdict")
+SET_ASIDE = Look("-", GREY, "Made up, and left out of the verdict")
 
 DEFECT = Look("!", VERMILION, "The model itself is at fault here, on any backend")
 

@@ -69,7 +69,7 @@ def test_into_the_bodies_and_out_again(app, folder):
 
     follow(app, ".st-key-bodies", "loop")
     app.wait_for_node("loop")
-    expect(app.graph_node("loop")).to_have_attribute("data-status", "culprit inside")
+    expect(app.graph_node("loop")).to_have_attribute("data-status", "enclosing")
     follow(app, ".st-key-bodies", "body")
     app.wait_for_node("choose")
     follow(app, ".st-key-facts", "s")

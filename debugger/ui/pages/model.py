@@ -64,12 +64,15 @@ def _summarise(inspection: Inspection) -> None:
         *([f"made by {inspection.producer}"] if inspection.producer else []),
     ]
     markup.show(tag("div.muted", " · ".join(facts)), *(tag("div.muted", note) for note in inspection.notes))
-    show_defects(inspection.defects)
+    show_defects(inspection)
 
 
 def _show_nodes(opened: OpenModel) -> None:
     inspection, outline = opened.inspection, opened.outline
-    node = node_in_url(outline.positions) or next(map(id_of, inspection.defects), None)
+    main = outline.graphs[()]
+    # A merged decoder is one If, and all that there is to see lies inside.
+    wrappers = (node.id for node in main.controls if len(main.operators) == 1)
+    node = node_in_url(outline.positions) or next(map(id_of, inspection.defects), None) or next(wrappers, None)
     left, right = st.columns([2, 3], gap="medium")
     with left:
         graph.show(outline, node, height=640)

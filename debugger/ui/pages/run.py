@@ -93,7 +93,7 @@ def show(folder: Path, site: Site, masthead: DeltaGenerator) -> None:
                 report.offer(index)
         follow_up.offer_hunt(opened.run, site)
     verdict.show(result, index)
-    verdict.show_defects(result.defects)
+    verdict.show_defects(result)
     samples.show(opened, index, partial(_open_sample, opened=opened), partial(follow_up.offer_alone, opened.run, site))
     left, right = st.columns([1, 2], gap="medium")
     with left:

@@ -1,5 +1,7 @@
 """The way into the bodies of an If, Loop or Scan, and out again."""
 
+from collections.abc import Iterator
+
 from markupsafe import Markup
 
 from ...graph.node import NodeId, Scope, bodies_of
@@ -17,31 +19,26 @@ def _link(outline: Outline, scope: Scope) -> Markup:
     return tag(
         "span",
         markup.node_link(entrance, scope[-1]) if entrance else markup.name(scope[-1]),
-        tag("span.muted", f" {counted(len(outline.graphs[scope].nodes), 'node')} "),
-        markup.badge(palette.STATUSES["culprit inside"], "culprit inside") if is_blamed else None,
+        tag("span.muted", f" ({counted(len(outline.graphs[scope].nodes), 'node')}) "),
+        markup.badge(palette.STATUSES["culprit"], "culprit") if is_blamed else None,
     )
 
 
-def _bodies(outline: Outline, control: NodeId) -> list[Scope]:
-    return [(*control.scope, control.name, name) for name, _ in bodies_of(outline.definitions[control].proto)]
+def _row(outline: Outline, title: str, control: NodeId, without: Scope = ()) -> Markup | None:
+    scopes = ((*control.scope, control.name, name) for name, _ in bodies_of(outline.definitions[control].proto))
+    links = [_link(outline, scope) for scope in scopes if scope != without]
+    return tag("div.row", tag("span.muted", title), *links) if links else None
 
 
-def _trail(outline: Outline, scope: Scope) -> Markup:
-    steps = []
+def _trail(outline: Outline, scope: Scope) -> Iterator[Markup]:
     for end in range(2, len(scope) + 1, 2):
         control = outline.definitions[control_of(scope[:end])]
-        steps.append(
-            tag("span", f"{control.op_type} ", markup.node_link(control.id), " / ", markup.name(scope[end - 1]))
-        )
-    others = [_link(outline, each) for each in _bodies(outline, control_of(scope)) if each != scope]
-    beside = [tag("span.muted", "Beside it:"), *others] if others else []
-    return tag("div.row", tag("span.muted", "Inside"), *steps, *beside)
+        body = tag("span.muted", f"In the {scope[end - 1]} of ")
+        yield tag("div", body, f"{control.op_type} ", markup.node_link(control.id))
 
 
-def show(outline: Outline, node: NodeId | None) -> None:
-    """Say which body is drawn, and offer those of the open node."""
-    rows = [_trail(outline, node.scope)] if node and node.scope else []
-    if node and (inner := _bodies(outline, node)):
-        rows.append(tag("div.row", tag("span.muted", "Look inside:"), *(_link(outline, each) for each in inner)))
-    if rows:
+def show(outline: Outline, node: NodeId) -> None:
+    """Say which body is drawn, and offer the one beside it and those of the open node."""
+    beside = _row(outline, "Beside it:", control_of(node.scope), without=node.scope) if node.scope else None
+    if any(rows := [*_trail(outline, node.scope), beside, _row(outline, "Look inside:", node)]):
         components.node_links("bodies", tag("div.stack", *rows))

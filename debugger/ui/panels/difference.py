@@ -111,16 +111,16 @@ def _show_pooled(picture: np.ndarray, tensor: TensorResult, view: TensorView) ->
 def show(opened: OpenRun, node: NodeResult, finding: int | None) -> None:
     if not node.outputs:
         return
-    run, key = opened.run.at(node), f"{opened.outline.version} {id_of(node)} {finding}"
+    sample = st.query_params.get("sample", "")
+    run, key = opened.run.at(node), f"{opened.outline.version} {id_of(node)} {finding} {sample}"
     toolbar = st.container(horizontal=True, vertical_alignment="center")
     with toolbar:
         tensor = _pick_output(opened, node, f"output {key}")
         key += f" {tensor.name}"
-        views = views_of(run, node, tensor, in_blind_spot=id_of(node) in opened.blind_spots)
+        views = views_of(run, node, tensor, sample, in_blind_spot=id_of(node) in opened.blind_spots)
         labels = [view.label for view in views]
         view = views[labels.index(_switch("View", labels, most_telling(views, finding).label, f"view {key}"))]
-        sample = view.sample(run.result, node)
-        stored = [run.tensor(tensor.name, side, view.stored_as, sample) for side in view.sides]
+        stored = [run.at(view.place).tensor(tensor.name, side, view.stored_as) for side in view.sides]
         left, right, key = _pick_items(stored[0], stored[1], key)
         measures = ["Absolute"] + ["Relative"] * (left is not None and right is not None and not is_text(left))
         relative = _switch("Measure", measures, "Absolute", "measure") == "Relative"
@@ -130,7 +130,7 @@ def show(opened: OpenRun, node: NodeResult, finding: int | None) -> None:
     caveat = _caveat(view, left, right)
     # A node that fell back has values too, but they are not the candidate's own work.
     judgement = "These values say nothing about an unchecked node." if node.status == "unchecked" else _judgement(view)
-    source = f"From the sample '{sample}'. " * bool(sample and len(run.result.samples) > 1)
+    source = f"From the sample '{view.place.sample}'. " * bool(view.place.sample and run.result.samples[1:])
     markup.show(tag("div.muted", f"{source}{view.meaning} {judgement}"), markup.notice(*caveat) if caveat else None)
     present = [array for array in (left, right) if array is not None]
     if not any(array.size for array in present):

@@ -42,7 +42,8 @@ def _part_around(node: Node, graph: Graph) -> tuple[str, set[Node]]:
 def show(outline: Outline, node: NodeId | None, height: int) -> None:
     graph, centre, nodes = outline.graphs[node.scope if node else ()], None, None
     with st.container():
-        bodies.show(outline, node)
+        if node:
+            bodies.show(outline, node)
     canvas = st.container()
     if len(graph.operators) > drawing.WHOLE_GRAPH_NODES:
         with st.container(horizontal=True, vertical_alignment="center"):

@@ -29,10 +29,6 @@ def _forget_file() -> None:
     edit("only", None)
 
 
-def _may_hold_many(inputs: Path) -> bool:
-    return inputs.is_dir() or inputs.suffix.lower() in (".zip", ".npz", ".npy")
-
-
 def pick(model: Path, inspection: Inspection, site: Site) -> InputOptions:
     """The sizes and the seed hold beside a file too, for the inputs that it lacks."""
     inputs = None
@@ -47,7 +43,7 @@ def pick(model: Path, inspection: Inspection, site: Site) -> InputOptions:
         else:
             _pick_file(model, site)
         only = st.query_params.get("only") or None
-        if only or (inputs and _may_hold_many(inputs)):
+        if only or (inputs and inputs.is_dir()):
             fields.text("only", "Only the sample named", "all of them")
     seed = fields.whole_number(st.query_params.get("seed"), "The seed") or 0
     return replace(sizes.read(inspection, st.query_params), inputs=inputs, sample=only, seed=seed)

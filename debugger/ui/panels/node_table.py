@@ -9,6 +9,7 @@ from markupsafe import Markup
 
 from ...graph.node import NodeId
 from ...store.summary import place_in_words
+from ...text import listed
 from .. import components, markup, palette
 from ..formats import type_text
 from ..ids import id_of
@@ -16,6 +17,7 @@ from ..markup import tag
 from ..outline import Outline
 
 _ROWS_ON_A_PAGE = 50
+_LONGEST_TYPES = 80
 
 
 @st.cache_resource(max_entries=4, show_spinner=False)
@@ -34,10 +36,8 @@ def _index(version: str, _outline: Outline) -> list[tuple[str, str]]:
 
 def _row(outline: Outline, position: int, current: bool) -> Markup:
     node = outline.nodes[position]
-    last: object = ", ".join(
-        type_text(output.dtype, output.shape) + (" (observed)" if getattr(output, "observed", False) else "")
-        for output in node.outputs
-    )
+    types = [type_text(each.dtype, each.shape) + " (observed)" * getattr(each, "observed", 0) for each in node.outputs]
+    last: object = listed(types, 1 if sum(map(len, types)) > _LONGEST_TYPES else len(types))
     if outline.statuses:
         status = outline.statuses.get(id_of(node))
         last = markup.badge(palette.STATUSES[status], status) if status else tag("span.muted", "constant")

@@ -70,7 +70,7 @@ def show(
 def _describe(result: Comparison, sample: SampleResult) -> None:
     inputs = ", ".join(f"{each.name} {type_text(each.dtype, each.shape)}" for each in sample.inputs)
     sentences = [
-        f"It was {origin_in_words(sample)}.",
+        f"It was {origin_in_words(sample)}." * (sample.origin != "given"),
         sample.reason and f"{sample.reason.rstrip('.')}.",
         _extent(result, sample),
     ]

@@ -1,7 +1,6 @@
 """The answer: the verdict, the open finding, and what was run."""
 
 import collections
-from collections.abc import Sequence
 from dataclasses import replace
 
 import streamlit as st
@@ -10,8 +9,9 @@ from markupsafe import Markup
 from onnx_debugger.sample_models import SampleModel
 
 from ...graph.node import NodeId
-from ...store.results import BackendInfo, Comparison, Defect, Finding
-from ...store.summary import alike_findings, origin_in_words, output_text, reach_of, same_again
+from ...store.inspection import Inspection
+from ...store.results import BackendInfo, Comparison, Finding
+from ...store.summary import alike_findings, origin_in_words, output_text, place_in_words, reach_of, same_again
 from .. import components, markup, palette
 from ..formats import type_text
 from ..ids import id_of, ids_of
@@ -36,9 +36,14 @@ def backend_line(side: str, backend: BackendInfo) -> Markup:
     return tag("span", words, " ", imitation_badge(backend.description))
 
 
-def _shown_by(result: Comparison, finding: Finding) -> str:
-    named = (each for each in result.samples if each.name == finding.sample and len(result.samples) > 1)
-    return next((f"It shows in the sample '{each.name}', {origin_in_words(each)}." for each in named), "")
+def _in_sample(result: Comparison, name: str) -> str:
+    """Say which of several samples shows a finding or a defect, and whether it is made up."""
+    for sample in result.samples if result.samples[1:] else ():
+        if sample.name == name:
+            return (
+                f"It shows in the sample '{name}'" + f", {origin_in_words(sample)}" * (sample.origin != "given") + "."
+            )
+    return ""
 
 
 def _cause(result: Comparison, index: int) -> Markup:
@@ -47,7 +52,13 @@ def _cause(result: Comparison, index: int) -> Markup:
     number = tag("strong", f"Finding {place} of {len(groups)}. ") if len(groups) > 1 else None
     others = [result.findings[each] for each in group if each != index]
     finding = result.findings[index]
-    more = [same_again(others) if others else "", reach_of([finding, *others]), _shown_by(result, finding)]
+    where = f"It lies{place_in_words(finding.scope, finding.iterations)}." * bool(finding.scope)
+    more = [
+        same_again(others) if others else "",
+        reach_of([finding, *others]),
+        where,
+        _in_sample(result, finding.sample),
+    ]
     return tag("div.text", number, " ".join(filter(None, [finding.cause, *more])))
 
 
@@ -82,14 +93,14 @@ def show(result: Comparison, index: int | None) -> None:
     markup.show(markup.tinted("div.notice.verdict.stack", look.colour, *lines))
 
 
-def show_defects(defects: Sequence[Defect]) -> None:
+def show_defects(result: Comparison | Inspection) -> None:
     notices = [
         markup.notice(
             tag("span", "The model itself has a defect: ", markup.node_link(id_of(defect))),
-            defect.cause,
+            f"{defect.cause} {_in_sample(result, defect.sample)}" if isinstance(result, Comparison) else defect.cause,
             palette.VERMILION,
         )
-        for defect in defects
+        for defect in result.defects
     ]
     if notices:
         components.node_links("defects", tag("div.stack", *notices))
