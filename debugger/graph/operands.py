@@ -53,6 +53,7 @@ _BY_OPERATOR = {
     "Dropout": dict.fromkeys(("ratio", "training_mode"), Use.COEFFICIENT),
     "Expand": {"shape": Use.SIZE},
     "Loop": {"M": Use.STRUCTURE},
+    "MelWeightMatrix": dict.fromkeys(("num_mel_bins", "sample_rate"), Use.STRUCTURE),
     "NonMaxSuppression": dict.fromkeys(
         ("max_output_boxes_per_class", "iou_threshold", "score_threshold"), Use.COEFFICIENT
     ),
@@ -65,7 +66,7 @@ _BY_OPERATOR = {
     "Trilu": {"k": Use.STRUCTURE},
     "Upsample": {"scales": Use.SIZE},
 }
-_GROW = names("ConstantOfShape Expand Loop OneHot Pad Range Resize Tile Upsample")
+_NEVER_GROW = names("Reshape Slice Split TopK Trilu")
 _BOUND = names("ArgMax ArgMin Equal Greater GreaterOrEqual Less LessOrEqual NonMaxSuppression NonZero Shape Size")
 _MANY_TRIPS = 10_000
 _PARAMETERS = (Use.SIZE, Use.STRUCTURE, Use.COEFFICIENT)
@@ -115,7 +116,7 @@ def scaling_tensors(graph: Graph) -> frozenset[str]:
     """Return the tensors whose values can make the model take any amount of memory or time."""
     found: set[str] = set()
     for node in reversed(list(graph.walk())):
-        if node.op_type in _GROW:
+        if node.op_type not in _NEVER_GROW:
             found.update(each.name for each in operands(graph, node) if each.use in (Use.SIZE, Use.STRUCTURE))
         if node.op_type == "Loop" and node.input_at(1) and _runs_long(graph, node):
             found.update(node.inputs)

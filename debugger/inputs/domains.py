@@ -112,6 +112,8 @@ class Indices(Domain):
     """Whether negative ones are valid."""
     shift: int = 0
     """What the model adds to them."""
+    along: int | None = None
+    """The only axis along which they must be distinct, where each row has places of its own."""
 
     def draw(self, shape: Shape, dtype: np.dtype, rng: np.random.Generator) -> Drawn:
         room = np.maximum(1, np.minimum(np.array(self.lengths) - max(self.shift, 0), min(limits_of(dtype)[1], 2**62)))
@@ -119,6 +121,10 @@ class Indices(Domain):
         how = f"indices below {' x '.join(str(each + start) for each in room)}"
         if not self.are_distinct:
             return start + rng.integers(0, room if len(room) > 1 else room[0], shape), how
+        if self.along is not None and shape:
+            keys = rng.random((*np.delete(shape, self.along), max(room[0], shape[self.along])))
+            rows = keys.argsort()[..., : shape[self.along]] % room[0]
+            return start + np.moveaxis(rows, -1, self.along), f"distinct {how}"
         count, places = math.prod(shape) // len(room), math.prod(room.tolist())
         picks = np.resize(rng.choice(places, min(count, places), replace=False), count)
         return start + np.stack(np.unravel_index(picks, room), -1).reshape(shape), f"distinct {how}"
@@ -138,14 +144,19 @@ class Indices(Domain):
         for column, length in zip(rows.T, self.lengths, strict=True):
             if outside := _outside(column, -length if self.count_from_end else 0, length - 1):
                 return outside
-        is_repeated = self.are_distinct and len(np.unique(rows % np.maximum(self.lengths, 1), axis=0)) < len(rows)
+        if not (self.are_distinct and values.size):
+            return None
+        if self.along is None or not values.ndim:
+            is_repeated = len(np.unique(rows % self.lengths, axis=0)) < len(rows)
+        else:
+            is_repeated = not np.diff(np.sort(values % self.lengths[0], self.along), axis=self.along).all()
         return "names one place twice" if is_repeated else None
 
     def before(self, flow: Flow) -> Domain | None:
-        lengths = self.lengths if flow.layout is Layout.SAME else (min(self.lengths),)
         if flow.scale == 1:
-            return replace(self, lengths=lengths, shift=int(flow.shift))
-        low, high = sorted(map(flow.source_of, (0, min(lengths) - 1)))
+            plain = self if flow.layout is Layout.SAME else replace(self, lengths=(min(self.lengths),), along=None)
+            return replace(plain, shift=int(flow.shift))
+        low, high = sorted(map(flow.source_of, (0, min(self.lengths) - 1)))
         return Numbers(low, high, (low, high))
 
     def narrowed(self, other: Indices) -> Indices:
@@ -155,7 +166,7 @@ class Indices(Domain):
             return Indices((max(stop - start, 1),), self.are_distinct or other.are_distinct, False, -start)
         lengths = tuple(map(min, self.lengths, other.lengths))
         from_end = self.count_from_end and other.count_from_end
-        return Indices(lengths, self.are_distinct or other.are_distinct, from_end, self.shift)
+        return Indices(lengths, self.are_distinct or other.are_distinct, from_end, self.shift, self.along)
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from __future__ import annotations  # Naming numpy.random would import it, which
 
 import functools
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -23,7 +23,7 @@ from .sizes import Axes, AxisKey, Kind, Sizes
 from .steering import Setting, Settings, branch_reads, switches
 
 _MOST_ELEMENTS = 2**31
-_STRICTEST_FIRST = (Exactly, Lengths, Categories, Indices, Mask, Boxes, Numbers)
+_STRICTEST_FIRST: tuple[type[Domain], ...] = (Exactly, Lengths, Categories, Indices, Mask, Boxes, Numbers)
 _WORDS = Categories(("north", "south", "east", "west"))
 _MOST_COEFFICIENTS = 8
 
@@ -58,7 +58,7 @@ class Generator:
         self,
         graph: Graph,
         given: Mapping[str, Any],
-        shapes: Mapping[str, tuple[int | None, ...]],
+        shapes: Mapping[str, Sequence[int | None]],
         dims: Mapping[str, int],
     ) -> None:
         self.graph, self.given = graph, given

@@ -16,7 +16,7 @@ from ..tensors.dtypes import is_float, is_integer
 from .domains import Boxes, Exactly, Numbers
 from .extremes import EXTREMES
 from .generate import Generator, Plan, Variation, as_dtype
-from .readers import Site
+from .readers import Site, readers
 from .sample import Sample
 from .sizes import AxisKey, Kind, Sizes
 from .steering import Setting, Settings, combinations, described
@@ -29,10 +29,10 @@ _TRIED = {
 } | {name: extreme.tried for name, extreme in EXTREMES.items()}
 _EARLY, _LATE = ("thresholds", "edges", "ties", "large-offset", "zeros", "large-integers"), ("nan", "infinities")
 _ODD = {Kind.BATCH: (3, 5), Kind.LENGTH: (3, 7, 13), Kind.PAST: (1, 3, 7), Kind.SIDE: (33, 63, 97)}
-_PAST_A_BLOCK = {Kind.BATCH: (1,), Kind.LENGTH: (33, 65, 129), Kind.PAST: (31, 63), Kind.SIDE: (64, 96, 160)}
+_PAST_A_BLOCK = {Kind.BATCH: (2,), Kind.LENGTH: (33, 65, 129), Kind.PAST: (31, 63), Kind.SIDE: (64, 96, 160)}
 _MOST_AXES_ALONE = 6
 _FEW_ELEMENTS, _ROOMY_BATCH = 256, 33
-_LARGE_SIZES, _MOST_ELEMENTS = (60_000, 4099, 515), 2**23
+_LARGE_SIZES, _MOST_ELEMENTS, _FEW_NODES = (60_000, 4099, 515), 2**23, 200
 _MOST_MISSES = 200
 
 
@@ -74,7 +74,14 @@ class _Hunt:
         self.settings = {name: Setting("", Exactly((value.item(),), "as at first")) for name, value in flags.items()}
         self.sizes = generator.axes.sizes_in(first.shapes)
         self.plan = generator.plan(Variation(self.sizes, self.settings))
-        self.dangerous = scaling_tensors(graph)
+        # An integer may be a size to an operator that we do not know.
+        integers = (name for name in generator.missing if is_integer(first.values[name].dtype))
+        unknown = {
+            name
+            for name in integers
+            if any(not each.call.graph.schema(each.node) for each in readers(Site(graph), name))
+        }
+        self.kept_small = scaling_tensors(graph) | unknown
 
     def ideas(self) -> Iterator[_Idea]:
         switches = self.generator.switches
@@ -135,28 +142,33 @@ class _Hunt:
             sizes = {kind: int(self.rng.choice(each)) for kind, each in choices.items()}
             return {key: sizes[kind] for key, kind in kinds.items()}
 
-        alone = sorted((key for key in kinds if kinds[key] is not Kind.SIDE), key=lambda key: kinds[key] is Kind.BATCH)
-        labels = {
-            key: key if isinstance(key, str) else f"axis {key[1]} of {key[0]}" for key in alone[:_MOST_AXES_ALONE]
-        }
-        for key, label in labels.items():
-            yield _Idea("", "size-1", f"{label} at 1", {key: 1})
+        groups: dict[str, list[AxisKey]] = {}
+        for key in sorted(kinds, key=lambda key: kinds[key] is Kind.BATCH):
+            if kinds[key] is not Kind.SIDE:
+                unnamed = "the batch" if kinds[key] is Kind.BATCH else f"axis {key[-1]} of {key[0]}"
+                groups.setdefault(key if isinstance(key, str) else unnamed, []).append(key)
+        alone = list(groups.items())[:_MOST_AXES_ALONE]
+        yield from (_Idea("", "size-1", f"{label} at 1", dict.fromkeys(keys, 1)) for label, keys in alone)
         yield _Idea("", "odd-sizes", "odd sizes", by_kind(_ODD))
-        for key, label in labels.items():
-            yield _Idea("", "size-0", f"{label} at 0", {key: 0})
-        unequal = {key: int(self.rng.choice(_ODD[kind])) + 2 * turn for turn, (key, kind) in enumerate(kinds.items())}
-        yield _Idea("", "unequal-sizes", "another size on each axis", unequal)
+        yield from (_Idea("", "size-0", f"{label} at 0", dict.fromkeys(keys, 0)) for label, keys in alone)
+        if len(groups) > 1 or Kind.SIDE in kinds.values():
+            unequal = {
+                key: int(self.rng.choice(_ODD[kind])) + 2 * turn for turn, (key, kind) in enumerate(kinds.items())
+            }
+            yield _Idea("", "unequal-sizes", "another size on each axis", unequal)
         yield _Idea("", "longer", "sizes beyond a kernel's usual block", by_kind(_PAST_A_BLOCK))
-        if labels and (large := self._largest(next(iter(labels)))):
-            yield _Idea("", "large", f"{next(iter(labels.values()))} at {max(large.values()):,}", large)
+        for label, keys in alone[:1]:
+            if size := self._largest(keys):
+                yield _Idea("", "large", f"{label} at {size:,}", dict.fromkeys(keys, size))
 
-    def _largest(self, key: AxisKey) -> Sizes | None:
+    def _largest(self, keys: list[AxisKey]) -> int | None:
         """Return a size at which kernels use threads, if every tensor is known to stay small."""
-        for size in _LARGE_SIZES if not self.graph.controls and len(self.graph.operators) < 200 else ():
-            types = infer_types(self.graph, self._plan(_Idea(sizes={key: size})).shapes, symbolic=False)
+        for size in _LARGE_SIZES if not self.graph.controls and len(self.graph.operators) < _FEW_NODES else ():
+            plan = self._plan(_Idea(sizes=dict.fromkeys(keys, size)))
+            types = infer_types(self.graph, plan.shapes, symbolic=False)
             shapes = [types.get(name, TensorType()).sizes({}) for name in (*self.graph.inputs, *self.graph.producer)]
             if None not in shapes and sum(math.prod(shape or ()) for shape in shapes) <= _MOST_ELEMENTS:
-                return {key: size}
+                return size
         return None
 
     def _plan(self, idea: _Idea) -> Plan:
@@ -187,7 +199,7 @@ class _Hunt:
             changed = (domain.draw_edges(values.shape, dtype, self.rng) or [None])[0]
         elif kind == "thresholds" and isinstance(domain, Boxes):
             changed = boxes_at_threshold(site, name, values)
-        elif isinstance(domain, Numbers) and domain.is_data and name not in self.dangerous:
+        elif isinstance(domain, Numbers) and domain.is_data and name not in self.kept_small:
             is_real = is_float(dtype) and dtype.kind != "c"
             if kind == "thresholds":
                 changed = at_thresholds(site, name, values, self.rng) if is_real or is_integer(dtype) else None

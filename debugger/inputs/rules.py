@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 
 import numpy as np
-from onnx import numpy_helper
+from onnx import TensorProto, numpy_helper
 
 from ..graph.operands import indexed_by
 from ..tensors.dtypes import is_float
@@ -22,7 +22,8 @@ _SHARE = Numbers(0, 1, usual=(0.3, 0.6), edges=(0, 0.5))
 _POSITIVE_DATA = Numbers(0, usual=(0.5, 1.5), is_data=True)
 _UNIT_DATA = Numbers(-1, 1, usual=(-0.9, 0.9), is_data=True)
 _FIRST_PLACES = Numbers(usual=(0, 1), is_whole=True)
-_AXES_FROM_END_SINCE = 11
+_AXES_FROM_END_SINCE, _ANY_SHIFT_SINCE = 11, 28
+_UNSIGNED = (TensorProto.UINT8, TensorProto.UINT16, TensorProto.UINT32, TensorProto.UINT64)
 
 
 def domain_of(call: Call, position: int) -> Domain | None:
@@ -48,8 +49,8 @@ def _indices(call: Call, position: int) -> Domain | None:
     if not lengths or None in lengths:
         return _FIRST_PLACES
     from_end = not node.domain and call.opset >= _AXES_FROM_END_SINCE
-    # ScatterElements may repeat an index in another row, which `validity` checks by itself.
-    return Indices(tuple(each or 0 for each in lengths), overwrites, from_end)
+    along = None if op_type.endswith("ND") else node.attribute("axis", 0)
+    return Indices(tuple(each or 0 for each in lengths), overwrites, from_end, along=along)
 
 
 def _rows_of(table: int, axis: int, *, are_distinct: bool = False) -> Rule:
@@ -110,10 +111,13 @@ def _padding(call: Call, position: int) -> Domain | None:
 
 def _new_shape(call: Call, position: int) -> Domain | None:
     op_type, shape, count = call.node.op_type, call.sizes(0), call.count(position)
-    if (declared := call.declared_sizes()) and len(declared) == count and op_type != "Tile":
+    if (declared := call.declared_sizes()) and len(declared) == count:
         return Exactly(declared, "the shape that the model declares")
-    if shape is None or not count or op_type == "ConstantOfShape":
-        return _SIZE if op_type != "Reshape" else Exactly((-1, *[1] * 8), "a shape that fits any tensor")
+    if op_type == "AffineGrid" and shape:
+        return Exactly((shape[0], 3, 4, 5, 6), "a shape that fits")
+    if shape is None or not count or op_type not in ("CenterCropPad", "Expand", "Reshape", "Resize"):
+        fallback = Exactly((-1, *[1] * 8), "a shape that fits any tensor")
+        return fallback if op_type == "Reshape" else _SIZE
     if op_type == "Reshape":
         sizes = (math.prod(shape[: len(shape) - count + 1]), *shape[1 - count :]) if 1 < count < len(shape) else shape
         sizes = (math.prod(shape),) if count == 1 else (*sizes, *[1] * (count - len(sizes)))
@@ -195,7 +199,25 @@ def _divisor(call: Call, position: int) -> Domain | None:
 
 def _bit_count(call: Call, position: int) -> Domain | None:
     most = 8 * getattr(call.dtype(position), "itemsize", 1) - 1
-    return Numbers(0, most, (0, 7), edges=(0, most))
+    return Numbers(0, most, (0, 7), edges=(0, most), is_data=call.opset >= _ANY_SHIFT_SINCE)
+
+
+def _cast(call: Call, position: int) -> Domain | None:
+    is_unsigned = call.node.attribute("to") in _UNSIGNED and (dtype := call.dtype(0)) is not None and is_float(dtype)
+    return Numbers(0, usual=(0, 15), is_data=True) if is_unsigned else None
+
+
+def _unpooled(call: Call, position: int) -> Domain | None:
+    """The result has at least as many places as the input."""
+    return Numbers(0, usual=(0, (call.count(0) or 1) - 1), is_whole=True)
+
+
+def _write_start(call: Call, position: int) -> Domain | None:
+    axis = call.node.attribute("axis", -2)
+    room, new = call.size(0, axis), call.size(1, axis)
+    if room is None or new is None or call.node.attribute("mode") == "circular":
+        return _SIZE
+    return Indices((room - new + 1,), count_from_end=False)
 
 
 def _rois(call: Call, position: int) -> Domain | None:
@@ -219,6 +241,7 @@ _BY_FORMAL_NAME: dict[str, Rule | Domain] = {
     "iou_threshold": _SHARE,
     "max_output_boxes_per_class": _COUNT,
     "nonpad_kv_seqlen": _lengths_along(1, lambda _: -2),
+    "output_shape": _new_shape,
     "pads": _pads,
     "repeats": Numbers(0, usual=(1, 2), edges=(0, 1, 3)),
     "roi": _roi,
@@ -226,24 +249,26 @@ _BY_FORMAL_NAME: dict[str, Rule | Domain] = {
     "scales": _scales,
     "sequence_lens": _lengths_along(0, lambda call: call.node.attribute("layout", 0)),
     "shape": _new_shape,
+    "size": _new_shape,
     "sizes": _new_shape,
     "split": _parts,
     "starts": Numbers(usual=(0, 1), is_whole=True, edges=(-2, -1, 0, 1, _HUGE)),
     "steps": Numbers(usual=(1, 2), is_whole=True, skips_zero=True, edges=(-2, -1, 3)),
     "var": _POSITIVE_DATA,
+    "write_indices": _write_start,
     **dict.fromkeys(("a_scale", "b_scale", "w_scale", "x_scale"), Numbers(usual=(0.02, 0.1), skips_zero=True)),
     "y_scale": Numbers(usual=(0.02, 0.1), skips_zero=True),
 }
 _BY_POSITION: dict[tuple[str, int], Rule | Domain] = {
     ("Acos", 0): _UNIT_DATA,
     ("Acosh", 0): Numbers(1, usual=(1.5, 3), is_data=True),
-    ("AffineGrid", 1): _COUNT,
     ("ArrayFeatureExtractor", 1): _rows_of(0, -1),
     ("Asin", 0): _UNIT_DATA,
     ("Atanh", 0): _UNIT_DATA,
     ("Attention", 3): _padding,
     ("Bernoulli", 0): _SHARE,
     ("BitShift", 1): _bit_count,
+    ("Cast", 0): _cast,
     ("CategoryMapper", 0): _categories,
     ("Clip", 1): Numbers(usual=(-1, 0), is_data=True),
     ("Clip", 2): Numbers(usual=(1, 2), is_data=True),
@@ -260,6 +285,10 @@ _BY_POSITION: dict[tuple[str, int], Rule | Domain] = {
     ("Log", 0): _POSITIVE_DATA,
     ("Loop", 0): Numbers(usual=(2, 4), is_whole=True, edges=(0, 1)),
     ("Loop", 1): Exactly((1,), "true, so that the Loop runs"),
+    ("MaxUnpool", 1): _unpooled,
+    ("MelWeightMatrix", 2): Exactly((16000,), "a usual sample rate"),
+    ("MelWeightMatrix", 3): Numbers(0, usual=(0, 100)),
+    ("MelWeightMatrix", 4): Numbers(0, usual=(2000, 4000)),
     ("Mod", 1): _divisor,
     ("MultiHeadAttention", 4): _padding,
     ("NegativeLogLikelihoodLoss", 1): _classes,

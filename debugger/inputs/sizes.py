@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
@@ -89,7 +89,7 @@ class Axes:
         keys = (key for name in (*self._indexing, *self._keys) for key in self._keys[name] if not isinstance(key, int))
         return next((key for key in keys if self._all[key].kind is Kind.LENGTH and not _is_formula(key)), None)
 
-    def sizes_in(self, shapes: Mapping[str, tuple[int | None, ...]]) -> dict[AxisKey, int]:
+    def sizes_in(self, shapes: Mapping[str, Sequence[int | None]]) -> dict[AxisKey, int]:
         """Return the sizes that these shapes give to axes. The first shape to name one counts."""
         sizes: dict[AxisKey, int] = {}
         for name, shape in shapes.items():

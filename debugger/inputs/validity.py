@@ -18,7 +18,7 @@ from ..graph.operators import is_quantiser, names, normalises
 from ..graph.shapes import TensorType
 from ..tensors.dtypes import is_float, is_integer
 from .call import Call
-from .domains import Indices, limits_of
+from .domains import limits_of
 from .rules import domain_of
 
 _WINDOWED = names("AveragePool Conv ConvInteger LpPool MaxPool QLinearConv")
@@ -26,7 +26,7 @@ _NEED_ELEMENTS = _WINDOWED | names("""
     ArgMax ArgMin Attention ConvTranspose DFT Det DynamicQuantizeLinear GRU GlobalAveragePool GlobalLpPool GlobalMaxPool
     GridSample LRN LSTM NegativeLogLikelihoodLoss RNN ReduceMean Resize RoiAlign STFT SoftmaxCrossEntropyLoss Upsample
 """)
-_ORDER = names("ArgMax ArgMin Hardmax NonMaxSuppression TopK Unique")
+_ORDER = names("ArgMax ArgMin Binarizer Hardmax NonMaxSuppression TopK Unique")
 _SAMPLE_AT = {"GridSample": 1, "RoiAlign": 1}
 _ARITHMETIC: dict[str, Callable[..., Any]] = {
     "Abs": np.abs,
@@ -66,18 +66,9 @@ def _label(call: Call, position: int) -> str:
 
 def _out_of_domain(call: Call) -> Iterator[str]:
     for position, name in enumerate(call.node.proto.input):
-        if name and (domain := domain_of(call, position)) and (values := call.value(position)) is not None:
-            if isinstance(domain, Indices) and call.node.op_type in ("Scatter", "ScatterElements") and values.ndim:
-                domain, values = _as_coordinates(call, domain, values)
-            if objection := domain.objection(values):
-                yield f"{_label(call, position)} {objection}"
-
-
-def _as_coordinates(call: Call, domain: Indices, values: np.ndarray) -> tuple[Indices, np.ndarray]:
-    """Each of these indices stands for a place in its own row, so two rows may hold the same one."""
-    axis, places, lengths = call.node.attribute("axis", 0), np.indices(values.shape), list(values.shape)
-    places[axis], lengths[axis] = values, domain.lengths[0]
-    return Indices(tuple(lengths), domain.are_distinct, domain.count_from_end), np.moveaxis(places, 0, -1)
+        domain = domain_of(call, position) if name else None
+        if domain and (values := call.value(position)) is not None and (objection := domain.objection(values)):
+            yield f"{_label(call, position)} {objection}"
 
 
 def _lengths_that_disagree(call: Call) -> Iterator[str]:
@@ -92,15 +83,8 @@ def _lengths_that_disagree(call: Call) -> Iterator[str]:
             yield "a scale is not above 0"
     if op_type == "Pad" and call.node.attribute("mode", "constant") != "constant" and call.count(0) == 0:
         yield "it has no element to pad with"
-    if op_type == "Reshape" and call.count(0) == 0 and -1 in np.ravel(call.value(1)).tolist():
+    if op_type == "Reshape" and call.count(0) == 0 and (shape := call.value(1)) is not None and -1 in shape:
         yield "a size of -1 is open when there are no elements"
-    if (
-        op_type == "Clip"
-        and (low := call.number(1)) is not None
-        and (high := call.number(2)) is not None
-        and not low <= high
-    ):
-        yield "its lower bound is not below its upper one"
 
 
 def _no_elements(call: Call) -> Iterator[str]:
@@ -158,7 +142,7 @@ def _shapes_that_disagree(call: Call) -> Iterator[str]:
             types[name] = helper.make_tensor_type_proto(
                 helper.np_dtype_to_tensor_dtype(value.dtype), value.shape if is_exact else None
             )
-            if is_exact and value.size <= _MOST_PARAMETERS:
+            if is_exact and value.size <= _MOST_PARAMETERS and value.dtype in (np.int64, np.float32):
                 data[name] = numpy_helper.from_array(value)
         opsets = list(call.graph.proto.opset_import)
         results = onnx.shape_inference.infer_node_outputs(schema, call.node.proto, types, data, opset_imports=opsets)
