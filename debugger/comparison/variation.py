@@ -1,6 +1,6 @@
 """Other feeds for a session, made from feeds that the model takes so that it very likely takes these too."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -45,11 +45,10 @@ def other_data(graph: Graph, free: Arrays) -> Iterator[Arrays]:
             yield changed
 
 
-def other_shapes(graph: Graph, free: Arrays, *, is_dear: bool) -> Iterator[Arrays]:
-    """Yield the inputs with their dynamic axes a step longer, or else shorter, the more telling first.
+def other_shapes(graph: Graph, free: Arrays, *, cheapest_first: bool = False) -> Iterator[Arrays]:
+    """Yield the inputs with their dynamic axes a step longer, or half as long. Each holds only those that change.
 
-    Longer comes first, since the sample follows it: a buffer then has to grow, and to shrink again.
-    If a run `is_dear`, an axis of length 1 is doubled only where nothing else can change.
+    Longer tells more, since the sample follows it: a buffer then has to grow, and to shrink again.
     """
     dims = {
         (name, axis): dim or (name, axis)
@@ -59,27 +58,34 @@ def other_shapes(graph: Graph, free: Arrays, *, is_dear: bool) -> Iterator[Array
     }
     pinned = {dim for (name, axis), dim in dims.items() if name not in free or not free[name].shape[axis]}
     every = {axis for axis, dim in dims.items() if dim not in pinned}
-    long = {(name, axis) for name, axis in every if free[name].shape[axis] > 1}
     batches = {dims[name, axis] for name, axis in every if axis == 0}
     batch = {axis for axis in every if dims[axis] in batches}
-    # A size such as `past + sequence` would not keep step with its terms.
-    has_sums = any("+" in str(dim) for dim in dims.values() if isinstance(dim, str))
-    plans = [(batch if has_sums else long if is_dear and long else every, 1), (batch, 1), (long, -1)]
-    for axes, direction in dict.fromkeys((frozenset(axes), direction) for axes, direction in plans if axes):
-        yield _resized(free, axes, direction)
+    if any("+" in dim for dim in dims.values() if isinstance(dim, str)):  # `past + new` would not follow its terms.
+        every = batch
+    long = {(name, axis) for name, axis in every if free[name].shape[axis] > 1}
+    growing, shrinking = [(every, _longer), (batch, _longer)], [(long, _halved)]
+    plans = shrinking + growing if cheapest_first else growing + shrinking
+    for axes, new_size in dict.fromkeys((frozenset(axes), new_size) for axes, new_size in plans if axes):
+        yield _resized(free, axes, new_size)
 
 
-def _resized(free: Arrays, axes: Collection[Axis], direction: int) -> Arrays:
+def _resized(free: Arrays, axes: Collection[Axis], new_size: Callable[[int, int], int]) -> Arrays:
     """An axis grows by repeating its last slice, which keeps indices in range and masks in order."""
     resized: Arrays = {}
     for name, axis in axes:
         value = resized.get(name, free[name])
         size = value.shape[axis]
         is_picture = value.ndim >= 4 and axis > 0 and size > _PICTURE_STEP and size % _PICTURE_STEP == 0
-        resized[name] = value.take(
-            np.arange(size + direction * (_PICTURE_STEP if is_picture else 1)), axis, mode="clip"
-        )
+        resized[name] = value.take(np.arange(new_size(size, _PICTURE_STEP if is_picture else 1)), axis, mode="clip")
     return resized
+
+
+def _longer(size: int, step: int) -> int:
+    return size + step
+
+
+def _halved(size: int, step: int) -> int:
+    return size // step // 2 * step
 
 
 def _rolled(value: np.ndarray, axes: Collection[int]) -> np.ndarray:

@@ -80,6 +80,14 @@ def test_a_long_healthy_model_gets_no_fresh_session_and_a_faulty_one_does(tmp_pa
     assert named(Fakes(tmp_path_factory.mktemp("fake")).compare(chain(70), {"n40": first})) == [("n40",)]
 
 
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_large_model_gets_other_data_and_another_shape_in_one_run(fakes, fault):
+    model = "m (int64[n] ids) => (float[n,4] y) { [rows] r = Gather(table, ids) [bad] b = Neg(r) y = Sinh(b) }"
+    table = np.linspace(0, 1, 2**22, dtype=np.float32).reshape(-1, 4)
+    inputs = {"ids": np.array([900_000, 5, 400_000, 70_000])}
+    assert named(fakes.compare(build(model, table=table), {"bad": fault}, inputs=inputs)) == [("bad",)]
+
+
 def test_a_shape_that_both_sides_refuse_is_no_finding(fakes):
     model = "m (float[n,4] x) => (float[8] y) <int64[1] s = {8}> { [a] t = Tanh(x) [flat] y = Reshape(t, s) }"
     result = fakes.compare(model, inputs={"x": np.ones((2, 4), np.float32)})
@@ -106,7 +114,7 @@ def test_other_feeds_keep_indices_masks_axes_and_shared_sizes_valid(tmp_path_fac
         "axes": np.array([2]),
     }
     free = free_inputs(graph, feeds)
-    data, shapes = next(other_data(graph, free)), list(other_shapes(graph, free, is_dear=False))
+    data, shapes = next(other_data(graph, free)), list(other_shapes(graph, free))
     assert not np.array_equal(data["x"], feeds["x"])
     assert shapes[0]["x"].shape == (batch + 1, length + 1)
     for fed in ({**feeds, **changed} for changed in (data, *shapes)):

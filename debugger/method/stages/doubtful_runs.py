@@ -1,7 +1,5 @@
 """Which of a session's runs look wrong, going by the runs that were made anyway."""
 
-from collections.abc import Iterator, Sequence
-
 from ...comparison.comparator import Comparator, Outcomes
 from ...comparison.judge import Judgement, beyond, compare_values, failures_in, within_noise
 from ...comparison.rounding import plain_allowances
@@ -23,59 +21,62 @@ def has_varied(comparator: Comparator, untouched: Untouched) -> bool:
     return bool(untouched.life[1:] and doubted_sides(comparator, untouched.life[0], untouched.life[-1]))
 
 
-def doubted_sides(comparator: Comparator, first: Run, run: Run) -> list[Role]:
-    """Return the sides whose run is worth a fresh session, the candidate first. It runs nothing."""
+def doubted_sides(comparator: Comparator, first: Run, run: Run, *, has_culprit: bool = False) -> list[Role]:
+    """Return the sides whose run is worth a fresh session, the candidate first. Neither side runs for that."""
     roles, trial = list(reversed(ROLES)), run.trials["baseline"]
-    failed = [role for role, failure in failures_in(run.outcomes).items() if not failure.is_unsupported]
+    failures = failures_in(run.outcomes)
+    failed = [role for role, failure in failures.items() if not failure.is_unsupported]
     if run.feeds == first.feeds:
-        return [
-            role
-            for role in roles
-            if role in failed or differ(comparator, trial, first.outcomes[role], run.outcomes[role])
-        ]
-    if failures := failures_in(run.outcomes):
+        changed = [role for role in roles if differ(comparator, trial, first.outcomes[role], run.outcomes[role])]
+        return [role for role in roles if role in failed or role in changed]
+    if failures:
         return failed if len(failures) == 1 else []
     sides = list(map(comparator.model_side, ROLES))
     if len(comparator.alignment.blocks) <= _FEW_BLOCKS and not any(map(is_dear, sides)):
         return roles
-    # Both sides may share the fault. But some outputs do not depend on the data, and that is not worth an engine.
-    unmoved = all(holds(first.outcomes[role].values, run.outcomes[role].values) for role in ROLES)
     has_engines = any(side.traits.builds_engines for side in sides)
-    if unmoved:
+    # Both sides may share the fault. But some outputs do not depend on the data, and that is not worth an engine.
+    if all(holds(first.outcomes[role].values, run.outcomes[role].values) for role in ROLES):
         return [] if has_engines else roles
-    usual, now = (_compared(comparator, trial, each.outcomes) for each in (first, run))
-    # Where the sides differ on the sample already, that could hide a second fault.
-    has_fault = not has_engines and any(usual.errors[name] > ACCEPTABLE_ERROR for name in beyond(usual.differences))
-    is_surprising = any(now.errors[name] > _SURPRISE * usual.errors[name] for name in beyond(now.differences))
-    if has_engines and is_surprising:
-        is_surprising = not within_noise(comparator, now)
-    return roles if has_fault or is_surprising else []
+    now = _compared(comparator, trial, run.outcomes)
+    if has_engines:
+        return roles if _further_off(comparator, first, now) and not within_noise(comparator, now) else []
+    # What a culprit does to the outputs could hide a second fault.
+    return roles if (has_culprit and beyond(now.differences)) or _further_off(comparator, first, now) else []
 
 
-def notes_on_other_feeds(comparator: Comparator, first: Run, runs: Sequence[Run]) -> Iterator[str]:
-    """The verdict is on the user's inputs. But what the sides made of others must not go untold."""
-    for run in (run for run in runs if run.feeds != first.feeds):
-        failures, what = failures_in(run.outcomes), ""
-        if len(failures) == 1 and not any(each.is_unsupported for each in failures.values()):
-            ((role, failure),) = failures.items()
-            what = f"only the {role} fails ({failure.brief})"
-        elif not failures:
-            usual, now = (_compared(comparator, each.trials["baseline"], each.outcomes) for each in (first, run))
-            bars = {name: max(_SURPRISE * usual.errors[name], ACCEPTABLE_ERROR) for name in beyond(now.differences)}
-            if (far := [name for name, bar in bars.items() if now.errors[name] > bar]) and not within_noise(
-                comparator, now
-            ):
-                what = f"the error of '{far[0]}' is {percent(now.errors[far[0]])}"
-        if what:
-            resized = (
-                f"'{name}' of {format_shape(each.shape)}"
-                for name, each in run.feeds.items()
-                if each.shape != first.feeds[name].shape
-            )
-            yield (
-                f"Each session was also fed {', '.join(resized) or 'other values'}, made up from the sample, and there "
-                f"{what}. That is no part of the verdict. Search for such inputs (--hunt) to name the node."
-            )
+def note_on(comparator: Comparator, first: Run, run: Run) -> str:
+    """The verdict is on the user's inputs. But if the sides part on the made-up ones, that must not go untold."""
+    if run.feeds == first.feeds or not (what := _parting(comparator, first, run)):
+        return ""
+    resized = (
+        f"'{name}' of {format_shape(each.shape)}"
+        for name, each in run.feeds.items()
+        if each.shape != first.feeds[name].shape
+    )
+    return (
+        f"Each session was also fed {', '.join(resized) or 'other values'}, made up from the sample, and there {what}. "
+        "That is no part of the verdict. Search for such inputs (--hunt) to name the node."
+    )
+
+
+def _parting(comparator: Comparator, first: Run, run: Run) -> str:
+    if failures := failures_in(run.outcomes):
+        role, failure = next(iter(failures.items()))
+        return f"only the {role} fails ({failure.brief})"
+    now = _compared(comparator, run.trials["baseline"], run.outcomes)
+    far = [name for name in _further_off(comparator, first, now) if now.errors[name] > ACCEPTABLE_ERROR]
+    if not far or within_noise(comparator, now):
+        return ""
+    return f"the error of '{far[0]}' is {percent(now.errors[far[0]])}"
+
+
+def _further_off(comparator: Comparator, first: Run, now: Judgement) -> list[str]:
+    """Return the outputs on which the sides are beyond rounding, and much further apart than on the sample."""
+    if not (names := beyond(now.differences)):
+        return []
+    usual = _compared(comparator, now.trial, first.outcomes)
+    return [name for name in names if now.errors[name] > _SURPRISE * usual.errors[name]]
 
 
 def differ(comparator: Comparator, trial: Trial, one: Outcome, other: Outcome) -> bool:

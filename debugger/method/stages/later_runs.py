@@ -23,7 +23,7 @@ from ...progress import Progress
 from ...runtimes.outcome import Outcome
 from ...store.results import ROLES, Role, opposite
 from ...tensors.workspace import Values
-from .doubtful_runs import differ, doubted_sides, notes_on_other_feeds
+from .doubtful_runs import differ, doubted_sides, has_varied, note_on
 from .life import run_made_up
 from .measurement import Measurement
 from .untouched import Untouched
@@ -57,30 +57,39 @@ def search_later_runs(
         return LaterRuns(untouched.runs)
     first, *others, last = untouched.life
     search = _Search([block for block in comparator.alignment.steady if measurements[block].is_innocent], progress)
+    has_culprit = any(each.failing for each in measurements.values())
     # The sample's own run comes first, since a finding is best told on it.
-    for run in (last, *others):
-        for role in doubted_sides(comparator, first, run):
+    doubts = [(run, doubted_sides(comparator, first, run, has_culprit=has_culprit)) for run in (last, *others)]
+    for run, roles in doubts:
+        for role in roles:
             fresh = first.outcomes[role] if run.feeds == first.feeds else None
             search.look_at(comparator, role, run.trials[role], run.outcomes[role], fresh)
     if untouched.session[1:]:
-        *earlier, feeds = (
-            {name: each.get(name, own) for name, own in first.feeds.items()} for each in untouched.session
-        )
-        trial = untouched.trial.fed(feeds).after(earlier)
-        given = comparator.between(*(replace(comparator.model_side(role), spec=as_given[role].spec) for role in ROLES))
-        for each, role in itertools.product((comparator, given), reversed(ROLES)):
-            if not search.needs_earlier_runs and (each is comparator or each.sides[role] != comparator.sides[role]):
-                search.look_at(each, role, trial, each.sides[role].run(trial))
+        _replay_session(search, comparator, untouched, as_given)
 
-    runs, notes = untouched.runs, tuple(notes_on_other_feeds(comparator, first, others))[:1]
     if search.needs_earlier_runs:
-        runs = [runs[0], runs[0]]
-    elif search.unsteady and not doubted_sides(comparator, first, last):
-        runs, notes = _catch_the_race(comparator, untouched.trial, runs[0], search.unsteady)
-    is_unsteady = bool(search.unsteady) and not search.needs_earlier_runs
-    is_explained = search.failing or any(each.failing for each in measurements.values())
-    unlocated = None if is_explained else search.whole
-    return LaterRuns(runs, tuple(search.failing), unlocated, is_unsteady, notes)
+        unlocated = None if search.failing or has_culprit else search.whole
+        return LaterRuns([first.outcomes] * 2, tuple(search.failing), unlocated)
+    if search.unsteady:
+        is_shown = has_varied(comparator, untouched)
+        return (
+            LaterRuns(untouched.runs, is_unsteady=True) if is_shown else _catch(comparator, untouched, search.unsteady)
+        )
+    notes = (note_on(comparator, first, run) for run, roles in doubts if roles and not has_culprit)
+    return LaterRuns(untouched.runs, notes=tuple(itertools.islice(filter(None, notes), 1)))
+
+
+def _replay_session(
+    search: "_Search", comparator: Comparator, untouched: Untouched, as_given: Mapping[Role, ModelSide]
+) -> None:
+    """Try it at full precision, as nodes are judged, and then with the user's own settings."""
+    trial = untouched.trial
+    *earlier, feeds = ({name: each.get(name, own) for name, own in trial.feeds.items()} for each in untouched.session)
+    trial = trial.fed(feeds).after(earlier)
+    given = comparator.between(*(replace(comparator.model_side(role), spec=as_given[role].spec) for role in ROLES))
+    for each, role in itertools.product((comparator, given), reversed(ROLES)):
+        if not search.needs_earlier_runs and (each is comparator or each.sides[role] != comparator.sides[role]):
+            search.look_at(each, role, trial, each.sides[role].run(trial))
 
 
 def session_of_body(comparator: Comparator, failing: Iterable[Judgement], body: Graph) -> list[Values]:
@@ -223,14 +232,12 @@ def _traced(comparator: Comparator, feeds: Values) -> Trace:
     return traced
 
 
-def _catch_the_race(
-    comparator: Comparator, trial: Trial, first: Outcomes, roles: Sequence[Role]
-) -> tuple[list[Outcomes], tuple[str, ...]]:
-    """A side varied on made-up inputs. Return runs of the sample that show it too, or else a note."""
+def _catch(comparator: Comparator, untouched: Untouched, roles: Sequence[Role]) -> LaterRuns:
+    """A side varied on other inputs. Return runs of the sample that show it too, or else a note."""
+    trial, first = untouched.trial, untouched.runs[0]
     for _ in range(_TRIES_FOR_A_RACE):
         again = {**first, **comparator.patient().run_again(trial, {role: first[role] for role in roles})}
         if failures_in(again) or any(differ(comparator, trial, first[role], again[role]) for role in roles):
-            return [first, again], ()
-    return [first, first], (
-        f"The {roles[0]} once gave two results for the same made-up inputs, but no later run showed that again.",
-    )
+            return LaterRuns([first, again], is_unsteady=True)
+    note = f"The {roles[0]} once gave two results for the same inputs, but no later run showed that again."
+    return LaterRuns(untouched.runs, is_unsteady=True, notes=(note,))

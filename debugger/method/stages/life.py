@@ -3,6 +3,7 @@
 This only gathers the runs, in the sessions that exist anyway. `later_runs.py` asks whether one of them is wrong.
 """
 
+import itertools
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 
@@ -42,17 +43,12 @@ def live(comparator: Comparator, trial: Trial) -> list[Run]:
     sessions = _Sessions(comparator, trial)
     if failures_in(first := sessions.record(trial.feeds, comparator.run(trial))):
         return sessions.runs
-    sides = [comparator.model_side(role) for role in ROLES]
-    if not all(side.keeps_session(trial) for side in sides):
+    if not all(comparator.model_side(role).keeps_session(trial) for role in ROLES):
         sessions.record(trial.feeds, comparator.run_again(trial, first))
         return sessions.runs
-    # A body's inputs are counters, shapes and caches, which are not free to vary.
-    if not (graph := comparator.alignment.graph).scope:
-        free = free_inputs(graph, {name: trial.feeds[name].load() for name in _not_drawn_from(comparator, trial)})
-        sessions.feed_one_of(other_data(graph, free))
-        # Another shape would cost an engine, and would not fit a draw.
-        if trial.form == "untouched" and not any(side.traits.builds_engines for side in sides):
-            sessions.feed_one_of(other_shapes(graph, free, is_dear=is_dear(sides[0])))
+    if not comparator.alignment.graph.scope:  # A body is fed counters, shapes and caches, which are not free to vary.
+        for changes in _variations(comparator, trial):
+            sessions.feed_one_of(changes)
     last = sessions.repeat()
     while not failures_in(last) and sessions.length < _LEAST_RUNS:
         last = sessions.repeat()
@@ -62,6 +58,22 @@ def live(comparator: Comparator, trial: Trial) -> list[Run]:
 def is_dear(side: ModelSide) -> bool:
     """Whether a session or a run of its whole model takes a time that a user would notice."""
     return side.traits.builds_engines or sum(each.length for each in side.graph.all_weights.values()) >= _DEAR_BYTES
+
+
+def _variations(comparator: Comparator, trial: Trial) -> list[Iterable[Arrays]]:
+    """Return, for each run between the sample's first and its next, the changes to try until one is taken."""
+    graph, sides = comparator.alignment.graph, [comparator.model_side(role) for role in ROLES]
+    free = free_inputs(graph, {name: trial.feeds[name].load() for name in _not_drawn_from(comparator, trial)})
+    data = other_data(graph, free)
+    # Another shape would cost an engine, and would not fit a draw.
+    if trial.form != "untouched" or any(side.traits.builds_engines for side in sides):
+        return [data]
+    # Stale buffers of one and the same shape are a GPU's fault above all. On CPUs, a large model gets one run for both.
+    if any(side.traits.uses_gpu for side in sides) or not any(map(is_dear, sides)):
+        return [data, other_shapes(graph, free)]
+    changed = next(data, {})
+    resized = ({**changed, **each} for each in other_shapes(graph, {**free, **changed}, cheapest_first=True))
+    return [itertools.chain(resized, filter(None, [changed]), data)]
 
 
 def _not_drawn_from(comparator: Comparator, trial: Trial) -> list[str]:
