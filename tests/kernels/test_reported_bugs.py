@@ -12,11 +12,16 @@ from onnx_debugger.kernels.prepared_model import PreparedModel
 from . import oracle
 from .nodes import assert_rounds_to, assert_same, floats, ints, noise, run_node
 
-WITHOUT_A_KERNEL = {"NonMaxSuppression", "TreeEnsembleRegressor"}
+# Each has an operator, an attribute or a type that the kernels decline.
+WITHOUT_KERNELS = {
+    *("opt-batchnorm-shared-stats", "ort-attention-causal-decode", "ort-attention-causal-in-if", "ort-gqa-window"),
+    *("ort-forest-binary-zipmap", "ort-nbits-lut-bias", "ort-scatternd-race", "ort-skipnorm-half-prepack"),
+    *("ort-split-strings", "ort-tree-shared-leaf-first", "ov-nms-iou-boundary"),
+}
 CASES = [
     path
     for path in sorted((Path(__file__).parents[1] / "cases").glob("*/model.onnx"))
-    if WITHOUT_A_KERNEL.isdisjoint(node.op_type for node in onnx.load(path).graph.node)
+    if path.parent.name not in WITHOUT_KERNELS
 ]
 
 
