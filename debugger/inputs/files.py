@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..errors import DebuggerError
+from ..graph.shapes import TensorType
 from .archives import entries, unpack
 from .folders import TEST_DATA, SampleFolder, innermost, may_hold_tensors, sample_folder
 from .formats import FORMATS, SUFFIXES, Given, Wanted, read_file
@@ -126,8 +127,17 @@ def _named_tensors(path: Path, wanted: Wanted) -> dict[str, Given]:
     # Most are not tensors at all: an export's config.json or input_names.json, or TensorFlow's saved_model.pb.
     with contextlib.suppress(DebuggerError):
         tensors = read_file(path, wanted, _only_slot(wanted) if suffix != ".pb" and wanted.is_own_role(path) else None)
-        return tensors if (any if suffix == ".npz" else all)(name in wanted for name in tensors) else {}
+        fitting = (
+            name in wanted and not _is_stray_text(each, wanted.slots.get(name)) for name, each in tensors.items()
+        )
+        return tensors if (any if suffix == ".npz" else all)(fitting) else {}
     return {}
+
+
+def _is_stray_text(given: Given, slot: TensorType | None) -> bool:
+    value = given.value
+    is_text = isinstance(value, str) or (isinstance(value, list) and any(isinstance(each, str) for each in value))
+    return is_text and slot is not None and slot.dtype not in (None, object)
 
 
 def _guessed(paths: list[Path], wanted: Wanted, given: dict[str, Given]) -> dict[str, Given]:

@@ -79,8 +79,7 @@ def _run(
     from .examiner import Examiner
     from .ledger import Ledger
     from .merge import merged, tensors_by_sample
-    from .pipeline import planned_builds
-    from .sampling import try_samples
+    from .sampling import builds_for, try_samples
 
     progress("Loading the model", 0, 0)
     graphs = [load_graph(path, weights_file) for path, weights_file in zip(models, MODEL_FILES.values(), strict=False)]
@@ -101,7 +100,7 @@ def _run(
         progress("Starting the backends", 0, 0)
         for role in ROLES:
             backends[role](specs[role]).wait()
-        builds.planned = planned_builds(sides, alignment, given.first.sample)
+        builds.planned = builds_for(examiner, given)
         try:
             try_samples(examiner, given, ledger)
         except KeyboardInterrupt as interruption:

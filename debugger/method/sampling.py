@@ -10,6 +10,7 @@ from ..store.results import Origin, SampleResult
 from .examiner import Examiner
 from .hunt import hunt
 from .ledger import Ledger
+from .pipeline import planned_builds
 from .survey import Survey
 
 
@@ -33,6 +34,16 @@ def try_samples(examiner: Examiner, given: GivenSamples, ledger: Ledger) -> None
     # 3. Search for an input that breaks the model, unless there is one by now.
     if options.hunt:
         hunt(survey, ledger, partial(hunted_samples, graph, options, first), options.hunt, examiner.progress)
+
+
+def builds_for(examiner: Examiner, given: GivenSamples) -> int:
+    """Return how many engines a healthy model needs. The samples after the first share one at each precision."""
+    sides, alignment, first = examiner.sides, examiner.alignment, given.first.sample
+    if not (planned := planned_builds(sides, alignment, first)):
+        return 0
+    has_more = given.count > 1 or examiner.options.hunt or any(varied_samples(alignment.graph, examiner.options, first))
+    sessions = (1 + bool(side.spec.precision_settings()) for side in sides.values() if side.traits.builds_engines)
+    return planned + sum(sessions) * bool(has_more)
 
 
 def _readable(examiner: Examiner, given: GivenSamples, ledger: Ledger) -> Iterator[Example]:

@@ -89,6 +89,13 @@ def test_files_that_give_different_inputs_are_still_one_sample(read, folder):
     assert firsts(read(MASKED, folder)[0], "mask") == {"data": 7}
 
 
+def test_a_list_of_names_beside_a_picture_is_only_unused(read, folder):
+    Image.new("RGB", (2, 2)).save(folder / "cat.png")
+    (folder / "input_names.json").write_text('["x"]')
+    (sample,) = (each.sample for each in read("m (float[1,3,2,2] x) => (y) { y = Neg(x) }", folder)[0].values())
+    assert (sample.origins["x"].split()[0], "input_names.json" in sample.notes[0]) == ("cat.png", True)
+
+
 def test_expected_values_go_by_name_and_what_has_no_partner_is_told(read, folder, tmp_path):
     (answers := tmp_path / "answers").mkdir()
     for number in range(3):

@@ -105,7 +105,7 @@ def test_the_command_takes_two_files_and_offers_no_bundle(tmp_path):
     done = command("compare", "a.onnx", "b.onnx", "--out", "run", cwd=tmp_path)
     assert (done.returncode, done.stdout.splitlines()[0]) == (
         1,
-        "DIVERGES  b.onnx on ort-cpu against a.onnx on ort-cpu, 19 nodes checked",
+        "DIVERGES  b.onnx on ort-cpu against a.onnx on ort-cpu, 19 nodes checked on 2 samples",
     )
     assert '"w3"' in done.stdout
     assert "bundle" not in done.stdout
