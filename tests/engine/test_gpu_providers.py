@@ -37,8 +37,8 @@ def test_a_healthy_model_needs_the_few_builds_that_progress_announces(compare, t
     assert (result.verdict, result.checked, result.unchecked) == ("agree", 19, 0)
     assert "TF32" in " ".join(result.notes)
     assert [each for each in stages if "Building" in each] == [f"Building engine {n} of about 8" for n in range(1, 9)]
-    assert len(gpu.events("build")) == 8 + 2  # Each of the two workers has a probe.
-    assert len(gpu.events("builder")) == 2
+    assert len(gpu.events("build")) == 8 + 3  # Each worker has a probe, and one starts again for the samples.
+    assert len(gpu.events("builder")) == 3
     assert sum(bool(each["profile"]) for each in gpu.events("build")) >= 4 * bool(options)
 
 
