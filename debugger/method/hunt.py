@@ -50,7 +50,7 @@ def hunt_in_words(ledger: Ledger, seconds: float) -> str:
         f"The hunt made up {counted(len(hunted), 'sample')} within {seconds:g} s, and compared {examined:,} of them "
         f"node by node{f'; {unfit:,} had to be set aside' * bool(unfit)}."
     )
-    if found := next((each for each in hunted if each.findings), None):
+    for found in (ledger.samples[fault.finding.sample] for fault in ledger.faults[:1]):
         words += f" '{found.name}' breaks it, with {found.tried}. Real inputs may never look like that."
     kinds = list(dict.fromkeys(each.tried for each in hunted))
     return f"{words} It tried: {listed(kinds, _MOST_KINDS, '; ')}."

@@ -8,6 +8,7 @@ from ..diagnosis.diagnosis import Diagnosis
 from ..inputs.sample import Sample
 from ..store.results import ROLES, Finding, Origin, SampleResult, Verdict
 from .examiner import Examined
+from .report import why_not_run
 
 
 @dataclass(frozen=True)
@@ -71,9 +72,8 @@ class Ledger:
         """Return whether the sample showed anything new."""
         sample, result, before = examined.sample, examined.result, list(self.faults)
         findings = sorted({self._index_of(Fault(examined, index)) for index in range(len(result.findings))})
-        verdict, reason = result.verdict, result.summary * (result.verdict == "inconclusive")
-        if (examined.invalid or examined.doubt) and not findings:
-            verdict, reason = "inconclusive", examined.doubt or f"The made-up inputs are not valid: {examined.invalid}."
+        reason = "" if findings else _why_inconclusive(examined)
+        verdict = "inconclusive" if reason else result.verdict
         is_unfit = bool(examined.invalid or (sample.tried and len(examined.found.as_given.failures) == len(ROLES)))
         known = {news for each in self.kept for news in _news_of(each)}
         is_new = not self.kept or self.faults != before or not (is_unfit or known.issuperset(_news_of(examined)))
@@ -90,7 +90,7 @@ class Ledger:
         return is_new
 
     def _index_of(self, fault: Fault) -> int:
-        """A fault goes by the first sample that shows it, unless a later one carries it to an output, or pins it down."""
+        """A fault goes by its first sample, unless a later one carries it to an output, or pins it down."""
         for index, known in enumerate(self.faults):
             old, new = known.finding, fault.finding
             if known.examined is not fault.examined and (_is_same(old, new) or _holds(old, new) or _holds(new, old)):
@@ -99,6 +99,14 @@ class Ledger:
                 return index
         self.faults.append(fault)
         return len(self.faults) - 1
+
+
+def _why_inconclusive(examined: Examined) -> str:
+    if examined.invalid:
+        return f"The made-up inputs are not valid: {examined.invalid}."
+    if why := why_not_run(examined.found.as_given):
+        return f"The {why}."
+    return examined.doubt or examined.result.summary * (examined.result.verdict == "inconclusive")
 
 
 def _is_same(one: Finding, other: Finding) -> bool:
@@ -121,8 +129,9 @@ def _holds(outer: Finding, inner: Finding) -> bool:
 
 
 def _news_of(examined: Examined) -> Iterator[object]:
-    """Yield what a sample can add besides a fault: a checked node, a defect, or a harmless difference."""
+    """Yield what a sample can add besides a fault: valid inputs, a checked node, a defect, or a harmless difference."""
     result = examined.result
+    yield from ["valid inputs"] * (not examined.invalid)
     yield from (("checked", node.scope, node.name) for node in result.nodes if node.status != "unchecked")
     yield from (("defect", defect.scope, defect.node) for defect in result.defects)
     if not examined.sample.tried:

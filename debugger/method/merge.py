@@ -105,8 +105,8 @@ def _notes_of_the_examined(kept: Sequence[Examined]) -> Iterator[str]:
 
 def _notes_on_the_others(samples: Sequence[SampleResult]) -> Iterator[str]:
     for each in samples:
-        if each.set_aside and each.origin == "generated" and len(samples) > 1:
-            yield f"The made-up sample '{each.name}' was set aside, and has no part in the verdict. {each.reason}"
+        if each.set_aside and each.origin != "hunted" and len(samples) > 1:
+            yield f"The sample '{each.name}' was set aside, and has no part in the verdict. {each.reason}"
     if unexplained := [each.name for each in samples if each.verdict == "diverges" and not each.findings]:
         yield (
             f"Not compared node by node, since samples that fail alike showed only the known faults: "

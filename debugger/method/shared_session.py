@@ -125,7 +125,11 @@ class SharedSession:
 
     def without_the_usual(self, glance: Glance) -> Glance:
         """Return the glance without the checks that are no further off than is usual for the model."""
-        failing = {check: each for check, each in glance.failing.items() if not self._usual[check].passes(each)}
+        failing = {
+            check: each
+            for check, each in glance.failing.items()
+            if not self._usual[check].passes(each, is_given=glance.origin == "given")
+        }
         return replace(glance, failing=failing)
 
     def without_noise(self, glance: Glance) -> Glance:

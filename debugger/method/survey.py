@@ -88,13 +88,13 @@ class Survey:
                 self.examine(glance.example, glance.origin, glance)
             else:
                 left.append(glance)
-        faults_tried: list[Examined] = []
+        known: list[Examined] = []
         while left := self._unsettled(left):
             self._session.end()
-            if is_over():
+            if known != self._ledger.kept:
+                known, left = list(self._ledger.kept), self._unaccounted(left)
+            elif is_over():
                 self._enter(left.pop(), "inconclusive", reason="The hunt ended before it could be examined.")
-            elif faults_tried != self._ledger.kept:
-                faults_tried, left = list(self._ledger.kept), self._unaccounted(left)
             elif left := self._unsettled([self._session.without_noise(each) for each in left]):
                 glance = left.pop(0)
                 self.examine(glance.example, glance.origin, glance)

@@ -8,6 +8,7 @@ from ..tensors.allowance import has_common_factor
 
 _AS_USUAL = 4
 _NEARLY_USUAL = 100  # Beyond that, measuring the noise would be wasted on what is almost surely a fault.
+_SLIGHT = 1e-4
 
 
 class Usual:
@@ -25,13 +26,19 @@ class Usual:
             self._errors[name] = max(self._errors.get(name, 0.0), error)
             self._worst[name] = max(self._worst.get(name, 0.0), judgement.differences[name].relative)
 
-    def passes(self, judgement: Judgement) -> bool:
-        """Whether the outputs are within their plain rounding; or as near as usual, and not all off by one factor."""
+    def passes(self, judgement: Judgement, *, is_given: bool) -> bool:
+        """Whether the outputs are within their plain rounding; or as near as usual, and not all off by one factor.
+
+        One of the user's samples may magnify rounding far more than the next, so there this excuses only slight errors.
+        """
         if not (judgement.symptom or (self.is_narrowed and self._too_far(judgement))):
             return True
         if self._too_far(judgement) or not self.is_as_usual(judgement):
             return False
-        return self.is_narrowed or not any(self._is_scaled(judgement, name) for name in self._doubtful(judgement))
+        return self.is_narrowed or not any(
+            (is_given and judgement.errors[name] > _SLIGHT) or self._is_scaled(judgement, name)
+            for name in self._doubtful(judgement)
+        )
 
     def is_as_usual(self, judgement: Judgement) -> bool:
         return self._is_within(_AS_USUAL, judgement)

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
-from support import command, named, save
+from support import command, named, require, save
 
 import onnx_debugger
 from onnx_debugger import DebuggerError, open_run
@@ -177,6 +177,16 @@ def test_a_made_up_sample_that_the_model_cannot_take_is_set_aside(compare):
     result = compare("m (float[batch,8] x) => (y) <int64 second = {1}> { y = Gather(x, second) }")
     assert (result.verdict, [each.name for each in result.samples if each.set_aside]) == ("agree", ["batch-of-1"])
     assert any("'batch-of-1' was set aside" in note for note in result.notes)
+
+
+def test_no_side_is_blamed_for_a_generated_index_that_is_out_of_range(compare):
+    require("openvino")
+    model = """m (float[4,4] x, float[2] f) => (y) <float k = {9}> {
+        a = Abs(f) b = Add(a, k) c = Exp(b) i = Cast<to = 7>(c) [pick] y = Gather(x, i)
+    }"""
+    result = compare(model, "openvino")
+    assert (result.verdict, result.findings) == ("inconclusive", ())
+    assert "the made-up inputs are not valid" in result.summary
 
 
 def test_ctrl_c_among_the_samples_stores_what_they_have_shown(tmp_path):

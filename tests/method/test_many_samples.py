@@ -8,6 +8,7 @@ from support import named, save, statuses
 from onnx_debugger.comparison.alignment import align
 from onnx_debugger.graph.load import load_graph
 from onnx_debugger.inputs.given import given_samples
+from onnx_debugger.method import hunt
 from onnx_debugger.method.examiner import Examiner
 from onnx_debugger.method.ledger import Ledger
 from onnx_debugger.method.merge import merged
@@ -107,6 +108,23 @@ def test_a_fault_of_a_sessions_later_runs_is_found_among_samples(compare):
     assert (named(result), having(result, verdict="diverges")) == ([("b",)], [9])
 
 
+def test_a_sample_that_magnifies_rounding_hides_no_fault_in_the_next(compare):
+    def nudged(step):
+        return np.nextafter(step.value, np.float32(np.inf))
+
+    def uneven(step):
+        return step.value * np.float32([1.001, 0.999] * 4)
+
+    model = (
+        "m (float[1,8] x) => (float[1,8] y) <float one = {1}> { [a] p = Sqrt(x) [b] q = Sub(p, one) [c] y = Abs(q) }"
+    )
+    inputs = stack(4, at2=4)
+    inputs["x"][0] = 1 + inputs["x"][0] / 10_000
+    result = compare(model, {"a": nudged, "c": only_if(lambda step: step.value.max() > 0.9, uneven)}, inputs=inputs)
+    assert result.samples[0].error > result.samples[2].error / 2
+    assert (named(result), having(result, verdict="diverges")) == ([("c",)], [2])
+
+
 def test_a_given_sample_that_does_not_run_is_never_said_to_agree(compare):
     result = compare(CHAIN, {"b": holding(100, failing("declined"))}, inputs=stack(5, at3=100))
     assert (result.verdict, having(result, verdict="inconclusive")) == ("inconclusive", [3])
@@ -159,18 +177,20 @@ def test_generated_inputs_try_a_batch_of_one(compare):
 
 def test_a_hunt_finds_a_fault_that_needs_odd_values_and_says_that_it_made_them_up(compare):
     result = compare(CHAIN, {"b": only_if(lambda step: step.value.max() > 500)}, hunt=60)
-    (found,) = (each for each in result.samples if each.findings)
-    assert (named(result), found.origin, found.name) == ([("b",)], "hunted", result.findings[0].sample)
+    (found,) = (each for each in result.samples if each.name == result.sample)
+    assert (named(result), found.origin, found.findings) == ([("b",)], "hunted", (0,))
     assert any("The hunt made up" in note and found.tried in note for note in result.notes)
 
 
-def test_a_hunt_finds_a_fault_that_moves_no_output(compare):
+def test_a_hunt_finds_a_fault_that_moves_no_output(compare, monkeypatch):
+    monkeypatch.setattr(hunt, "_MOST_UNTOUCHED", 20)
     model = "m (float[1,8] x) => (float[1,8] y) { [a] p = Abs(x) [b] y = Sign(p) }"
-    (finding,) = compare(model, {"a": only_if(lambda step: step.value.max() > 500)}, hunt=2).findings
+    (finding,) = compare(model, {"a": only_if(lambda step: step.value.max() > 500)}, hunt=600).findings
     assert (finding.nodes, finding.reaches_outputs) == (("a",), False)
 
 
 def test_a_hunt_that_finds_nothing_leaves_the_verdict_alone(compare):
     result = compare(CHAIN, inputs={"x": stack(1)["x"]}, hunt=0.3)
     assert (result.verdict, result.defects, result.sample) == ("agree", (), "given")
-    assert {each.origin for each in result.samples[1:]} == {"hunted"}
+    assert all(each.origin == "hunted" for each in result.samples[1:])
+    assert "hunt" in result.notes[-1]
