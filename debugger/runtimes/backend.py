@@ -153,7 +153,8 @@ class Backend:
             )
         if kind == "unavailable":
             raise unavailable(spec, message)
-        if Failure(kind, message).ends_worker(self.traits):
+        # A fault on a GPU can poison its process.
+        if kind in ("crash", "hang") or (kind == "error" and self.traits.uses_gpu):
             self.restart()
         # The workspace's paths say nothing to the user, and differ from run to run.
         message = re.sub(re.escape(str(self._workspace.folder)) + r"[/\\][\w.]+", "the model", message)

@@ -20,6 +20,7 @@ class Traits:
     takes_any_shape: bool = False
     builds_engines: bool = False
     builds_at_first_run: bool = False
+    survives_errors: bool = False
     optimizers: Sequence[str] = ()
     cures: Sequence[Sequence[str]] = ()
     notes: Sequence[str] = ()
@@ -34,10 +35,6 @@ class Failure:
     @property
     def is_unsupported(self) -> bool:
         return self.kind in ("missing", "declined")
-
-    def ends_worker(self, traits: Traits) -> bool:
-        """A fault on a GPU can poison its process."""
-        return self.kind in ("crash", "hang") or (self.kind == "error" and traits.uses_gpu)
 
     @property
     def brief(self) -> str:

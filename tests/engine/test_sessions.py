@@ -95,6 +95,14 @@ def test_two_releases_at_the_default_opt_get_a_note_and_the_oldest_takes_setting
     assert not compare(model, f"{old},opt=none", baseline="ort-cpu:opt=none").notes
 
 
+def test_a_made_up_shape_that_the_model_refuses_leaves_no_trace_in_the_session(compare):
+    require("openvino")
+    model = """m (float[n,16] x) => (float[1,4,4] y) <int64[3] s = {1, 4, 4}> {
+        t = Tanh(x) r = Reshape(t, s) y = Softmax(r) }"""
+    result = compare(model, "openvino", inputs={"x": np.linspace(-1, 1, 16, dtype=np.float32)[None]})
+    assert (result.findings, result.verdict) == ((), "agree")
+
+
 def test_quick_runs_are_repeated_enough_for_a_late_run(with_faults):
     (finding,) = with_faults({"n1": "from_run:12"}, chain(3)).findings
     assert (finding.nodes, finding.diagnosis.parameters["run"]) == (("n1",), 12)

@@ -61,7 +61,9 @@ class FakeRunner:
     fallbacks: tuple = ()
     process: dict = field(default_factory=dict)
     loads: int = 0
-    traits = Traits("a simulated backend", takes_any_shape=True, optimizers=("Fold", "Fuse", "Share"))
+    traits = Traits(
+        "a simulated backend", takes_any_shape=True, survives_errors=True, optimizers=("Fold", "Fuse", "Share")
+    )
 
     def restart(self):
         self.process = {}

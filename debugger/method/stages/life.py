@@ -23,6 +23,7 @@ _LEAST_RUNS = 3
 _DEAR_BYTES = 16 * 2**20
 # Made-up data may keep a loop going for ever, which is not worth the user's whole timeout.
 _LEAST_SECONDS, _SLOWDOWN = 5.0, 20
+_SPARED = Outcome(failure=Failure("declined", "the other side refuses these inputs"))
 
 
 @dataclass(frozen=True)
@@ -103,7 +104,7 @@ class _Sessions:
         for role, outcome in outcomes.items():
             if not outcome.failure:
                 self._fed[role].append(feeds)
-            elif outcome.failure.ends_worker(self._comparator.model_side(role).traits):
+            elif outcome is not _SPARED and not self._survives(role, outcome.failure):
                 self._fed[role].clear()
         return outcomes
 
@@ -125,10 +126,12 @@ class _Sessions:
             outcomes = self._run(trial, on_cpu)
             if is_taken := len(failures_in(outcomes)) < len(outcomes):
                 outcomes |= self._run(trial, [role for role in ROLES if role not in on_cpu])
-            spared = Outcome(failure=Failure("declined", "the other side refuses these inputs"))
-            self.record(trial.feeds, {role: outcomes.get(role, spared) for role in ROLES})
+            self.record(trial.feeds, {role: outcomes.get(role, _SPARED) for role in ROLES})
             if is_taken:
                 return
+
+    def _survives(self, role: Role, failure: Failure) -> bool:
+        return failure.kind == "error" and self._comparator.model_side(role).traits.survives_errors
 
     def _run(self, trial: Trial, roles: Collection[Role]) -> dict[Role, Outcome]:
         seconds = max(_LEAST_SECONDS, *(_SLOWDOWN * each.seconds for each in self.runs[0].outcomes.values()))

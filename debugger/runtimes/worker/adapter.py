@@ -69,6 +69,8 @@ class Adapter(ABC):
     builds_engines = False
     """Whether it compiles each model, which may take minutes."""
     builds_at_first_run = False
+    survives_errors = False
+    """Whether a session is known to be sound after a run that raised. OpenVINO's keeps the shapes that it refused."""
     optimizers: tuple[str, ...] = ()
     """The passes that `load` can disable."""
     cures: tuple[tuple[str, str], ...] = ()

@@ -116,7 +116,7 @@ class OrtAdapter(Adapter):
         self.uses_gpu = provider != CPU  # Providers do not say, and most of them run on one.
         self.needs_shapes = self.builds_at_first_run = provider == TENSORRT
         self.builds_engines = provider not in _WITH_KERNELS
-        self.takes_any_shape = provider == CPU
+        self.takes_any_shape = self.survives_errors = provider == CPU
         self.optimizers = OPTIMIZERS if opt != "none" and self._version >= (1, 8) else ()
         self.description = f"ONNX Runtime {ort.__version__} on {self._find_device()}, opt={opt}"
         if tensorrt.has_profile(options):

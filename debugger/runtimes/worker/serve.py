@@ -27,6 +27,7 @@ _TRAITS = (
     "takes_any_shape",
     "builds_engines",
     "builds_at_first_run",
+    "survives_errors",
     "optimizers",
     "cures",
     "notes",
@@ -53,6 +54,8 @@ class Server:
                 outputs = [packs.normalise(value) for value in results]
                 placement = session.placement()
         except Exception as error:
+            if not self._adapter.survives_errors:
+                self._loaded = None
             kind, message = _kind_of(error), _message_of(error)
             reason = self._adapter.reason_in(str(error)).strip() if kind == "error" else ""
             send(self._events, event="failed", kind=kind, message=f"{reason}\n\n{message}".strip())
@@ -62,7 +65,6 @@ class Server:
         faulthandler.cancel_dump_traceback_later()
 
     def _session(self, request: dict[str, Any], feeds: dict[str, Any]) -> Session:
-        """A session outlives a run that it refuses, as it does where it is deployed."""
         load = Load(Path(request["model"]), request["is_whole"], request["disabled_optimizers"], request["settings"])
         if self._loaded is None or self._loaded[0] != load or request["is_fresh"]:
             self._loaded = None  # Free the last model before the next one is loaded.
