@@ -95,15 +95,14 @@ def defects_behind(
 
     `trace` is the baseline's, and so are those of the `bodies`.
     """
-    graph = trace.side.graph
-    defects, notes = nonfinite_defects(trace, sample, candidate)
-    is_contradicted = any(false_declarations(graph, [trace, *bodies]))
-    if has_failed or is_contradicted or looks_frozen(graph):
-        suspected = list(contradicted_shapes(graph, infer_types(graph, sample.shapes), sample.symbols))
-        if suspected or is_contradicted or may_be_frozen(graph):
-            try:
-                suspected = probe(graph, sample, seed, suspected, checks_values=False).defects
-            except DebuggerError as error:
-                notes.append(f"The model was not searched for defects of its own: {error}")
-        defects = [*suspected, *defects]
-    return one_for_each_node(graph, defects), notes
+    graph, of_shapes, of_values, notes = trace.side.graph, list[Defect](), list[Defect](), list[str]()
+    try:
+        of_values, notes = nonfinite_defects(trace, sample, candidate)
+        is_contradicted = any(false_declarations(graph, [trace, *bodies]))
+        if has_failed or is_contradicted or looks_frozen(graph):
+            of_shapes = list(contradicted_shapes(graph, infer_types(graph, sample.shapes), sample.symbols))
+            if of_shapes or is_contradicted or may_be_frozen(graph):
+                of_shapes = probe(graph, sample, seed, of_shapes, checks_values=False).defects
+    except DebuggerError as error:
+        notes.append(f"The model was not searched for defects of its own: {error}")
+    return one_for_each_node(graph, [*of_shapes, *of_values]), notes

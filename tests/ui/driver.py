@@ -40,6 +40,15 @@ def browsing():
         yield browser
 
 
+@contextlib.contextmanager
+def visiting(folder):
+    """Serve the app, and yield one tall tab that must meet no problem."""
+    with serving(folder) as server, browsing() as browser:
+        visitor = Visitor(browser, server.url, height=1400)
+        yield visitor
+        assert visitor.problems == []
+
+
 class Visitor:
     """One tab. It notes every outside request, console error and dialog in `problems`."""
 

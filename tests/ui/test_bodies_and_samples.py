@@ -8,7 +8,7 @@ import planted
 import pytest
 from playwright.sync_api import expect
 from support import save
-from ui.driver import CHROMIUM, Visitor, browsing, serving
+from ui.driver import CHROMIUM, visiting
 
 from onnx_debugger import api
 
@@ -39,10 +39,8 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def app(folder):
-    with serving(folder) as server, browsing() as browser:
-        visitor = Visitor(browser, server.url, height=1400)
+    with visiting(folder) as visitor:
         yield visitor
-        assert visitor.problems == []
 
 
 def follow(app, within, name):

@@ -10,7 +10,7 @@ import planted
 import pytest
 from playwright.sync_api import expect
 from support import CASES
-from ui.driver import CHROMIUM, Visitor, browsing, serving
+from ui.driver import CHROMIUM, visiting
 
 from onnx_debugger import api
 from onnx_debugger.cli.render import show_comparison
@@ -46,10 +46,8 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def app(folder):
-    with serving(folder) as server, browsing() as browser:
-        visitor = Visitor(browser, server.url, height=1400)
+    with visiting(folder) as visitor:
         yield visitor
-        assert visitor.problems == []
 
 
 def shows(app, text):
@@ -170,6 +168,11 @@ def drawn(left, right):
 def test_one_channel_too_many_is_in_the_first_picture():
     plane, _ = drawn(np.ones((300, 9, 9)), np.ones((301, 9, 9)))
     assert "on one side only" in colour_keys(plane, with_error=True)
+
+
+def test_a_nan_on_both_sides_is_no_error_in_the_picture():
+    plane, layout = drawn(np.array([1, np.nan]), np.array([1, np.nan]))
+    assert not plane.error.any() and not layout["coloraxis2"]["showscale"]
 
 
 def test_a_mask_constant_stays_off_both_scales():

@@ -9,6 +9,23 @@ from .. import palette
 AXIS = {"gridcolor": palette.GRID, "linecolor": palette.GRID, "zeroline": False}
 
 
+def headed(title: str) -> dict[str, Any]:
+    """Return the layout of a wide chart that has its title and its legend in one line above it."""
+    return {
+        "title": {
+            "text": title,
+            "x": 0,
+            "y": 1,
+            "yanchor": "top",
+            "pad": {"t": 4},
+            "font": {"size": 14, "weight": 600},
+        },
+        "margin": {"l": 68, "r": 10, "t": 28, "b": 20},
+        "showlegend": True,
+        "legend": {"orientation": "h", "x": 1, "xanchor": "right", "y": 1, "yanchor": "bottom"},
+    }
+
+
 def figure_json(traces: list[dict[str, Any]], **layout: Any) -> str:
     """Return a figure with a clear background; the page's style sheet colours its text."""
     clear = "rgba(0, 0, 0, 0)"

@@ -13,7 +13,7 @@ from ...tensors.difference import Difference
 from .. import palette
 from ..blind_spots import BlindSpot
 from ..ids import id_of, ids_of
-from .frame import AXIS, figure_json
+from .frame import AXIS, figure_json, headed
 
 # A log axis has no place for zero, a failure or no measurement, so each gets a labelled level beyond the scores.
 _SMALLEST, _LARGEST = 1e-3, 1e9
@@ -136,7 +136,6 @@ def profile_figure(result: Comparison, spots: Mapping[NodeId, BlindSpot]) -> str
     spare = 0.3 + len(nodes) / 100
     x_axis = {"showgrid": False, "range": [1 - spare, len(nodes) + spare], "dtick": 1 if len(nodes) < 15 else None}
     y_axis = {"type": "log", "range": [math.log10(min(ticks)) - 1, math.log10(max(ticks)) + 2], "fixedrange": True}
-    title = {"text": "Difference over noise, by node", "x": 0, "y": 1, "yanchor": "top", "pad": {"t": 4}}
     return figure_json(
         [
             line | {"line": {"color": palette.ORANGE, "width": 1.8}},
@@ -149,10 +148,7 @@ def profile_figure(result: Comparison, spots: Mapping[NodeId, BlindSpot]) -> str
         shapes=[noise],
         xaxis=AXIS | x_axis,
         yaxis=AXIS | y_axis | {"tickvals": list(ticks), "ticktext": list(ticks.values())},
-        title=title | {"font": {"size": 14, "weight": 600}},
-        margin={"l": 66, "r": 10, "t": 28, "b": 20},
-        showlegend=True,
-        legend={"orientation": "h", "x": 1, "xanchor": "right", "y": 1, "yanchor": "bottom"},
         hovermode="x",
         hoverdistance=-1,
+        **headed("Difference over noise, by node"),
     )

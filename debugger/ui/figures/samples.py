@@ -9,7 +9,7 @@ from typing import Any
 from ...store.results import SampleResult
 from ...text import percent
 from .. import palette
-from .frame import AXIS, figure_json
+from .frame import AXIS, figure_json, headed
 
 # A log axis has no place for zero or for a failure, so each gets a labelled level beyond the errors.
 _SMALLEST, _LARGEST = 1e-8, 10.0
@@ -65,15 +65,11 @@ def samples_figure(samples: Sequence[SampleResult]) -> str:
     spare, top = 0.5 + len(samples) / 100, math.log10(max(*ticks, _LARGEST))
     x_axis = {"showgrid": False, "range": [1 - spare, len(samples) + spare], "dtick": 1 if len(samples) < 15 else None}
     y_axis = {"type": "log", "range": [math.log10(_IDENTICAL) - 1.2, top + 1.2], "fixedrange": True}
-    title = {"text": "Error of the outputs, by sample", "x": 0, "y": 1, "yanchor": "top", "pad": {"t": 4}}
     return figure_json(
         list(filter(None, (_markers(samples, state) for state in _SYMBOLS))),
         xaxis=AXIS | x_axis,
         yaxis=AXIS | y_axis | {"tickvals": list(ticks), "ticktext": list(ticks.values())},
-        title=title | {"font": {"size": 14, "weight": 600}},
-        margin={"l": 70, "r": 10, "t": 28, "b": 20},
-        showlegend=True,
-        legend={"orientation": "h", "x": 1, "xanchor": "right", "y": 1, "yanchor": "bottom"},
         hovermode="closest",
         hoverdistance=-1,
+        **headed("Error of the outputs, by sample"),
     )

@@ -69,10 +69,7 @@ def _summarise(inspection: Inspection) -> None:
 
 def _show_nodes(opened: OpenModel) -> None:
     inspection, outline = opened.inspection, opened.outline
-    main = outline.graphs[()]
-    # A merged decoder is one If, and all that there is to see lies inside.
-    wrappers = (node.id for node in main.controls if len(main.operators) == 1)
-    node = node_in_url(outline.positions) or next(map(id_of, inspection.defects), None) or next(wrappers, None)
+    node = node_in_url(outline.positions) or next(map(id_of, inspection.defects), None)
     left, right = st.columns([2, 3], gap="medium")
     with left:
         graph.show(outline, node, height=640)

@@ -44,6 +44,8 @@ def show(outline: Outline, node: NodeId | None, height: int) -> None:
     with st.container():
         if node:
             bodies.show(outline, node)
+        elif graph.controls and len(graph.operators) == 1:  # A merged decoder: all that there is to see lies inside.
+            bodies.show(outline, graph.controls[0].id)
     canvas = st.container()
     if len(graph.operators) > drawing.WHOLE_GRAPH_NODES:
         with st.container(horizontal=True, vertical_alignment="center"):

@@ -95,7 +95,7 @@ def plane_of(pair: Pair, where: Slice, window: tuple[range, range] | None = None
     height, width = where.extent(pair.shape)
     window = window or (range(height), range(width))
     left, right, error = (_cut(tensor, where, *window) for tensor in (pair.left, pair.right, pair.error))
-    priority = error.filled(0)
+    priority = error.filled(0).copy()
     # A NaN that both sides share is no error, but it should not vanish in a block of ordinary values.
     odd = ~(np.isfinite(left.data) & np.isfinite(right.data))
     priority[(priority == 0) & odd] = np.finfo(np.float64).smallest_subnormal
