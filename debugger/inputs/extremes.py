@@ -40,11 +40,11 @@ def _with_zeros(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 def _offset(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """The squares of these lose the variance, while the values themselves still hold it."""
-    return values.astype(np.float64) + 4 / epsilon(values.dtype) ** 0.55
+    return values.astype(np.float64) + (8 if values.itemsize >= 4 else 1) / epsilon(values.dtype) ** 0.5
 
 
-def _scaled(factor: float) -> Change:
-    return lambda values, rng: values.astype(np.float64) * factor
+def _scaled(factor: float, in_16_bits: float) -> Change:
+    return lambda values, rng: values.astype(np.float64) * (factor if values.itemsize >= 4 else in_16_bits)
 
 
 def _halves(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -79,8 +79,8 @@ EXTREMES = {
     "large-integers": Extreme("integers too large for float32 to hold", of_integers=_up_to(30)),
     "negative": Extreme("negative values", _negative, _either_sign),
     "halves": Extreme("values halfway between two integers", _halves),
-    "large-values": Extreme("values 100 times as large", _scaled(100)),
-    "small-values": Extreme("values 10,000 times as small", _scaled(1e-4)),
+    "large-values": Extreme("much larger values", _scaled(100, 8)),
+    "small-values": Extreme("much smaller values", _scaled(1e-4, 1e-2)),
     "all-zero": Extreme("nothing but zeros", _among(0), _among(0)),
     "constant": Extreme("one value in every element", _among(0.1), _among(3)),
     "huge-integers": Extreme("integers too large for 32 bits, where the type has more", of_integers=_up_to(55)),

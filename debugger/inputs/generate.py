@@ -118,6 +118,13 @@ class Generator:
                 domains[name] = domain
         return Plan(sizes, shapes, domains)
 
+    def varied(self, start: Variation, sizes: Sizes, settings: Settings) -> Variation:
+        """Return a variation of another. Sizes that follow from these, or from a decoder's branch, are chosen anew."""
+        after = {**start.settings, **settings}
+        stale = {*self.step(start.settings, {}), *self.step(after, {})} if settings else ()
+        kept = {key: size for key, size in start.sizes.items() if key in self.axes.free and key not in stale}
+        return Variation({**kept, **sizes}, after)
+
     def draw(self, plan: Plan, name: str, rng: np.random.Generator) -> Drawn:
         dtype, shape = self.slots[name].dtype, plan.shapes[name]
         if dtype is None or math.prod(shape) > _MOST_ELEMENTS:

@@ -38,7 +38,9 @@ def switches(graph: Graph, inputs: Collection[str]) -> dict[str, list[Setting]]:
 
 def combinations(choices: Mapping[str, list[Setting]]) -> Iterator[Settings]:
     """Yield a few settings of all switches. The first use each setting once; the rest reach nested branches."""
-    turns = range(max(map(len, choices.values()), default=0))
+    if not choices:
+        return
+    turns = range(max(map(len, choices.values())))
     together = [tuple(each[turn % len(each)] for each in choices.values()) for turn in turns]
     crossed = itertools.islice(itertools.product(*choices.values()), _MOST_COMBINATIONS)
     for picks in list(dict.fromkeys([*together, *crossed]))[: max(_MOST_COMBINATIONS, len(together))]:

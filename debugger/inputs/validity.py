@@ -14,7 +14,7 @@ from onnx import helper, numpy_helper
 
 from ..graph.graph import Graph
 from ..graph.node import Node
-from ..graph.operators import is_quantiser, names, normalises
+from ..graph.operators import is_exact, is_quantiser, names, normalises
 from ..graph.shapes import TensorType
 from ..tensors.dtypes import is_float, is_integer
 from .call import Call
@@ -27,7 +27,9 @@ _NEED_ELEMENTS = _WINDOWED | names("""
     GridSample LRN LSTM NegativeLogLikelihoodLoss RNN ReduceMean Resize RoiAlign STFT SoftmaxCrossEntropyLoss Upsample
 """)
 _ORDER = names("ArgMax ArgMin Binarizer Hardmax NonMaxSuppression TopK Unique")
-_SAMPLE_AT = {"GridSample": 1, "RoiAlign": 1}
+# How far an infinity spreads in these, and whether it turns into NaN, depends on the algorithm.
+_MIX = names("AffineGrid Conv ConvTranspose GRU LRN LSTM LogSoftmax RNN SoftmaxCrossEntropyLoss")
+_NEED_FINITE = names("DFT DeformConv Det GridSample Range RoiAlign STFT")
 _ARITHMETIC: dict[str, Callable[..., Any]] = {
     "Abs": np.abs,
     "Add": np.add,
@@ -98,14 +100,16 @@ def _no_elements(call: Call) -> Iterator[str]:
 
 def _undefined_floats(call: Call) -> Iterator[str]:
     node, op_type = call.node, call.node.op_type
-    if op_type in _ORDER:
-        for position in (0, 1):
-            if (values := _floats(call, position)) is not None and np.isnan(values).any():
-                yield f"{_label(call, position)} holds NaN, which has no order"
-    if is_quantiser(node) or op_type in _SAMPLE_AT or op_type == "Range":
-        position = _SAMPLE_AT.get(op_type, 0)
-        if (values := _floats(call, position)) is not None and not np.isfinite(values).all():
-            yield f"{_label(call, position)} is not finite"
+    interpolates = op_type in ("Resize", "Upsample") and not is_exact(node)
+    needs_finite = op_type in _NEED_FINITE or is_quantiser(node) or interpolates
+    is_mixed = needs_finite or op_type in _MIX or normalises(node)
+    for position in range(min(3, len(node.proto.input))) if is_mixed or op_type in (*_ORDER, "Clip") else ():
+        if (values := _floats(call, position)) is None:
+            continue
+        if (needs_finite or op_type in _ORDER or (op_type == "Clip" and position)) and np.isnan(values).any():
+            yield f"{_label(call, position)} holds NaN, for which its result is open"
+        if is_mixed and (np.isposinf if op_type.endswith("Softmax") else np.isinf)(values).any():
+            yield f"{_label(call, position)} holds an infinity, for which its result is open"
     if op_type in ("Cast", "CastLike") and (values := _floats(call, 0)) is not None:
         to = node.attribute("to")
         target = helper.tensor_dtype_to_np_dtype(to) if isinstance(to, int) and to else call.dtype(1)

@@ -25,7 +25,7 @@ def varied_samples(graph: Graph, options: InputOptions, first: Sample) -> Iterat
 
 def variations(generator: Generator) -> Iterator[tuple[str, str, Variation]]:
     """Yield a name, its meaning and a variation. One that does not apply to the model changes nothing."""
-    for settings in combinations(generator.switches) if generator.switches else ():
+    for settings in combinations(generator.switches):
         yield *described(settings), Variation(settings=settings)
 
     def at(size: int, *kinds: Kind) -> Sizes:
