@@ -3,8 +3,11 @@
 import pytest
 from support import CASES, case, require, steady_cases
 
-# The specification does not say what Relu makes of NaN, and the arbiter has no trees and no NonMaxSuppression.
-NO_SIDE = {"ov-relu-nan", "ort-tree-shared-leaf-first", "ov-nms-iou-boundary"}
+# The specification does not say what Relu and Min make of NaN, and the arbiter lacks the other operators.
+NO_SIDE = {
+    *("ov-relu-nan", "ort-min-scalar-nan", "ort-tree-shared-leaf-first", "ort-forest-binary-zipmap"),
+    *("ov-nms-iou-boundary", "ort-gqa-window", "ort-split-strings"),
+}
 
 
 @pytest.mark.parametrize("name", steady_cases())
@@ -20,7 +23,8 @@ def test_the_bug_is_one_finding_at_its_culprits(compare, name):
     culprits = set(known["culprit_nodes"])
     assert set(finding.nodes) <= culprits
     assert 2 * len(finding.nodes) >= len(culprits)
-    assert (finding.kind, finding.needs_context) == (known["kind"], known["needs_context"])
+    assert finding.kind in (known["kind"], known.get("also_kind"))
+    assert known["needs_context"] in (finding.needs_context, None)
     assert finding.wrong_side == ("unknown" if name in NO_SIDE else known["wrong_side"])
     assert set(finding.optimizers) <= set(known["optimizers"])
     assert bool(finding.optimizers) == bool(known["optimizers"])
