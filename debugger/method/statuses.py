@@ -33,7 +33,8 @@ def node_results(found: Investigation, sample: str = "") -> Iterator[NodeResult]
     for run in (found, *found.bodies):
         blamed = (each for each in found.faults if found.home_of(each) is run)
         culprits = {node.id for each in blamed for block in each.culprits for node in block.nodes}
-        holders = {each.nodes[0].scope for each in found.faults if each.culprits}
+        within = (each for each in found.faults if each.iterations[: len(run.iterations)] == run.iterations)
+        holders = {each.nodes[0].scope for each in within if each.culprits}
         for result in _of_one_run(run, culprits, holders):
             results.setdefault(NodeId(result.scope, result.name), []).append(result)
     for graph, node, reason in _in_order(found, found.graph, ""):
