@@ -40,7 +40,7 @@ def show_comparison(result: Comparison) -> None:
         say(f"  {result.summary}")
     if result.tolerance:
         say(f"  With a tolerance: differences up to {result.tolerance:g} of a tensor's scale were accepted.")
-    _show_defects(result.defects)
+    _show_defects(result.defects, names_samples=len(result.samples) > 1)
     groups = alike_findings(result)
     for first, *others in groups[:_MOST_FINDINGS]:
         say()
@@ -167,11 +167,13 @@ def _outcome(sample: SampleResult) -> str:
     return f"{sample.verdict}{error}" + f": {sample.reason}" * bool(sample.reason)
 
 
-def _show_defects(defects: Sequence[Defect]) -> None:
+def _show_defects(defects: Sequence[Defect], *, names_samples: bool = False) -> None:
     for defect in defects:
         say()
         say(f"  {defect.node}", lead=plain("DEFECT", bold=True, fg="red"))
         say(f"  {defect.cause}")
+        if names_samples and defect.sample:
+            say(f"  Seen in the sample {defect.sample}.")
 
 
 def _show_outputs(result: Comparison) -> None:

@@ -33,6 +33,11 @@ class Examined:
     doubt: str = ""
     """What was seen to go wrong with it, and could not be shown again."""
 
+    @property
+    def is_unfit(self) -> bool:
+        """Whether it was made up, and the model cannot take it."""
+        return bool(self.invalid or (self.sample.tried and len(self.found.as_given.failures) == len(ROLES)))
+
 
 @dataclass(frozen=True)
 class Examiner:

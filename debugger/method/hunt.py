@@ -48,7 +48,7 @@ def hunt_in_words(ledger: Ledger, seconds: float) -> str:
     examined, unfit = sum(each.examined for each in hunted), sum(each.set_aside for each in hunted)
     words = (
         f"The hunt made up {counted(len(hunted), 'sample')} within {seconds:g} s, and compared {examined:,} of them "
-        f"node by node{f'; {unfit:,} had to be set aside' * bool(unfit)}."
+        f"node by node{f'; {unfit:,} got no verdict' * bool(unfit)}."
     )
     for found in (ledger.samples[fault.finding.sample] for fault in ledger.faults[:1]):
         words += f" '{found.name}' breaks it, with {found.tried}. Real inputs may never look like that."

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from ..diagnosis.causes import LaterRun
 from ..diagnosis.diagnosis import Diagnosis
 from ..inputs.sample import Sample
-from ..store.results import ROLES, Finding, Origin, SampleResult, Verdict
+from ..store.results import Finding, Origin, SampleResult, Verdict
 from .examiner import Examined
 from .report import why_not_run
 
@@ -34,7 +34,7 @@ class Ledger:
     """The first sample, and those that showed something new. Only their tensors stay on disk."""
     faults: list[Fault] = field(default_factory=list)
     remarks: dict[str, tuple[str, list[str]]] = field(default_factory=dict)
-    """The notes on reading the samples: the first of each kind, and the samples that have one like it."""
+    """The notes on single samples: the first of each kind, and the samples that have one like it."""
 
     @property
     def bytes_kept(self) -> int:
@@ -42,7 +42,10 @@ class Ledger:
 
     def take_notes(self, sample: Sample) -> None:
         for note in sample.notes:
-            self.remarks.setdefault(note.replace(sample.name, ""), (note, []))[1].append(sample.name)
+            self.remark(note, sample)
+
+    def remark(self, note: str, sample: Sample) -> None:
+        self.remarks.setdefault(note.replace(sample.name, ""), (note, []))[1].append(sample.name)
 
     def enter(
         self,
@@ -74,8 +77,7 @@ class Ledger:
         findings = sorted({self._index_of(Fault(examined, index)) for index in range(len(result.findings))})
         reason = "" if findings else _why_inconclusive(examined)
         verdict = "inconclusive" if reason else result.verdict
-        is_unfit = bool(examined.invalid or (sample.tried and len(examined.found.as_given.failures) == len(ROLES)))
-        known = {news for each in self.kept for news in _news_of(each)}
+        known, is_unfit = {news for each in self.kept for news in _news_of(each)}, examined.is_unfit
         is_new = not self.kept or self.faults != before or not (is_unfit or known.issuperset(_news_of(examined)))
         self.enter(sample, examined.origin, verdict, result.samples[0].error, findings, reason)
         entered = self.samples[sample.name]

@@ -29,7 +29,8 @@ def try_samples(examiner: Examiner, given: GivenSamples, ledger: Ledger) -> None
         survey.run(_readable(examiner, given, ledger), "given")
     elif first.is_made_up:
         examiner.progress("Trying other generated inputs", 0, 0)
-        survey.run((Example(each, {}) for each in varied_samples(graph, options, first)), "generated")
+        varied = (Example(each, {}) for each in varied_samples(graph, options, first))
+        survey.run(list(survey.explore(varied, "generated")), "generated")
 
     # 3. Search for an input that breaks the model, unless there is one by now.
     if options.hunt:

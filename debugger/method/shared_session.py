@@ -119,7 +119,10 @@ class SharedSession:
         glance = Glance(example, origin, start, whole, checks, (*self._first, *self._recent), self._runs)
         (self._recent if self._runs else self._first).append(start.values)
         self._runs += 1
-        if any(failure.kind != "error" for failure in whole.failures.values()):
+        if not all(
+            failure.kind == "error" and self._given.model_side(role).traits.survives_errors
+            for role, failure in whole.failures.items()
+        ):
             self.end()
         return self.without_the_usual(glance)
 

@@ -38,7 +38,7 @@ class Survey:
         self._session = SharedSession(examiner.sides, first.found, examiner.options.acceptable_error)
         self._unreached = {body.scope for body in all_graphs(self._side.graph)} - {()}
         self._has_valid_sample = False
-        self._oddities: set[Hashable] = set()
+        self._oddities: set[tuple[str, str]] = set()
         self._refusals: list[Symptom] = []
         """The ways in which a side has failed, without being to blame."""
         self._in_vain: Counter[Hashable] = Counter()
@@ -52,6 +52,8 @@ class Survey:
         for count, example in enumerate(examples, start=1):
             if glance := self._glance(example, origin):
                 self._enter(glance, "inconclusive", reason="The run was stopped before it was looked at closely.")
+                if origin == "given" and not glance.failing and _has_nan(glance.whole):
+                    self._ledger.remark("An output holds NaN on both sides.", example.sample)
                 waiting += [glance] if self._unreached or self._is_of_interest(glance) else self._unsettled([glance])
             if len(waiting) == _MOST_WAITING or sum(each.size_in_bytes for each in waiting) > room:
                 self._look_closer(waiting, is_over)
@@ -59,6 +61,17 @@ class Survey:
             if count % _TIDY_EVERY == 0:
                 self._side.workspace.tidy()
         self._look_closer(waiting, is_over)
+
+    def explore(self, examples: Iterable[Example], origin: Origin) -> Iterator[Example]:
+        """Examine the samples that run a body which no examined one has, and yield the others.
+
+        For a few samples that is quicker than to load the untouched model for them first.
+        """
+        for example in examples:
+            if self._unreached and self._unreached & scopes_reached(self._side, example.sample):
+                self.examine(example, origin)
+            else:
+                yield example
 
     def examine(self, example: Example, origin: Origin, glance: Glance | None = None) -> None:
         """Go through a sample node by node."""
@@ -146,7 +159,7 @@ class Survey:
         found = examined.found
         self._session.learn(found, is_typical=examined.origin != "hunted" and not examined.invalid)
         self._oddities.update(_oddities_of(found.as_given))
-        if not examined.invalid:
+        if not examined.is_unfit:
             self._has_valid_sample = True
             self._unreached -= {each.graph.scope for each in found.bodies}
         if (symptom := found.as_given.symptom) and symptom.failure and not found.faults:
@@ -175,10 +188,14 @@ def _is_unfit(glance: Glance) -> bool:
     return bool(glance.example.sample.tried) and len(glance.whole.failures) == len(ROLES)
 
 
-def _oddities_of(whole: Judgement) -> set[Hashable]:
+def _has_nan(whole: Judgement) -> bool:
+    return any(kind == "NaN" for _, kind in _oddities_of(whole))
+
+
+def _oddities_of(whole: Judgement) -> set[tuple[str, str]]:
     """Return what points to a defect of the model, although the sides agree on it."""
     if whole.failures:
-        return {"runs on neither side"} if len(whole.failures) == len(ROLES) else set()
+        return {("", "runs on neither side")} if len(whole.failures) == len(ROLES) else set()
     values = whole.outcomes["baseline"].values
     return {(name, kind) for name, stored in values.items() for kind in kinds_in(stored.load())}
 

@@ -136,6 +136,7 @@ def test_the_sample_whose_outputs_are_nan_on_both_sides_shows_the_defect(compare
     with np.errstate(invalid="ignore"):
         result = compare(model, inputs=stack(6, at2=-1, at4=-1))
     assert [(each.node, each.sample) for each in result.defects] == [("root", "given[2]")]
+    assert any(note.endswith("2 samples: given[2], given[4].") for note in result.notes)
 
 
 def test_each_sample_is_held_against_its_own_expected_values(compare):
