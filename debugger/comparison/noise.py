@@ -13,6 +13,7 @@ from ..graph.dataflow import ancestors, outputs_of
 from ..graph.node import Node
 from ..runtimes.outcome import Outcome
 from ..runtimes.registry import parse_spec
+from ..runtimes.spec import Setting
 from ..tensors.allowance import Allowance
 from ..tensors.dtypes import coarsest, epsilon, is_float
 from ..tensors.elements import common_factor, gap_between, ordinary, widened
@@ -29,6 +30,7 @@ _DRAWS = 24
 _GAIN = 4
 _TAIL = 128
 _FEW_ELEMENTS = 8
+_FEW_NODES = 32
 
 Draw = tuple[Values, Values]
 """A region's outputs as they are, and with its roundings moved."""
@@ -43,7 +45,7 @@ def neutral_side(comparator: Comparator) -> ModelSide:
 
 def draws(comparator: Comparator, trial: Trial, side: ModelSide) -> Iterator[Draw] | None:
     """Return the draws, which run as they are asked for. None if the side cannot run the region."""
-    side = side.on(comparator.reference.side.graph)
+    side = replace(_without_races(side, trial.region), is_fresh=False).on(comparator.reference.side.graph)
     trial = replace(trial, form="screening") if trial.form == "untouched" else trial
     graph = expanded(side.graph, ModelSide.model_of(side, trial))  # Never nested, which would hide its nodes.
     if not (model := perturbed(graph, _roundings(comparator, trial.region))):
@@ -55,6 +57,14 @@ def draws(comparator: Comparator, trial: Trial, side: ModelSide) -> Iterator[Dra
     if (still := run(None)).failure:
         return None
     return ((still.values, outcome.values) for outcome in map(run, range(_DRAWS)) if not outcome.failure)
+
+
+def _without_races(side: ModelSide, region: Region) -> ModelSide:
+    """A race between the side's threads would pass for noise. A long region keeps them, unless it scatters."""
+    scatters = any(inner.op_type.startswith("Scatter") for node in region.nodes for inner in node.walk())
+    if len(region.nodes) > _FEW_NODES and not scatters:
+        return side
+    return replace(side, session_settings=tuple(Setting(key, to) for key, to in side.traits.cures if key == "threads"))
 
 
 def draws_of_the_tail(comparator: Comparator, trial: Trial, outputs: Collection[str]) -> Iterator[Draw]:

@@ -137,6 +137,7 @@ def test_a_real_race_is_named_wherever_the_bare_runtime_shows_it(compare):
 
     for _ in range(3):
         before, result = races(), compare_case(compare, name)
+        assert result.findings or result.outputs["y"].error < 1e-3  # A lost update is never called rounding.
         assert all(each.wrong_side in ("candidate", "unknown") for each in result.findings)
         assert all("pool" in nodes or not nodes for nodes in named(result))
         assert all("threads=1" in each.cause for each in result.findings if each.remedies)
