@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from functools import partial
 
 from ..inputs.given import Example, GivenSamples, Unreadable
-from ..inputs.hunting import hunted_samples
 from ..inputs.variety import varied_samples
 from ..store.results import Origin, SampleResult
 from .examiner import Examiner
@@ -22,6 +21,8 @@ def try_samples(examiner: Examiner, given: GivenSamples, ledger: Ledger) -> None
     origin: Origin = "generated" if options.inputs is None else "given"
     ledger.take_notes(first)
     ledger.enter_examined(examiner.examine(given.first, origin, options.disk_budget))
+    if given.count == 1 and not (first.is_made_up or options.hunt):
+        return
     survey = Survey(examiner, ledger)
 
     # 2. Run the user's other samples. If there are none, vary what was generated.
@@ -34,6 +35,8 @@ def try_samples(examiner: Examiner, given: GivenSamples, ledger: Ledger) -> None
 
     # 3. Search for an input that breaks the model, unless there is one by now.
     if options.hunt:
+        from ..inputs.hunting import hunted_samples  # It brings numpy.random, which given inputs never need.
+
         hunt(survey, ledger, partial(hunted_samples, graph, options, first), options.hunt, examiner.progress)
 
 

@@ -45,6 +45,16 @@ def touch(folder, *names):
         (folder / name).touch()
 
 
+def test_several_sets_of_test_data_are_all_a_models_samples(tmp_path):
+    for number in range(2):
+        (tmp_path / f"test_data_set_{number}").mkdir()
+    before = contents_of(model := tmp_path / "net.onnx", Options())
+    (tmp_path / "other.onnx").touch()
+    assert (inputs_beside(model), contents_of(model, Options())) == (tmp_path, before)
+    (tmp_path / "test_data_set_1" / "input_0.pb").touch()
+    assert contents_of(model, Options()) != before
+
+
 def test_the_search_follows_links_and_skips_hidden_folders_and_stored_results(tmp_path):
     touch(tmp_path, "far/linked.onnx", "m/a.onnx", "m/b.onnx/c.ONNX", "m/.venv/d.onnx", "m/._a.onnx", "m/a.onnx.data")
     touch(tmp_path, "m/run/data/model.onnx", "m/out/runs/x/data/model.onnx")
