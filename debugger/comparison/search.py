@@ -2,9 +2,24 @@
 
 from collections.abc import Callable, Sequence
 
-from .alignment import Block, Exposure, Region, exposing_ends
+from .alignment import Alignment, Block, Exposure, Region, exposing_ends
 from .judge import Judgement
 from .minimise import shortest_span, without_spares
+
+
+def exposures_to_try(alignment: Alignment, blocks: Sequence[Block]) -> list[Exposure]:
+    """Expose what crosses to the rest of the model; and then not a node's further results, where nothing reads them.
+
+    A runtime may write such a result over an input, unless it is exposed.
+    """
+    wanted = {*alignment.consumers, *alignment.graph.outputs}
+
+    def exposing_read(blocks: Sequence[Block]) -> Region:
+        spare = {name for block in blocks if wanted & {*block.outputs} for name in block.outputs} - wanted
+        return Region.of(blocks, (name for name in alignment.exposing_crossing(blocks).outputs if name not in spare))
+
+    crossing = alignment.exposing_crossing
+    return [crossing] if crossing(blocks) == exposing_read(blocks) else [crossing, exposing_read]
 
 
 def smallest_failing(failing: Judgement, exposure: Exposure, judged: Callable[[Region], Judgement | None]) -> Judgement:

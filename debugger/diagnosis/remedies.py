@@ -1,10 +1,11 @@
 """Changes to a side that make a finding go away, and the one check that they do."""
 
+import functools
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
-from typing import ClassVar
+from typing import ClassVar, TypeVar
 
 from ..comparison.comparator import Comparator
 from ..comparison.judge import Judgement, failures_in
@@ -13,10 +14,13 @@ from ..comparison.side import ModelSide
 from ..runtimes.spec import Setting
 from ..store.results import ROLES, Role, opposite
 
+T = TypeVar("T")
+
 # These prepare the graph for others. Removing one often cures a fault that is not its own.
 _GROUNDWORK = ("ConstantFolding", "ConstantSharing", "CommonSubexpressionElimination")
 # A race that a setting does not touch loses none of so many runs, and then so many of as many more, once in 500 times.
 _RUNS_OF_A_RACE, _LEAST_LOST_RACES = 16, 6
+_RUNS = 2
 
 
 @dataclass(frozen=True)
@@ -71,47 +75,72 @@ def remedy_for(comparator: Comparator, judgement: Judgement, roles: Sequence[Rol
     return fewest_optimizers(comparator, judgement, roles) or fewest_session_settings(comparator, judgement, roles)
 
 
-def fewest_optimizers(comparator: Comparator, judgement: Judgement, roles: Sequence[Role]) -> DisableOptimizers | None:
-    """Return the fewest optimizer passes whose removal from one of these sides cures the fault."""
-    assert judgement.symptom is not None
-    if judgement.symptom.kind in ("hang", "nondeterministic"):  # One good run would prove nothing, or take too long.
-        return None
-    for role in (role for role in roles if opposite(role) not in judgement.failures):
+def fewest_optimizers(
+    comparator: Comparator, judgement: Judgement, roles: Sequence[Role], also: Judgement | None = None
+) -> Remedy | None:
+    """Return the fewest optimizer passes whose removal from one of these sides cures the fault, and `also` that."""
+    is_race = _is_race(judgement)
 
-        def suffice(passes: Sequence[str], role: Role = role) -> bool:
-            return cures(comparator, judgement, DisableOptimizers(role, tuple(passes)))
+    def is_cured_by(remedy: Remedy) -> bool:
+        is_cured = (
+            not _times_wrong(comparator, judgement, remedy, most=1) if is_race else cures(comparator, judgement, remedy)
+        )
+        return is_cured and (also is None or cures(comparator, also, remedy))
 
+    for role in _curable(judgement, roles):
         passes = sorted(comparator.model_side(role).traits.optimizers, key=lambda name: name in _GROUNDWORK)
-        if passes and suffice(passes):
-            return DisableOptimizers(role, tuple(without_spares(shortest_span(passes, suffice), suffice)))
+        remedy = _fewest(passes, functools.partial(DisableOptimizers, role), is_cured_by)
+        if remedy and (not is_race or _comes_back(comparator, judgement, role)):
+            return remedy
     return None
 
 
-def fewest_session_settings(
-    comparator: Comparator, judgement: Judgement, roles: Sequence[Role]
-) -> ChangeSession | None:
+def fewest_session_settings(comparator: Comparator, judgement: Judgement, roles: Sequence[Role]) -> Remedy | None:
     """Return the fewest settings of a session, such as one thread, that cure the fault on one of these sides."""
-    assert judgement.symptom is not None
-    is_race = judgement.symptom.kind == "nondeterministic"
-    if judgement.symptom.kind == "hang" or len(judgement.symptom.sides) > 1:
-        return None
-    runs, least = (_RUNS_OF_A_RACE, _LEAST_LOST_RACES) if is_race else (2, 2)
-    comparator = comparator.patient() if is_race else comparator
-    for role in (role for role in roles if opposite(role) not in judgement.failures):
 
-        def faults_with(settings: Sequence[Setting], role: Role = role) -> Iterator[bool]:
-            return islice(_faults(comparator, judgement, ChangeSession(role, tuple(settings))), runs)
+    def is_cured_by(remedy: Remedy) -> bool:
+        return not _times_wrong(comparator, judgement, remedy, most=1)
 
-        def suffice(settings: Sequence[Setting]) -> bool:
-            return not any(faults_with(settings))
-
+    for role in _curable(judgement, roles):
         settings = [Setting(key, value) for key, value in comparator.model_side(role).traits.cures]
-        if settings and suffice(settings):
-            fewest = without_spares(shortest_span(settings, suffice), suffice)
-            # Such faults come and go, so it is a cure only if the fault is back without it.
-            if sum(faults_with(())) >= least:
-                return ChangeSession(role, tuple(fewest))
+        remedy = _fewest(settings, functools.partial(ChangeSession, role), is_cured_by)
+        if remedy and _comes_back(comparator, judgement, role):
+            return remedy
     return None
+
+
+def _is_race(judgement: Judgement) -> bool:
+    return judgement.symptom is not None and judgement.symptom.kind == "nondeterministic"
+
+
+def _curable(judgement: Judgement, roles: Sequence[Role]) -> list[Role]:
+    """A cure is held against the other side, which must run and be steady. Trying one on a hang would take too long."""
+    symptom = judgement.symptom
+    assert symptom is not None
+    return [] if symptom.kind == "hang" else [role for role in roles if opposite(role) not in symptom.sides]
+
+
+def _fewest(
+    items: Sequence[T], remedy_of: Callable[[tuple[T, ...]], Remedy], is_cured_by: Callable[[Remedy], bool]
+) -> Remedy | None:
+    def suffice(some: Sequence[T]) -> bool:
+        return is_cured_by(remedy_of(tuple(some)))
+
+    if not (items and suffice(items)):
+        return None
+    return remedy_of(tuple(without_spares(shortest_span(items, suffice), suffice)))
+
+
+def _comes_back(comparator: Comparator, judgement: Judgement, role: Role) -> bool:
+    """Some faults come and go, so a change is a cure only if the fault is back without it."""
+    least = _LEAST_LOST_RACES if _is_race(judgement) else _RUNS
+    return _times_wrong(comparator, judgement, ChangeSession(role, ()), least) == least
+
+
+def _times_wrong(comparator: Comparator, judgement: Judgement, remedy: Remedy, most: int) -> int:
+    """Count, up to `most`, in how many of its runs with the remedy the trial still fails."""
+    comparator, runs = (comparator.patient(), _RUNS_OF_A_RACE) if _is_race(judgement) else (comparator, _RUNS)
+    return len(list(islice(filter(None, islice(_faults(comparator, judgement, remedy), runs)), most)))
 
 
 def _faults(comparator: Comparator, judgement: Judgement, remedy: Remedy) -> Iterator[bool]:

@@ -11,6 +11,7 @@ from ..comparison.side import ModelSide, Side, lowest_precision
 from ..comparison.trace import Trace
 from ..comparison.tracing import windows_of
 from ..diagnosis.causes import LowerPrecision
+from ..diagnosis.explain import curing_the_model
 from ..inputs.sample import Sample
 from ..options import Options
 from ..progress import Progress
@@ -71,6 +72,11 @@ def investigate(
 
     # 9. Find each fault's wrong side, cause and remedy.
     diagnoses = inner.among(diagnose(inner.unexplained(), arbiter, expectation, progress))
+    diagnoses = (
+        curing_the_model(found.comparator, found.whole, diagnoses)
+        if found.groups.failing and not examined
+        else diagnoses
+    )
 
     # 10. If the user's own settings change the result, or a side chose a narrower float, look again at that precision.
     as_given, chosen = run_as_given(found, sides, progress), chosen_precision(diagnoses)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from ..comparison.alignment import Alignment, Block, Exposure, Region, align, exposing_all, exposing_ends
 from ..comparison.comparator import Comparator
 from ..comparison.judge import Judgement
-from ..comparison.search import smallest_failing
+from ..comparison.search import exposures_to_try, smallest_failing
 from ..comparison.side import ModelSide, RecordedSide, Side, lowest_precision
 from ..comparison.trace import Trace
 from ..comparison.tracing import trace
@@ -96,7 +96,7 @@ def _attempts(
         return
     exposures = (exposing_ends, alignment.exposing_crossing, exposing_all, alignment.exposing_outputs)
     for blocks in filter(None, (own, upstream, rest)):
-        distinct = {exposure(blocks): exposure for exposure in exposures}
+        distinct = {each(blocks): each for each in (*exposures, *exposures_to_try(alignment, blocks)[1:])}
         yield from ((harness, blocks, exposure) for harness in harnesses for exposure in distinct.values())
 
 

@@ -28,6 +28,8 @@ _LOW_PRECISION_SWITCHES = (
     "trt_bf16_enable",
     "trt_int8_enable",
     "AllowLowPrecisionAccumulationOnGPU",
+    "config.mlas.use_lut_gemm",  # It looks its activations up in a table of int8.
+    "config.mlas.enable_gemm_fastmath_arm64_bfloat16",
 )
 _LOOKALIKES = ("num_of_threads", "num_threads", "intra_op_num_threads")  # Of OpenVINO, oneDNN and XNNPACK.
 _MENUS = {CUDA: {"use_tf32": Menu("TF32", ("0", "1"))}, TENSORRT: {"trt_fp16_enable": Menu("FP16", ("0", "1"))}}
@@ -220,7 +222,8 @@ class OrtSpec(InstallableSpec):
         switches = [setting.name for setting in self.precision_settings()]
         if "trt_int8_enable" in switches:
             return "float8_e4m3fn"  # The nearest that a float comes to it.
-        return "bfloat16" if "trt_bf16_enable" in switches else "float16"
+        is_bfloat16 = any(name == "trt_bf16_enable" or name.startswith("config.mlas.") for name in switches)
+        return "bfloat16" if is_bfloat16 else "float16"
 
     def workaround(self, disabled_optimizers: Sequence[str]) -> str:
         lines = [

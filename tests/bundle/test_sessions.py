@@ -27,7 +27,7 @@ def bundle_of(tmp_path, monkeypatch):
     ("fault", "run"),
     [
         ("from_run:3", 3),
-        ("once_reshaped", 2),
+        pytest.param("once_reshaped", 2, marks=pytest.mark.slow),
         *(pytest.param(fault, 2, marks=pytest.mark.slow) for fault in ("previous", "first", "raise_once_reshaped")),
     ],
 )

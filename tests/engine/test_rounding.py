@@ -61,9 +61,13 @@ def test_the_same_nodes_are_healthy_on_real_backends(compare, candidate, dtype):
 
 @pytest.mark.parametrize("opset", [7, 9, 13, 23])
 def test_rounding_between_nodes_is_measured_in_every_opset(tmp_path, opset):
-    model = "m (float[4,8] x) => (float[4,8] y) <float c = {1000}> { a = Add(x, c) [sub] y = Sub(a, c) }"
+    def note_if_hidden(step):
+        step.process["hidden"] = not step.is_exposed
+        return step.value
+
+    model = "m (float[4,8] x) => (float[4,8] y) <float c = {1000}> { [add] a = Add(x, c) [sub] y = Sub(a, c) }"
     x = RNG.random((4, 8), np.float32) / 100
-    exact = {"sub": lambda step: x if len(step.together) == 2 and not step.is_first_run else step.value}
+    exact = {"add": note_if_hidden, "sub": lambda step: x if step.process.pop("hidden", False) else step.value}
     result = Fakes(tmp_path).compare(build(model, opset=opset, ir_version=10), exact, inputs={"x": x})
     assert (result.verdict, result.outputs["y"].error > 1e-4) == ("agree", True)
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from ...comparison.alignment import Block, Exposure, Region, exposing_all, exposing_ends
 from ...comparison.comparator import Comparator
 from ...comparison.judge import Judgement, beyond, judge
-from ...comparison.search import smallest_failing
+from ...comparison.search import exposures_to_try, smallest_failing
 from ...graph.dataflow import ancestors
 from ...progress import Progress
 from ...store.results import ROLES, Role
@@ -79,7 +79,10 @@ def search_groups(
     # All of them together, unless that is the untouched model and it has passed.
     rest: Judgement | None = whole
     if whole.symptom or len(search.innocent) < len(alignment.steady):
-        rest = search.exhaust(innocent, alignment.exposing_crossing, counted)
+        crossing, *others = exposures_to_try(alignment, innocent)
+        rest = search.exhaust(innocent, crossing, counted)
+        for exposure in others if whole.symptom else ():
+            search.exhaust(innocent, exposure, counted)
         yield Groups(tuple(search.groups))
     # What leads to each block that went wrong in the trace, yet is right alone.
     leads = [block for block in innocent if _went_wrong_in_trace(screening, block)]

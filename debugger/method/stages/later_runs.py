@@ -12,8 +12,8 @@ from ...comparison.alignment import Block, Region
 from ...comparison.comparator import Comparator, Outcomes
 from ...comparison.judge import Judgement, failures_in, judge
 from ...comparison.minimise import shortest_span, without_spares
-from ...comparison.search import smallest_failing
-from ...comparison.side import ModelSide
+from ...comparison.search import exposures_to_try, smallest_failing
+from ...comparison.side import ModelSide, lowest_precision
 from ...comparison.trace import Trace
 from ...comparison.tracing import trace_in_windows
 from ...comparison.trial import Trial
@@ -87,6 +87,7 @@ def _replay_session(
     *earlier, feeds = ({name: each.get(name, own) for name, own in trial.feeds.items()} for each in untouched.session)
     trial = trial.fed(feeds).after(earlier)
     given = comparator.between(*(replace(comparator.model_side(role), spec=as_given[role].spec) for role in ROLES))
+    given = replace(given, precision=lowest_precision(as_given.values()))
     for each, role in itertools.product((comparator, given), reversed(ROLES)):
         if not search.needs_earlier_runs and (each is comparator or each.sides[role] != comparator.sides[role]):
             search.look_at(each, role, trial, each.sides[role].run(trial))
@@ -159,12 +160,13 @@ class _Search:
             earlier = (trial_of(runs.index(feeds)).feeds for feeds in runs[:-1])
             return _replayed(itself, trial_of(runs.index(runs[-1])).after(earlier), whole)
 
-        blocks, exposure = self.innocent, itself.alignment.exposing_crossing
-        while blocks and (rest := judged(exposure(blocks))):
-            if not _is_steady(itself, smallest := smallest_failing(rest, exposure, judged)):
-                return
-            yield smallest, traced[-1]
-            blocks = [block for block in blocks if block not in smallest.region.blocks]
+        blocks = self.innocent
+        for exposure in exposures_to_try(itself.alignment, blocks):
+            while blocks and (rest := judged(exposure(blocks))):
+                if not _is_steady(itself, smallest := smallest_failing(rest, exposure, judged)):
+                    return
+                yield smallest, traced[-1]
+                blocks = [block for block in blocks if block not in smallest.region.blocks]
 
 
 def _with_fewest_runs(side: ModelSide, seen: Judgement, fresh: Outcome) -> Trial:
@@ -209,17 +211,19 @@ def _is_steady(itself: Comparator, judgement: Judgement) -> bool:
 
 
 def _against_the_other(comparator: Comparator, role: Role, own: Judgement) -> Judgement | None:
-    """Return what a finding shows: the later run beside the other side's fresh one. None if the two agree.
+    """Return what a finding shows: the later run beside the other side's fresh one.
 
-    Then it is the first run that is wrong, and the other stages see that.
+    None if it is the first run that is wrong, or that one too. The other stages see that.
     """
     other = opposite(role)
     sides = {role: comparator.sides[role], other: comparator.model_side(other).fresh()}
-    outcomes = {role: own.outcomes[role], other: sides[other].run(own.trial)}
-    if outcomes[other].failure:
+    if (right := sides[other].run(own.trial)).failure:
         return own
-    judgement = judge(replace(comparator, sides=sides), own.trial, done=[outcomes] * 3)
-    return judgement if judgement.symptom else None
+    first, later = (
+        judge(replace(comparator, sides=sides), own.trial, done=[{role: outcome, other: right}] * 3)
+        for outcome in (own.outcomes[other], own.outcomes[role])
+    )
+    return later if later.symptom and not first.symptom else None
 
 
 def _traced(comparator: Comparator, feeds: Values) -> Trace:
