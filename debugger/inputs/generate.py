@@ -49,6 +49,10 @@ class Plan:
     domains: Mapping[str, Domain]
 
     @property
+    def elements(self) -> int:
+        return sum(map(math.prod, self.shapes.values()))
+
+    @property
     def symbols(self) -> dict[str, int]:
         return {key: size for key, size in self.sizes.items() if isinstance(key, str)}
 
@@ -179,6 +183,8 @@ def _asked_by(reader: Reader, dtype: np.dtype, shape: Shape) -> Domain | None:
     domain = domain_of(reader.call, reader.position)
     if domain is None and not is_float(dtype) and dtype.kind != "O" and len(shape) == 1:
         domain = _bounds_a_range(reader)
+    if isinstance(domain, Boxes) and shape[-1:] not in ((4,), (5,)):
+        return None
     if isinstance(domain, Categories) and isinstance(domain.known[0], str) != (dtype.kind == "O"):
         return None
     return domain.before(flow) if domain and (dtype.kind != "O" or isinstance(domain, Categories)) else None
@@ -188,15 +194,14 @@ def _bounds_a_range(reader: Reader) -> Domain | None:
     """A padding mask is made by comparing lengths with 0, 1, 2 and so on."""
     if reader.node.op_type not in ("Greater", "GreaterOrEqual", "Less", "LessOrEqual"):
         return None
-    site, other = reader.flow.site, reader.node.input_at(1 - reader.position)
-    while (maker := site.graph.producer.get(other)) and maker.op_type in ("Cast", "Expand", "Reshape", "Unsqueeze"):
-        other = maker.inputs[0]
-    steps = site.constant(other)
+    site = reader.flow.site
+    other = site.source(reader.node.input_at(1 - reader.position), ("Cast", "Expand", "Reshape", "Unsqueeze"))
+    maker, steps = site.graph.producer.get(other), site.constant(other)
     if steps is not None:
         return Lengths(steps.size) if steps.size > 1 and np.array_equal(steps.ravel(), np.arange(steps.size)) else None
     if maker and maker.op_type == "Range":
         known = (site.shape(other) or (None,))[0]
-        return Lengths(known if isinstance(known, int) else _sequence_length(site) or 4)
+        return Lengths(known if isinstance(known, int) else _sequence_length(site.main) or 4)
     return None
 
 
@@ -219,7 +224,5 @@ def _hinted(site: Site, name: str, dtype: np.dtype, shape: Shape, past: int) -> 
 
 def _sequence_length(site: Site) -> int | None:
     """Return the second size of the first input that has one."""
-    while outer := getattr(site, "outer", None):
-        site = outer
     sizes = (shape[1] for name in site.graph.inputs if len(shape := site.input_shape(name) or ()) > 1)
     return next((size for size in sizes if isinstance(size, int)), None)

@@ -21,6 +21,7 @@ from .steering import Setting
 from .thresholds import at_thresholds, boxes_at_threshold
 
 _MOST_MISSES = 200
+_MOST_ELEMENTS = 2**22
 
 
 def hunted_samples(graph: Graph, options: InputOptions, first: Sample) -> Iterator[Sample]:
@@ -55,6 +56,8 @@ class _Hunt:
         generator, first, plan = self.generator, self.first, self.plan
         if idea.sizes or idea.settings:
             plan = generator.plan(generator.varied(self.start, idea.sizes, idea.settings))
+        if plan.elements > max(_MOST_ELEMENTS, 4 * self.plan.elements):
+            return None
         values, how = dict(first.values), {}
         for name in generator.missing:
             if (plan.shapes[name], plan.domains[name]) != (self.plan.shapes[name], self.plan.domains[name]):

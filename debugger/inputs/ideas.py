@@ -62,7 +62,7 @@ def ideas(generator: Generator, start: Variation, rng: np.random.Generator) -> I
     """Yield ideas without end. `start` has the first sample's sizes and settings. Many ideas will not apply."""
     branches = [Idea(*described(each), settings=each) for each in combinations(generator.switches)]
     # A kernel's vector path, and most thresholds, need more elements than a batch of 2 has.
-    is_tiny = sum(map(math.prod, generator.plan(start).shapes.values())) < _FEW_ELEMENTS
+    is_tiny = generator.plan(start).elements < _FEW_ELEMENTS
     roomy = Idea(sizes=dict.fromkeys(generator.free_axes(Kind.BATCH), _ROOMY_BATCH) if is_tiny else {})
     values = [replace(roomy, values=each) for each in dict.fromkeys((*_EARLY, *_VALUES)) if each not in _LATE]
     turns = itertools.zip_longest(values, _resized(generator, start, rng), branches)

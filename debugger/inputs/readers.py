@@ -27,21 +27,28 @@ class Site:
         self._input_shapes = input_shapes or {}
 
     def shape(self, name: str) -> tuple[Dim, ...] | None:
-        graph = self.graph
-        while name in graph.producer and graph.producer[name].op_type in (*KEEP_SHAPE, "DequantizeLinear"):
-            name = graph.producer[name].inputs[0]
+        graph, name = self.graph, self.source(name, (*KEEP_SHAPE, "DequantizeLinear"))
         if name in graph.initializers:
             return tuple(graph.initializers[name].dims)
         if (constant := graph.weight(name)) is not None:
             return constant.shape
         return self.input_shape(name) if name in graph.inputs else self._types.get(name, TensorType()).shape
 
+    @property
+    def main(self) -> "Site":
+        return self
+
     def input_shape(self, name: str) -> tuple[Dim, ...] | None:
         return self._input_shapes.get(name, TensorType.of(self.graph.inputs[name]).shape)
 
     def constant(self, name: str) -> np.ndarray | None:
-        node = self.graph.producer.get(name)
-        return self.constant(node.inputs[0]) if node and node.op_type in KEEP_SHAPE else self.graph.weight(name)
+        return self.graph.weight(self.source(name, KEEP_SHAPE))
+
+    def source(self, name: str, through: Collection[str]) -> str:
+        """Return the tensor that this one is made from by these operators."""
+        while (node := self.graph.producer.get(name)) and node.op_type in through and node.inputs:
+            name = node.inputs[0]
+        return name
 
     @functools.cached_property
     def _types(self) -> Mapping[str, TensorType]:
@@ -54,6 +61,10 @@ class _Body(Site):
         super().__init__(graph)
         self.outer, self.node = outer, node
         self.own_inputs = [value.name for value in node.attribute(attribute).input]
+
+    @property
+    def main(self) -> Site:
+        return self.outer.main
 
     def input_shape(self, name: str) -> tuple[Dim, ...] | None:
         return super().input_shape(name) if name in self.own_inputs else self.outer.shape(name)

@@ -70,6 +70,7 @@ class Axes:
                 if key not in guessed:
                     guessed[key] = _guessed(graph, name, key if isinstance(key, str) else "", axis, len(keys))
         self._all = guessed | derived
+        self._past = next((key for key, axis in self._all.items() if axis is _PAST and not _is_formula(key)), None)
         self._formulas = {key: formula for key in self._all if (formula := self._formula(key))}
         self.free = {key: axis for key, axis in self._all.items() if key not in self._formulas}
         """Those whose size does not follow from others."""
@@ -86,8 +87,9 @@ class Axes:
     @property
     def new_tokens(self) -> AxisKey | None:
         """The axis that a step adds to the past: that of the token ids, or else the first length."""
-        keys = (key for name in (*self._indexing, *self._keys) for key in self._keys[name] if not isinstance(key, int))
-        return next((key for key in keys if self._all[key].kind is Kind.LENGTH and not _is_formula(key)), None)
+        keys = (key for name in self._indexing or self._keys for key in self._keys[name] if not isinstance(key, int))
+        lengths = (key for key in keys if self._all[key].kind is Kind.LENGTH)
+        return next((key for key in lengths if not (_is_formula(key) or says(str(key), "total"))), None)
 
     def sizes_in(self, shapes: Mapping[str, Sequence[int | None]]) -> dict[AxisKey, int]:
         """Return the sizes that these shapes give to axes. The first shape to name one counts."""
@@ -101,10 +103,13 @@ class Axes:
     def completed(self, sizes: Sizes) -> dict[AxisKey, int]:
         """Return a size for every axis."""
         batch = next((sizes[key] for key in self.of_kind(Kind.BATCH) if key in sizes), _BATCH.size)
-        full = {key: sizes.get(key, batch if axis.kind is Kind.BATCH else axis.size) for key, axis in self.free.items()}
+        full = {key: sizes.get(key, batch if axis.kind is Kind.BATCH else axis.size) for key, axis in self._all.items()}
         for key, terms in self._formulas.items():
             total = sum(math.prod(each if isinstance(each, int) else full[each] for each in term) for term in terms)
-            full[key] = sizes.get(key, total)
+            if key not in sizes:
+                full[key] = total
+            elif self._past and self._past not in sizes and [self._past] in terms:  # The past makes up the rest.
+                full[self._past] = max(0, full[self._past] + sizes[key] - total)
         return full
 
     def shape(self, name: str, sizes: Sizes) -> Shape:
@@ -114,23 +119,13 @@ class Axes:
         """Return a size such as `past + sequence` as a sum of products."""
         if not isinstance(key, str):
             return None
-        past, new = (
-            next((each for each, axis in self._all.items() if axis is _PAST and not _is_formula(each)), None),
-            self.new_tokens,
-        )
         if key.endswith("_out") and key.removesuffix("_out") in self._all:  # Optimum's name for an encoder's cache.
             return [[key.removesuffix("_out")]]
         # Optimum writes `past_sequence_length + 1` whatever the length of the new tokens.
-        if past and new and key not in (past, new) and (says(key, "total") or key == f"{past} + 1"):
-            return [[past], [new]]
-        if not _is_formula(key):
-            return None
+        if self._past and key != self._past and (says(key, "total") or key == f"{self._past} + 1"):
+            return [[self._past], [self.new_tokens or 1]]
         terms = [[factor.strip() for factor in term.split("*")] for term in key.split("+")]
-        if all(
-            factor.isdecimal() or (factor in self._all and not says(factor, "total out"))
-            for term in terms
-            for factor in term
-        ):
+        if _is_formula(key) and all(factor.isdecimal() or factor in self._all for term in terms for factor in term):
             return [[int(factor) if factor.isdecimal() else factor for factor in term] for term in terms]
         return None
 
@@ -146,6 +141,8 @@ def _derived(reader: Reader, axis: int, rank: int) -> Axis | None:
         return _BATCH
     if reader.flow.layout is not Layout.SAME:
         return None
+    if formal in ("boxes", "rois") and axis == rank - 1:
+        return Axis(Kind.FIXED, 5 if node.op_type == "MaxRoiPool" else 4)
     if formal in ("axes", "ends", "starts", "steps"):
         return Axis(Kind.FIXED, 1)
     if formal in _ENTRIES_PER_AXIS or formal == "split":
@@ -157,7 +154,11 @@ def _derived(reader: Reader, axis: int, rank: int) -> Axis | None:
         return _PAST if axis == 2 else None
     if reader.position:
         return None
-    if node.op_type == "Concat" and axis == node.attribute("axis") % rank > 0 and node.outputs[0] in call.graph.outputs:
+    if (
+        node.op_type == "Concat"
+        and axis == node.attribute("axis", 1) % rank > 0
+        and node.outputs[0] in call.graph.outputs
+    ):
         return _PAST if rank >= 3 and not call.graph.is_weight(node.inputs[-1]) else None
     if node.op_type in _RECURRENT and axis < 2:
         return _LENGTH if axis == node.attribute("layout", 0) else _BATCH

@@ -51,7 +51,7 @@ def boxes_at_threshold(site: Site, name: str, values: np.ndarray) -> np.ndarray 
     """Return boxes in pairs that overlap by just the threshold of the NonMaxSuppression that reads them."""
     for reader in readers(site, name):
         is_read = (reader.node.op_type, reader.position, reader.flow.layout) == ("NonMaxSuppression", 0, Layout.SAME)
-        if is_read and 0 < (threshold := reader.call.number(3) or 0) < 1:
+        if is_read and values.ndim > 1 and 0 < (threshold := reader.call.number(3) or 0) < 1:
             overlap = Fraction(threshold).limit_denominator(1000)
             boxes, number = np.zeros(values.shape), np.arange(values.shape[-2])
             boxes[..., 0] = number // 2 * 2

@@ -96,6 +96,7 @@ def test_each_planted_cause_is_confirmed_and_worded(with_faults, masks, planted)
     rng = np.random.default_rng(0)
     inputs = {"whole": rng.integers(0, 3, (4, 6, 5)).astype(np.float32), "ints": rng.integers(10**5, 10**6, (4, 4))}
     inputs["few"] = rng.integers(1, 10**4, (4, 4))
+    inputs["x"] = np.random.default_rng(0).standard_normal((2, 8, 8, 8)).astype(np.float32)
     faults = {name: fault.replace("steps:", "steps:" + masks.get(name, "")) for name, (_, fault, *_) in planted.items()}
     findings = {finding.nodes[0]: finding for finding in with_faults(faults, model, inputs=inputs).findings}
 

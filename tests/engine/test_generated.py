@@ -141,6 +141,17 @@ def test_both_branches_of_a_steered_if_are_taken(samples, declared, condition):
     assert {session.run(None, each.values)[0].item() for each in samples(model).values()} == {1, 2}
 
 
+def test_a_mask_covers_the_past_and_the_new_tokens(samples):
+    model = """m (float[b,new,4] x, float[b,past,4] cache, int64[b,total] mask) => (y) {
+        y = Concat<axis = 1>(cache, x)
+    }"""
+    assert all(
+        each.symbols["total"] == each.symbols["past"] + each.symbols["new"] for each in samples(model, 30).values()
+    )
+    assert samples(model)["empty-past"].values["cache"].shape == (2, 0, 4)
+    assert samples(model, dims={"new": 2, "total": 9})["generated"].symbols["past"] == 7
+
+
 def test_what_the_user_gave_never_varies_by_default(samples):
     x = np.ones((5, 3, 4), np.float32)
     assert list(samples(LSTM, inputs={"x": x, "n": [5, 4, 3]})) == ["given"]

@@ -95,7 +95,7 @@ def test_bfloat16_sequences_strings_and_contrib_operators_are_checked(compare):
 
 
 def test_nan_on_both_sides_agrees_with_a_note(compare):
-    result = compare("m (float[8] x) => (float[8] y) { n = Neg(x) y = Sqrt(n) }")
+    result = compare("m (float[8] x) => (float[8] y) { a = Abs(x) n = Neg(a) y = Sqrt(n) }")
     assert result.verdict == "agree"
     assert any("NaN on both sides" in note for note in result.notes)
 
