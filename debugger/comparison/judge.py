@@ -163,6 +163,8 @@ def _weigh_against_noise(comparator: Comparator, judgement: Judgement, runs: lis
     if not _is_never_rounding(judgement):
         sides = {role: side for role, side in comparator.sides.items() if isinstance(side, ModelSide)}
         steady = [side for role, side in sides.items() if not (side.is_truth or varies(role))]
+        if trial.earlier:  # Draws that shared a session would have the fault too, and excuse it.
+            steady = [side.fresh() for side in steady]
         measurable = (draws(comparator, trial, side) for side in (neutral_side(comparator), *steady))
         judgement = _with_noise(judgement, draws_of_the_tail(comparator, trial, beyond(judgement.differences)))
         if beyond(judgement.differences):

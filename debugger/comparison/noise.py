@@ -38,14 +38,13 @@ Draw = tuple[Values, Values]
 
 def neutral_side(comparator: Comparator) -> ModelSide:
     """A faulty side would pass its own fault off as noise, so plain ONNX Runtime measures it where it can."""
-    return replace(
-        comparator.reference.side, spec=parse_spec("ort-cpu"), disabled_optimizers=(), lowers_ir_version=True
-    )
+    side = comparator.reference.side
+    return replace(side, spec=parse_spec("ort-cpu"), disabled_optimizers=(), lowers_ir_version=True, is_fresh=False)
 
 
 def draws(comparator: Comparator, trial: Trial, side: ModelSide) -> Iterator[Draw] | None:
     """Return the draws, which run as they are asked for. None if the side cannot run the region."""
-    side = replace(_without_races(side, trial.region), is_fresh=False).on(comparator.reference.side.graph)
+    side = _without_races(side, trial.region).on(comparator.reference.side.graph)
     trial = replace(trial, form="screening") if trial.form == "untouched" else trial
     graph = expanded(side.graph, ModelSide.model_of(side, trial))  # Never nested, which would hide its nodes.
     if not (model := perturbed(graph, _roundings(comparator, trial.region))):

@@ -6,7 +6,7 @@ from support import CASES, case, require, steady_cases
 # The specification does not say what Relu and Min make of NaN, and the arbiter lacks the other operators.
 NO_SIDE = {
     *("ov-relu-nan", "ort-min-scalar-nan", "ort-tree-shared-leaf-first", "ort-forest-binary-zipmap"),
-    *("ov-nms-iou-boundary", "ort-gqa-window", "ort-split-strings"),
+    *("ov-nms-iou-boundary", "ort-gqa-window", "ort-split-strings", "ort-nbits-lut-bias"),
 }
 
 

@@ -50,6 +50,11 @@ def test_the_node_the_side_and_the_run_are_named(tmp_path_factory, fault, node, 
     assert (finding.diagnosis.parameters, finding.reaches_outputs) == (FAULTS[fault], True)
 
 
+def test_a_convolution_does_not_pass_its_later_runs_off_as_noise(fakes):
+    model = build("m (float[1,2,4,4] x) => (float[1,2,2,2] y) { [conv] c = Conv(x, w) y = Neg(c) }", w=(2, 2, 3, 3))
+    assert named(fakes.compare(model, {"conv": third_run})) == [("conv",)]
+
+
 def test_a_fault_that_both_sides_share_is_found(fakes):
     (finding,) = fakes.compare(chain(3), {"n1": first}, baseline={"faults": {"n1": first}}).findings
     assert (finding.nodes, finding.wrong_side) == (("n1",), "both")
