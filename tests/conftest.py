@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 
 import pytest
 import source_tree
@@ -10,6 +11,12 @@ source_tree.make_importable()
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 # A shell leaves SIGINT ignored in a background job, and the commands that tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(autouse=True)
+def main_module_kept(monkeypatch):
+    """Streamlit's AppTest leaves its script as `__main__`, which a later test's spawned process would run."""
+    monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])
 
 
 class SkippedWithoutItsPackages(pytest.Module):
