@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import sys
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 
@@ -15,10 +16,13 @@ from .values import Value
 
 Draw = Callable[[np.random.Generator, np.ndarray], np.ndarray]
 
+# The real values may have been drawn too, from a seed such as 0, and must not come out again.
+_SALT = 0xA70F19C3
+
 
 def forge(values: Sequence[Value], secrets: Secrets, draw: Draw, seed: int) -> dict[Hashable, np.ndarray]:
     """Return a stand-in for each value that is no setting, by its key."""
-    forger = _Forger(draw, np.random.default_rng(seed))
+    forger = _Forger(draw, np.random.default_rng([_SALT, seed]))
     distinct = {value.key: value for value in values if value.kind != "setting"}
     with np.errstate(all="ignore"):
         return {key: secrets.avoided_in(forger.stand_in(value)) for key, value in distinct.items()}
@@ -35,7 +39,8 @@ class _Forger:
         real = value.array
         forged = np.asarray(self._drawn(value)).astype(real.dtype).reshape(real.shape)
         # A few small integers may come out the same by chance.
-        while value.kind != "structure" and not is_text(real) and same_bits(forged, real):
+        has_choice = not value.bounds or math.prod(value.bounds) > 1
+        while has_choice and value.kind != "structure" and not is_text(real) and same_bits(forged, real):
             forged = np.asarray(self._rng.integers(0, 2, real.shape)).astype(real.dtype)
         if value.kind == "secret" and value.source != "input" and (value.source == "attribute" or is_text(real)):
             self._tables.append((real, forged))
@@ -46,10 +51,15 @@ class _Forger:
         if value.kind == "structure" and not is_text(real):
             return _structure(rng, real)
         if value.is_index:
-            return _index(rng, real)
+            return _places(rng, real, value.bounds) if value.bounds else _index(rng, real)
         if value.source == "input" and (keys := self._table_for(real)) is not None:
-            # A run of its keys, so that it finds n-grams too.
-            return np.resize(np.roll(keys, -rng.integers(keys.size)), real.size)
+            # A run of its keys, so that it finds n-grams too, and a few values that it lacks.
+            run = np.resize(np.roll(keys, -rng.integers(keys.size)), real.size)
+            return np.where(rng.random(real.size) < 0.25, np.ravel(self._data(value)).astype(real.dtype), run)
+        return self._data(value)
+
+    def _data(self, value: Value) -> np.ndarray:
+        real, rng = value.array, self._rng
         if is_text(real):  # The model's equal words stay equal. An input does not tell even that.
             words = self._new_words if value.source == "input" else (self._words[word] for word in real.flat)
             return np.array(list(itertools.islice(words, real.size)), object)
@@ -61,10 +71,10 @@ class _Forger:
     def _table_for(self, fed: np.ndarray) -> np.ndarray | None:
         """Return the stand-in of the table that the real input has most keys of, if it has any."""
         tables = [(real, forged) for real, forged in self._tables if real.dtype.kind == fed.dtype.kind]
+        fed = fed[fed != 0] if is_float(fed.dtype) else fed  # Any table of floats may have a zero.
         comparable = fed.astype(str) if is_text(fed) else fed
         hits = [np.isin(comparable, real.astype(str) if is_text(real) else real).sum() for real, _ in tables]
-        least = fed.size / 2 if is_float(fed.dtype) else 1  # A few zeros make no keys of floats.
-        return tables[int(np.argmax(hits))][1].ravel() if max(hits, default=0) >= least else None
+        return tables[int(np.argmax(hits))][1].ravel() if any(hits) else None
 
 
 # Of the real values, a draw uses only their dtype, their signs and their order of magnitude.
@@ -73,11 +83,21 @@ class _Forger:
 def _magnitude(value: np.ndarray) -> float:
     flat = widened(value)
     size = scale_of(flat) if is_float(value.dtype) else float(np.abs(flat).max()) + 1
-    return 2.0 ** math.ceil(math.log2(size)) if size else 1.0
+    return 2.0 ** min(math.ceil(math.log2(size)), sys.float_info.max_exp - 1) if size else 1.0
 
 
 def _index(rng: np.random.Generator, value: np.ndarray) -> np.ndarray:
     return np.floor(rng.random(value.shape) * max(_magnitude(value) / 2, 1))
+
+
+def _places(rng: np.random.Generator, value: np.ndarray, bounds: tuple[int, ...]) -> np.ndarray:
+    """Draw places in a table. They repeat, or count from the end, if some of the real ones do."""
+    real = value.reshape(-1, len(bounds))
+    count, room = len(real), math.prod(bounds)
+    distinct = count if len(np.unique(real, axis=0)) == count else count // 2
+    flat = rng.permutation(np.resize(rng.choice(room, min(distinct, room), replace=False), count))
+    places = np.stack(np.unravel_index(flat, bounds), axis=-1)
+    return places - np.array(bounds) * ((real < 0).any() & (rng.random(places.shape) < 0.5))
 
 
 def _structure(rng: np.random.Generator, value: np.ndarray) -> np.ndarray:

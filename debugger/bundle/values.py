@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -12,9 +12,8 @@ import onnx
 from onnx import AttributeProto, helper, numpy_helper
 
 from ..graph.cut import as_initializer
-from ..graph.graph import Graph
 from ..graph.node import Node
-from ..graph.operands import Use, index_tensors, operands, structural_tensors, tensors_used_as
+from ..graph.operands import Use, index_tensors, indexed_by, operands, structural_tensors, tensors_used_as
 from ..graph.operators import names
 from ..reduction.reproducer import Reproducer, graphs_of
 from ..tensors.dtypes import is_float
@@ -53,6 +52,7 @@ TEXTBOOK = np.array(
         *np.arange(17) / 2,
         *10.0 ** np.arange(-12, 5),
         *(round(root, decimals) for root in _ROOTS for decimals in range(4, 17)),
+        *(head_size**power for head_size in (32, 64, 128) for power in (0.5, -0.5)),  # Attention's scale.
         *(0.2, 0.25, 0.75, 0.044715, 1.702, 127, 128, 255, 65504, 2**31 - 1, 2.0**63, np.finfo(np.float32).max, np.inf),
     ]
 )
@@ -66,6 +66,8 @@ class Value:
     kind: Kind
     source: Literal["input", "weight", "attribute"]
     is_index: bool
+    bounds: tuple[int, ...] = ()
+    """For an index into a table of known shape: the lengths of the axes that it picks along."""
 
     @cached_property
     def key(self) -> Hashable:
@@ -91,7 +93,7 @@ def values_of(reproducer: Reproducer) -> list[Value]:
 
 def with_values(reproducer: Reproducer, change: Change) -> Reproducer:
     """Return a copy in which each value that is not empty is changed."""
-    model, sorter = reproducer.copy_of_model(), _Sorter(reproducer.graph)
+    model, sorter = reproducer.copy_of_model(), _Sorter(reproducer)
 
     def changed(value: Value) -> np.ndarray:
         return change(value) if value.array.size else value.array
@@ -110,21 +112,34 @@ def with_values(reproducer: Reproducer, change: Change) -> Reproducer:
 
 
 class _Sorter:
-    def __init__(self, graph: Graph) -> None:
-        self._graph, self._places = graph, {}
+    def __init__(self, reproducer: Reproducer) -> None:
+        self._graph = graph = reproducer.graph
+        self._places: dict[str, str] = {}
+        self._bounds: dict[str, tuple[int, ...]] = {}
         self._direct: set[str] = set()
+        self._switches: set[str] = set()
         for node in graph.walk():
             for name, formal, use in operands(graph, node):
                 self._places[name] = f"{node.op_type}'s {formal or 'input'}"
                 # A condition picks the operators that run.
                 if use in (Use.SIZE, Use.STRUCTURE) or formal == "cond":
                     self._direct.add(name)
+                if formal == "training_mode":  # Switched on, it would make any two runtimes differ.
+                    self._switches.add(name)
+                if use == Use.INDEX:
+                    bounds = _bounds_of(node, reproducer.tensors)
+                    self._bounds[name] = min(bounds, self._bounds.get(name, bounds))
+            if node.op_type == "GroupQueryAttention":  # Its sequence lengths must fit the shapes.
+                self._direct.update(node.proto.input[5:7])
 
     def tensor(self, name: str, array: np.ndarray, source: Literal["input", "weight"]) -> Value:
         kind: Kind = "textbook" if source == "weight" and _is_textbook(array) else "secret"
         if self._is_structure(name, array, source == "input"):
             kind = "structure"
-        return Value(self._places.get(name, "an output"), array, kind, source, name in index_tensors(self._graph))
+        if name in self._switches:
+            kind = "setting"
+        place, is_index = self._places.get(name, "an output"), name in index_tensors(self._graph)
+        return Value(place, array, kind, source, is_index, self._bounds.get(name, ()))
 
     def _is_structure(self, name: str, array: np.ndarray, is_fed: bool) -> bool:
         """Of floats, only resize factors are. Shape arithmetic may start from data, so it counts for little."""
@@ -149,10 +164,21 @@ class _Sorter:
         return Value(f"{node.op_type}'s {name}", array, kind, "attribute", name in _INDICES)
 
 
+def _bounds_of(node: Node, tensors: Mapping[str, np.ndarray]) -> tuple[int, ...]:
+    table, indices = (tensors.get(name) for name in (indexed_by(node, 1), node.input_at(1)))
+    if table is None or indices is None or not table.size or node.domain:
+        return ()
+    if node.op_type.endswith("ND"):
+        return table.shape[node.attribute("batch_dims", 0) :][: indices.shape[-1]]
+    return table.shape[node.attribute("axis", 0) :][:1]
+
+
 def _is_textbook(array: np.ndarray) -> bool:
     """Whether it is one such constant throughout. A value that is merely close to one may have been learned."""
-    if is_text(array) or array.dtype.kind == "c" or not array.size or (array != array.flat[0]).any():
+    if is_text(array) or array.dtype.kind == "c" or not array.size:
         return False
+    if (array != array.flat[0]).any():
+        return bool((array != array).all())  # NaN
     with np.errstate(all="ignore"):
         known = TEXTBOOK.astype(array.dtype) if is_float(array.dtype) else TEXTBOOK
     return abs(float(array.flat[0])) in known.astype(np.float64)

@@ -15,6 +15,7 @@ from support import build
 
 from onnx_debugger import DebuggerError, write_bundle
 from onnx_debugger.bundle.archive import npz
+from onnx_debugger.bundle.forge import DRAWS, forge
 from onnx_debugger.bundle.leaks import Secrets, arrays_in
 from onnx_debugger.bundle.values import values_of, with_values
 from onnx_debugger.reduction.reproducer import Reproducer, messages_in
@@ -148,6 +149,47 @@ def test_a_long_setting_is_no_secret_and_a_sparse_weight_keeps_no_place():
     secrets = Secrets.of([], list(arrays_in(model))).without([], kept)
     assert secrets.found_in({"model.onnx": changed.SerializeToString()}) is None
     assert numpy_helper.to_array(changed.graph.sparse_initializer[0].indices).tolist() == [0, 1]
+
+
+def stand_ins(model, **feeds):
+    """Return the first draw for each place that is no setting, and each place's kind."""
+    model = build(model) if isinstance(model, str) else model
+    values = values_of(Reproducer(model, feeds))
+    forged = forge(values, Secrets.of([], [value.array for value in values]), DRAWS[0], 0)
+    return {each.place: forged.get(each.key) for each in values}, {each.place: each.kind for each in values}
+
+
+def test_weights_that_were_drawn_from_a_seed_are_not_drawn_again():
+    real = np.random.default_rng(0).standard_normal(50).astype(np.float32)
+    real[-1] = 0
+    drawn = stand_ins(build("g () => (y) { y = Abs(w) }", w=real))[0]["Abs's X"]
+    assert abs(np.corrcoef(real, drawn)[0, 1]) < 0.6
+
+
+def test_made_up_indices_fit_their_table():
+    def drawn(operator, table, indices):
+        model = f"g (x, i) => (y) {{ y = {operator}(x, i) }}"
+        return stand_ins(model, x=np.ones(table, np.float32), i=np.int64(indices))[0][f"{operator}'s indices"]
+
+    places = drawn("GatherND", (1, 64), [[0, column] for column in range(64)])
+    assert sorted(places.tolist()) == [[0, column] for column in range(64)]
+    assert not drawn("Gather", (1, 8), [0] * 16).any()  # RoBERTa's token types.
+    assert -9 <= drawn("Gather", (9, 2), [-1, 3] * 8).min() < 0
+
+
+def test_a_made_up_input_has_keys_of_its_table_and_other_values():
+    model = "g (x) => (y) { y = ai.onnx.ml.LabelEncoder<keys_floats = [3.0, 40.0], values_floats = [1.1, 2.2]>(x) }"
+    drawn, _ = stand_ins(model, x=np.arange(50, dtype=np.float32))
+    assert 0 < np.isin(drawn["LabelEncoder's input"], drawn["LabelEncoder's keys_floats"]).sum() < 50
+
+
+def test_what_ordinary_models_need_is_no_secret():
+    graph = """g (x, lengths, total) => (y) <bool training = {0}, float root = {5.656854}> {
+        a = Dropout(x, , training) b = Div(a, root) c = Elu<alpha = nan>(b) d = Max(c, lowest)
+        y = com.microsoft.GroupQueryAttention(d, d, d, , , lengths, total) }"""
+    model = build(graph, lowest=np.array(np.finfo(np.float64).min))
+    _, kinds = stand_ins(model, lengths=np.int32([5]), total=np.array(6, np.int32))
+    assert list(kinds.values()) == ["setting", "textbook", "secret", "textbook", "structure"]
 
 
 def test_nothing_is_written_if_a_runtime_quotes_the_original(tmp_path, monkeypatch):
