@@ -86,7 +86,7 @@ def manifest_files(manifest: Manifest, environment: Mapping[str, str]) -> dict[s
 
 
 def check_replaceable(output: Path) -> None:
-    if output.exists() and not (output.is_file() and (not output.stat().st_size or is_bundle(output))):
+    if output.exists() and not (output.is_file() and (not output.stat().st_size or is_marked(output))):
         raise DebuggerError(f"'{output}' exists and is no bundle, so it is left alone. Choose another name (--output).")
 
 

@@ -55,6 +55,13 @@ def test_bad_usage_loses_nothing(tmp_path):
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
 
 
+def test_another_program_s_zip_is_not_replaced(tmp_path):
+    with zipfile.ZipFile(thesis := tmp_path / "thesis.zip", "w") as archive:
+        archive.writestr("bundle.json", '{"name": "my data"}')
+    with pytest.raises(DebuggerError, match="left alone"):
+        write_bundle(RUN, thesis)
+
+
 def changed(path, **replaced):
     with zipfile.ZipFile(BUNDLE) as old, zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as new:
         for name in old.namelist():
