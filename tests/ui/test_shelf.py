@@ -1,5 +1,6 @@
 """What the home page lists, deletes and clears away."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -13,6 +14,7 @@ from onnx_debugger import DebuggerError
 from onnx_debugger.store.run import draft_run
 from onnx_debugger.sweep.store import new_token
 from onnx_debugger.ui import shelf
+from onnx_debugger.ui.panels import stored
 from onnx_debugger.ui.site import Site
 
 STORED = Path(__file__).parents[1] / "released" / "edbf8b8"
@@ -59,6 +61,13 @@ def test_another_program_s_zip_is_not_offered_for_deletion(site):
     with zipfile.ZipFile(site.runs / "thesis.zip", "w") as archive:
         archive.writestr("bundle.json", '{"name": "my data"}')
     assert "thesis.zip" not in names(site)
+
+
+def test_a_fault_of_the_whole_model_has_its_row(site):
+    document = json.loads((file := site.runs / "run/run.json").read_text())
+    document["result"]["findings"][0] |= {"nodes": [], "needs_context": True}
+    file.write_text(json.dumps(document))
+    assert "at the whole model" in stored._describe_run(file.parent)
 
 
 def test_a_running_sweep_is_not_deleted(site):

@@ -111,7 +111,7 @@ def _describe_run(folder: Path) -> Markup:
         return f'{operators.get(name)} "{shortened(name, 60)}"'
 
     def place(finding: Finding) -> str:
-        ends = (finding.nodes[0], finding.nodes[-1]) if finding.needs_context else finding.nodes[:1]
+        ends = finding.nodes[:1] + (finding.nodes[1:][-1:] if finding.needs_context else ())
         return " to ".join(map(label, ends)) or "the whole model"
 
     culprits = [
