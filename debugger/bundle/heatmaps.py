@@ -12,12 +12,13 @@ from ..tensors.allowance import describe
 from ..tensors.elements import gap_between, is_text
 from .excerpt import Window, masks_in
 
-Colour = tuple[int, int, int]
+Colour = tuple[int, int, int, int]
 
 _MOST_CELLS = 64
-_VIRIDIS = ((68, 1, 84), (59, 82, 139), (33, 145, 140), (94, 201, 98), (253, 231, 37))
-_ERROR = ((251, 227, 176), (230, 159, 0), (179, 45, 0))
-_NO_ERROR, _NOT_FINITE, _MASKED, _ABSENT = (236, 238, 241), (255, 95, 210), (138, 146, 158), (150, 205, 255)
+_VIRIDIS = ((68, 1, 84, 255), (59, 82, 139, 255), (33, 145, 140, 255), (94, 201, 98, 255), (253, 231, 37, 255))
+# The smaller an error, the more of the page shows through, so that it is faint in either theme.
+_NO_ERROR, _ERROR = (138, 146, 158, 36), ((230, 159, 0, 66), (250, 80, 0, 255))
+_NOT_FINITE, _MASKED, _ABSENT = (255, 95, 210, 255), (138, 146, 158, 255), (150, 205, 255, 255)
 
 
 @dataclass(frozen=True)
@@ -87,10 +88,10 @@ class _Plane:
         colours = np.dstack([np.interp(shares, steps, channel) for channel in np.array(stops).T])
         if stops is _ERROR:
             colours[self.values == 0] = _NO_ERROR
-        caption = f"{where}, from {low:.4g} to {high:.4g}"
+        caption = f"{where}; colours from {low:.4g} to {high:.4g}"
         for places, colour, legend in (
             (~np.isfinite(self.values), _NOT_FINITE, "pink is NaN or infinite"),
-            (self.is_masked, _MASKED, "grey is a mask"),
+            (self.is_masked, _MASKED, "grey is off the scale"),
             (self.is_absent, _ABSENT, "light blue is missing from a shape"),
         ):
             colours[places] = colour

@@ -56,6 +56,11 @@ def test_any_two_shapes_are_drawn_on_one_grid(first, second):
     assert len({each.shape for each in pictures(np.ones(first), np.zeros(second))}) <= 1
 
 
+def test_small_errors_are_faint_in_either_theme():
+    opacity = pictures(np.zeros(3), np.array([0, 0.1, 1]))[2][0, :, 3]
+    assert opacity[0] < opacity[1] < opacity[2]
+
+
 def test_a_mask_does_not_flatten_the_colours():
     expected = np.where(np.tri(16), np.random.default_rng(0).random((16, 16)), -10000).astype(np.float32)
     actual = expected * np.float32(1.01)
