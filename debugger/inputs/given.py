@@ -81,13 +81,18 @@ class GivenSamples:
             if source not in inputs:
                 raise _no_such_sample(chosen, list(inputs))
             inputs = {source: inputs[source]}
+        self._inputs, self._stacks = inputs, set[str]()
         self.count = len(inputs)
         """How many are known of. It grows when a file turns out to be a stack."""
-        self.others = itertools.chain.from_iterable(itertools.starmap(self._examples, inputs.items()))
+        self.others = self.read()
         first = next(self.others)
         if isinstance(first, Unreadable):
             raise DebuggerError(f"The sample '{first.name}' cannot be fed. " * (self.count > 1) + first.reason)
         self.first = first
+
+    def read(self) -> Iterator[Example | Unreadable]:
+        """Read them all from the start."""
+        return itertools.chain.from_iterable(itertools.starmap(self._examples, self._inputs.items()))
 
     def _examples(self, name: str, read: Callable[[], _Content]) -> Iterator[Example | Unreadable]:
         try:
@@ -97,7 +102,8 @@ class GivenSamples:
             chosen = None if self._options.sample == name else self._options.sample
             if chosen and chosen not in names:
                 raise _no_such_sample(chosen, names)
-            if stacked and not chosen:
+            if stacked and not chosen and name not in self._stacks:
+                self._stacks.add(name)
                 self.count += count - 1
                 self.notes.append(f"'{name}' was split along its first axis into {counted(count, 'sample')}.")
             answers = _parts(expected, self._stacked_types(expected), count) if expected else itertools.repeat(None)

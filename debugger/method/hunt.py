@@ -9,13 +9,13 @@ from ..inputs.sample import Sample
 from ..progress import Progress
 from ..text import counted, listed
 from .ledger import Ledger
-from .survey import Survey
+from .survey import TOO_LATE, Survey
 
 # The untouched model tries the most samples in the time. But a node's fault may hardly move an output.
 _UNTOUCHED_SHARE = 1 / 3
 _BATCH = 16
 _MOST_UNTOUCHED = 2000  # Each is listed in the result.
-_MOST_KINDS = 12
+_MOST_KINDS, _MOST_LISTED = 12, 5
 
 
 def hunt(
@@ -32,9 +32,16 @@ def hunt(
             progress("Hunting for an input that breaks it", int(time.monotonic() - started), int(seconds))
             yield Example(sample, {})
 
-    quickly = itertools.islice(examples(_UNTOUCHED_SHARE), _MOST_UNTOUCHED)
-    for first in quickly:
-        survey.run(itertools.chain([first], itertools.islice(quickly, _BATCH - 1)), "hunted", is_over)
+    def run_untouched(share: float, most: int) -> None:
+        quickly = itertools.islice(examples(share), most)
+        for first in quickly:
+            survey.run(itertools.chain([first], itertools.islice(quickly, _BATCH - 1)), "hunted", is_over)
+
+    before = len(ledger.samples)
+    run_untouched(_UNTOUCHED_SHARE / (1 + survey.is_lossy), _MOST_UNTOUCHED)
+    if survey.is_lossy:
+        with survey.at_full_precision():
+            run_untouched(_UNTOUCHED_SHARE, len(ledger.samples) - before)
     for example in examples(1):
         seen = ledger.samples.get(example.sample.name)
         if not (seen and (seen.examined or seen.set_aside)):
@@ -52,5 +59,7 @@ def hunt_in_words(ledger: Ledger, seconds: float) -> str:
     )
     for found in (ledger.samples[fault.finding.sample] for fault in ledger.faults[:1]):
         words += f" '{found.name}' breaks it, with {found.tried}. Real inputs may never look like that."
+    if not ledger.faults and (late := [each.name for each in hunted if each.reason == TOO_LATE]):
+        words += f" The outputs differ for {listed(late, _MOST_LISTED)}, with no time left to see why. Hunt longer."
     kinds = list(dict.fromkeys(each.tried for each in hunted))
     return f"{words} It tried: {listed(kinds, _MOST_KINDS, '; ')}."

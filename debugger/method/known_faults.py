@@ -37,6 +37,7 @@ def accounted_for(
     glances = [each for each in glances if "expected" not in each.failing]
     if not (faults and glances):
         return {}
+    session.hand_over()
     progress("Holding the failing samples against the known faults", 0, 0)
     blamed = {block for each in faults for block in (*each.blocks, *each.judgement.region.blocks)}
     rest = alignment.exposing_crossing([block for block in alignment.steady if block not in blamed])

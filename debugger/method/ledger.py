@@ -35,6 +35,7 @@ class Ledger:
     faults: list[Fault] = field(default_factory=list)
     remarks: dict[str, tuple[str, list[str]]] = field(default_factory=dict)
     """The notes on single samples: the first of each kind, and the samples that have one like it."""
+    notes: list[str] = field(default_factory=list)
 
     @property
     def bytes_kept(self) -> int:

@@ -1,6 +1,6 @@
 """The samples of one comparison, in the order in which they are tried."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 from ..inputs.given import Example, GivenSamples, Unreadable
@@ -28,10 +28,13 @@ def try_samples(examiner: Examiner, given: GivenSamples, ledger: Ledger) -> None
     # 2. Run the user's other samples. If there are none, vary what was generated.
     if given.count > 1:
         survey.run(_readable(examiner, given, ledger), "given")
+        if survey.is_lossy:
+            with survey.at_full_precision():
+                survey.run(_read_again(examiner, given), "given")
     elif first.is_made_up:
         examiner.progress("Trying other generated inputs", 0, 0)
         varied = (Example(each, {}) for each in varied_samples(graph, options, first))
-        survey.run(list(survey.explore(varied, "generated")), "generated")
+        _try_variants(examiner, survey, ledger, list(survey.explore(varied, "generated")))
 
     # 3. Search for an input that breaks the model, unless there is one by now.
     if options.hunt:
@@ -41,13 +44,30 @@ def try_samples(examiner: Examiner, given: GivenSamples, ledger: Ledger) -> None
 
 
 def builds_for(examiner: Examiner, given: GivenSamples) -> int:
-    """Return how many engines a healthy model needs. The samples after the first share one at each precision."""
+    """Return how many engines a healthy model needs. Other samples share one at each precision, if shapes allow."""
     sides, alignment, first = examiner.sides, examiner.alignment, given.first.sample
     if not (planned := planned_builds(sides, alignment, first)):
         return 0
-    has_more = given.count > 1 or examiner.options.hunt or any(varied_samples(alignment.graph, examiner.options, first))
-    sessions = (1 + bool(side.spec.precision_settings()) for side in sides.values() if side.traits.builds_engines)
-    return planned + sum(sessions) * bool(has_more)
+    building = [side for side in sides.values() if side.traits.builds_engines]
+    if given.count > 1 or examiner.options.hunt:
+        return planned + sum(1 + bool(side.spec.precision_settings()) for side in building)
+    return planned + len(building) * any(varied_samples(alignment.graph, examiner.options, first))
+
+
+def _try_variants(examiner: Examiner, survey: Survey, ledger: Ledger, variants: Sequence[Example]) -> None:
+    """Each shape and each precision may cost an engine, and samples that nobody asked for are worth only one."""
+    if not any(side.traits.builds_engines for side in examiner.sides.values()):
+        survey.run(variants, "generated")
+        if survey.is_lossy:
+            with survey.at_full_precision():
+                survey.run(variants, "generated")
+    elif variants:
+        survey.run(variants[:1], "generated")
+        first, *others = (each.sample for each in variants)
+        spared = [f"{first.tried} at full precision"] * (survey.is_lossy and not ledger.samples[first.name].examined)
+        if spared := spared + [each.tried for each in others]:
+            note = f"Not tried, since each may cost an engine: {'; '.join(spared)}."
+            ledger.notes.append(f"{note} To check such inputs, choose them (--dim, --shape or --inputs).")
 
 
 def _readable(examiner: Examiner, given: GivenSamples, ledger: Ledger) -> Iterator[Example]:
@@ -60,4 +80,11 @@ def _readable(examiner: Examiner, given: GivenSamples, ledger: Ledger) -> Iterat
             )
         else:
             ledger.take_notes(each.sample)
+            yield each
+
+
+def _read_again(examiner: Examiner, given: GivenSamples) -> Iterator[Example]:
+    for done, each in enumerate(given.read()):
+        examiner.progress("Running each sample at full precision", done, given.count)
+        if isinstance(each, Example):
             yield each

@@ -1,7 +1,8 @@
 """Run the untouched model on one sample after another, in one session for each side, and judge only its outputs."""
 
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
@@ -39,7 +40,7 @@ class Glance:
     origin: Origin
     start: Trace
     whole: Judgement
-    """On the sides as the user named them."""
+    """On the sides as the user named them, unless this is the pass at full precision."""
     failing: Mapping[Check, Judgement]
     """The checks whose differences are not known to be rounding."""
     earlier: tuple[Values, ...]
@@ -73,6 +74,7 @@ class SharedSession:
         self._usual: dict[Check, Usual] = {check: Usual(acceptable) for check in get_args(Check)}
         self._seconds = max(outcome.seconds for outcome in first.as_given.outcomes.values())
         self._has_hung = False
+        self._is_precise = False
         alignment = precise.alignment
         self._random = [block for block in alignment.blocks if block.is_random]
         self._whole = Region.of(alignment.blocks, alignment.graph.outputs)
@@ -85,6 +87,25 @@ class SharedSession:
         self._first: list[Values] = []
         self._recent: deque[Values] = deque(maxlen=_RECENT)
         self._runs = 0
+
+    @property
+    def is_lossy(self) -> bool:
+        """Whether it runs with settings that were seen to lose precision, and whose rounding would bury a fault."""
+        return bool(self._given.precision) and self._on.sides != self.precise.sides
+
+    @contextmanager
+    def at_full_precision(self) -> Iterator[None]:
+        """Go on in a session without those settings."""
+        self.hand_over()
+        self._is_precise = True
+        yield
+        self._is_precise = False
+        self.end()
+
+    def hand_over(self) -> None:
+        """End it, and leave the GPU to the workers at full precision."""
+        self.end()
+        _make_room(self.precise, self._given)
 
     def exposing(self, tensors: list[str]) -> Region:
         """Return the whole model with these outputs. Its draws are seeded, so that a command repeats its verdict."""
@@ -109,13 +130,12 @@ class SharedSession:
 
     def glance(self, example: Example, origin: Origin) -> Glance:
         start, timeout = Trace.of(self.precise.model_side("baseline"), example.sample), self.timeout(origin)
-        whole = self._judged(self._given, start, timeout, {})
-        checks: dict[Check, Judgement] = {"as given": whole}
-        if self._given.precision and self._given.sides != self.precise.sides:
-            same = {role: whole.outcomes[role] for role in ROLES if self.precise.sides[role] == self._given.sides[role]}
-            checks["at full precision"] = self._judged(self.precise, start, timeout, same)
-        if example.expected and not whole.failures:
-            checks["expected"] = self._against_expected(checks.get("at full precision", whole), example)
+        if not self._is_precise:
+            _make_room(self._given, self.precise)
+        whole = self._judged(start, timeout)
+        checks: dict[Check, Judgement] = {"at full precision" if self._is_precise else "as given": whole}
+        if example.expected and not (whole.failures or self.is_lossy):
+            checks["expected"] = self._against_expected(whole, example)
         glance = Glance(example, origin, start, whole, checks, (*self._first, *self._recent), self._runs)
         (self._recent if self._runs else self._first).append(start.values)
         self._runs += 1
@@ -135,10 +155,13 @@ class SharedSession:
         }
         return replace(glance, failing=failing)
 
+    def noise_to_measure(self, glance: Glance) -> set[Check]:
+        unmeasured = glance.failing.keys() - glance.measured
+        return {check for check in unmeasured if self._usual[check].may_be_noise(glance.failing[check])}
+
     def without_noise(self, glance: Glance) -> Glance:
         """Return the glance without the checks that the sample's own noise explains. It runs the baseline's worker."""
-        due = {check for check, each in glance.failing.items() if self._usual[check].may_be_noise(each)}
-        due -= glance.measured
+        due = self.noise_to_measure(glance)
         failing = {
             check: each
             for check, each in glance.failing.items()
@@ -164,20 +187,23 @@ class SharedSession:
                     return True
         return False
 
+    @property
+    def _on(self) -> Comparator:
+        return self.precise if self._is_precise else self._given
+
     def _comparator(self, check: Check) -> Comparator:
         return self._given if check == "as given" else self.precise
 
-    def _judged(self, on: Comparator, start: Trace, timeout: float | None, done: Outcomes) -> Judgement:
-        """`done` has the runs of the sides that need not run again."""
+    def _judged(self, start: Trace, timeout: float | None) -> Judgement:
+        on = self._on
 
         def run(role: Role, trial: Trial) -> Outcome:
-            return done.get(role) or on.model_side(role).run(trial, timeout=timeout)
+            return on.model_side(role).run(trial, timeout=timeout)
 
         trial = start.trial(self._whole, "untouched")
         if not self._random:
             return judge(on, trial, done=[at_once(lambda role: run(role, trial), ROLES)], measure_noise=False)
         # The baseline draws, and the candidate is fed that draw.
-        done = done if "baseline" in done else {}
         drawn = run("baseline", start.trial(self._drawing, "screening"))
         if not drawn.failure:
             draws = {name: drawn.values[name] for name in outputs_of(self._random)}
@@ -196,6 +222,14 @@ class SharedSession:
             return judge(on, trial, done=[done], measure_noise=False)
 
         return min(map(judged, ROLES), key=lambda each: (bool(each.symptom), max(each.errors.values(), default=0)))
+
+
+def _make_room(on: Comparator, other: Comparator) -> None:
+    """A GPU may have no room for a second copy of the model, so a side's two workers take turns."""
+    for role in ROLES:
+        side, idle = on.model_side(role), other.model_side(role)
+        if side.spec != idle.spec and side.traits.uses_gpu:
+            idle.backend.restart()
 
 
 def _checks_of(found: Investigation) -> dict[Check, Judgement]:

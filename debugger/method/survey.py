@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
 from ..comparison.judge import Judgement, Symptom, beyond
 from ..comparison.visits import scopes_reached
@@ -10,7 +11,7 @@ from ..errors import BackendUnavailableError, DebuggerError
 from ..graph.bodies import all_graphs
 from ..inputs.given import Example
 from ..inspection.origins import kinds_in
-from ..store.results import ROLES, Origin, Verdict
+from ..store.results import ROLES, Origin, SampleResult, Verdict
 from .examiner import Examined, Examiner
 from .known_faults import accounted_for
 from .ledger import Ledger
@@ -22,6 +23,7 @@ from .stages.weigh import COSTS
 _MOST_WAITING, _BATCHES_IN_MEMORY = 32, 16
 _TIDY_EVERY = 8
 _ENOUGH_ALIKE = 8  # Once so many samples that fail alike have shown only known faults, the next are not examined.
+TOO_LATE = "Its outputs differ, but the hunt ended before it could be examined."
 
 
 def _never() -> bool:
@@ -43,16 +45,31 @@ class Survey:
         """The ways in which a side has failed, without being to blame."""
         self._in_vain: Counter[Hashable] = Counter()
         self._harmless: set[Hashable] = set()
+        self._as_given: dict[str, SampleResult] = {}
+        """During the pass at full precision, what the samples showed in the pass before."""
         self._learn(first)
+
+    @property
+    def is_lossy(self) -> bool:
+        """Whether what was `run` is still to be run `at_full_precision`."""
+        return self._session.is_lossy
+
+    @contextmanager
+    def at_full_precision(self) -> Iterator[None]:
+        """Within it, `run` takes samples again without the lossy settings. So a GPU holds the model only once."""
+        self._as_given = dict(self._ledger.samples)
+        with self._session.at_full_precision():
+            yield
+        self._as_given = {}
 
     def run(self, examples: Iterable[Example], origin: Origin, is_over: Callable[[], bool] = _never) -> None:
         """Once it `is_over`, no further sample is examined."""
         waiting: list[Glance] = []
         room = self._examiner.options.memory_budget // _BATCHES_IN_MEMORY
-        for count, example in enumerate(examples, start=1):
+        for count, example in enumerate(filter(self._is_open, examples), start=1):
             if glance := self._glance(example, origin):
                 self._enter(glance, "inconclusive", reason="The run was stopped before it was looked at closely.")
-                if origin == "given" and not glance.failing and _has_nan(glance.whole):
+                if origin == "given" and not (glance.failing or self._as_given) and _has_nan(glance.whole):
                     self._ledger.remark("An output holds NaN on both sides.", example.sample)
                 waiting += [glance] if self._unreached or self._is_of_interest(glance) else self._unsettled([glance])
             if len(waiting) == _MOST_WAITING or sum(each.size_in_bytes for each in waiting) > room:
@@ -77,7 +94,7 @@ class Survey:
         """Go through a sample node by node."""
         examiner, ledger = self._examiner, self._ledger
         disk = max(examiner.options.disk_budget - ledger.bytes_kept, 0)
-        self._session.end()
+        self._session.hand_over()
         self._side.workspace.tidy()
         try:
             examiner.check(example.sample)
@@ -94,6 +111,10 @@ class Survey:
             self._harmless.add(_likeness(glance))
         self._learn(examined)
 
+    def _is_open(self, example: Example) -> bool:
+        before = self._as_given.get(example.sample.name)
+        return not (before and (before.examined or before.verdict == "inconclusive"))
+
     def _look_closer(self, waiting: Sequence[Glance], is_over: Callable[[], bool]) -> None:
         explorers, left = list(self._reaching_further(waiting)), []
         for glance in waiting:
@@ -107,7 +128,7 @@ class Survey:
             if known != self._ledger.kept:
                 known, left = list(self._ledger.kept), self._unaccounted(left)
             elif is_over():
-                self._enter(left.pop(), "inconclusive", reason="The hunt ended before it could be examined.")
+                self._enter(left.pop(), "inconclusive", reason=TOO_LATE)
             elif left := self._unsettled([self._session.without_noise(each) for each in left]):
                 glance = left.pop(0)
                 self.examine(glance.example, glance.origin, glance)
@@ -132,24 +153,30 @@ class Survey:
         """Enter the samples whose verdict needs no further run, and return the others."""
         left = []
         for glance in map(self._session.without_the_usual, glances):
-            symptom, likeness = glance.whole.symptom, _likeness(glance)
+            symptom = glance.whole.symptom
             costs = [index for index, each in enumerate(self._ledger.faults) if isinstance(each.diagnosis.cause, COSTS)]
             if not glance.failing or any(each.resembles(symptom) for each in self._refusals):
                 doubt = why_not_run(glance.whole)
                 self._enter(glance, "inconclusive" if doubt else "agree", reason=doubt and f"The {doubt}.")
             elif costs and self._session.costs_as_usual(glance):
                 self._enter(glance, "diverges", costs)
-            elif self._in_vain[likeness] >= _ENOUGH_ALIKE and likeness not in self._harmless:
+            elif self._has_enough_alike(glance) and not self._session.noise_to_measure(glance):
                 self._enter(glance, "diverges")
             else:
                 left.append(glance)
         return left
 
+    def _has_enough_alike(self, glance: Glance) -> bool:
+        likeness = _likeness(glance)
+        return self._in_vain[likeness] >= _ENOUGH_ALIKE and likeness not in self._harmless
+
     def _unaccounted(self, glances: Sequence[Glance]) -> list[Glance]:
         """Enter the samples that the known faults account for, and return the others."""
         faults = [each.diagnosis for each in self._ledger.faults]
         harmless = [each for kept in self._ledger.kept for each in kept.found.diagnoses if each.is_harmless]
-        accounted = accounted_for(self._session, [*faults, *harmless], glances, self._examiner.progress)
+        # They are looked for at full precision, which cannot clear a sample of a fault that needs a lossy setting.
+        known = faults if self.is_lossy else [*faults, *harmless]
+        accounted = accounted_for(self._session, known, glances, self._examiner.progress)
         for glance, shown in accounted.items():
             findings = [index for index, fault in enumerate(faults) if any(fault is each for each in shown)]
             self._enter(glance, "diverges" if findings else "agree", findings)
@@ -181,7 +208,11 @@ class Survey:
         self._ledger.enter(example.sample, origin, "inconclusive", None, reason=str(error))
 
     def _enter(self, glance: Glance, verdict: Verdict, findings: Sequence[int] = (), reason: str = "") -> None:
-        self._ledger.enter(glance.example.sample, glance.origin, verdict, glance.error, findings, reason)
+        sample, error = glance.example.sample, glance.error
+        if before := self._as_given.get(sample.name):
+            error, findings = before.error, sorted({*before.findings, *findings})
+            verdict, reason = ("diverges", "") if before.verdict == "diverges" else (verdict, reason)
+        self._ledger.enter(sample, glance.origin, verdict, error, findings, reason)
 
 
 def _is_unfit(glance: Glance) -> bool:

@@ -1,4 +1,4 @@
-"""How far apart two sides' outputs lie where nothing is wrong. It spares measuring each sample's noise."""
+"""How far apart two sides' outputs lie where nothing is wrong. It spares measuring a made-up sample's noise."""
 
 from dataclasses import replace
 
@@ -29,14 +29,15 @@ class Usual:
     def passes(self, judgement: Judgement, *, is_given: bool) -> bool:
         """Whether the outputs are within their plain rounding; or as near as usual, and not all off by one factor.
 
-        One of the user's samples may magnify rounding far more than the next, so there this excuses only slight errors.
+        One sample may magnify rounding far more than the next. So the usual excuses only a slight error, and none in
+        a sample of the user's. A narrower float is another matter: what it may cost is the acceptable error.
         """
         if not (judgement.symptom or (self.is_narrowed and self._too_far(judgement))):
             return True
         if self._too_far(judgement) or not self.is_as_usual(judgement):
             return False
         return self.is_narrowed or not any(
-            (is_given and judgement.errors[name] > _SLIGHT) or self._is_scaled(judgement, name)
+            is_given or judgement.errors[name] > _SLIGHT or self._is_scaled(judgement, name)
             for name in self._doubtful(judgement)
         )
 

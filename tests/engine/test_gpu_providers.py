@@ -36,9 +36,10 @@ def test_a_healthy_model_needs_the_few_builds_that_progress_announces(compare, t
     result = compare(network(), gpu.spec(**options), progress=lambda stage, *_: stages.append(stage))
     assert (result.verdict, result.checked, result.unchecked) == ("agree", 19, 0)
     assert "TF32" in " ".join(result.notes)
-    assert [each for each in stages if "Building" in each] == [f"Building engine {n} of about 8" for n in range(1, 9)]
-    assert len(gpu.events("build")) == 8 + 3  # Each worker has a probe, and one starts again for the samples.
-    assert len(gpu.events("builder")) == 3
+    assert [each for each in stages if "Building" in each] == [f"Building engine {n} of about 7" for n in range(1, 8)]
+    assert len(gpu.events("build")) == 7 + 2  # Each of the two workers has a probe.
+    assert len(gpu.events("builder")) == 2
+    assert any("cost an engine: a batch of 1 at full precision" in note for note in result.notes)
     assert sum(bool(each["profile"]) for each in gpu.events("build")) >= 4 * bool(options)
 
 

@@ -1,8 +1,10 @@
 """Many samples, varied ones and a hunt, on backends whose faults are Python functions."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
-from method.fake import Fakes, failing, only_if, scaled
+from method.fake import FakeRunner, Fakes, failing, only_if, scaled
 from support import named, save, statuses
 
 from onnx_debugger.comparison.alignment import align
@@ -108,18 +110,19 @@ def test_a_fault_of_a_sessions_later_runs_is_found_among_samples(compare):
     assert (named(result), having(result, verdict="diverges")) == ([("b",)], [9])
 
 
-def test_a_sample_that_magnifies_rounding_hides_no_fault_in_the_next(compare):
+@pytest.mark.parametrize(("nearness", "fault"), [(1e-4, 1e-3), (1e-3, 8e-5)])
+def test_a_sample_that_magnifies_rounding_hides_no_fault_in_the_next(compare, nearness, fault):
     def nudged(step):
         return np.nextafter(step.value, np.float32(np.inf))
 
     def uneven(step):
-        return step.value * np.float32([1.001, 0.999] * 4)
+        return step.value * np.float32([1 + fault, 1 - fault] * 4)
 
     model = (
         "m (float[1,8] x) => (float[1,8] y) <float one = {1}> { [a] p = Sqrt(x) [b] q = Sub(p, one) [c] y = Abs(q) }"
     )
     inputs = stack(4, at2=4)
-    inputs["x"][0] = 1 + inputs["x"][0] / 10_000
+    inputs["x"][0] = 1 + inputs["x"][0] * nearness
     result = compare(model, {"a": nudged, "c": only_if(lambda step: step.value.max() > 0.9, uneven)}, inputs=inputs)
     assert result.samples[0].error > result.samples[2].error / 2
     assert (named(result), having(result, verdict="diverges")) == ([("c",)], [2])
@@ -155,6 +158,41 @@ def test_a_cost_of_a_setting_counts_only_in_the_samples_where_it_is_too_high(com
 
     result = compare(CHAIN, {"b": rough}, candidate={"options": {"fast": "1"}}, inputs=stack(8, at5=100))
     assert (having(result, verdict="diverges"), having(result, examined=True)) == ([5], [0, 5])
+
+
+def test_a_gpu_holds_one_session_at_a_time_and_a_lossy_setting_buries_no_fault(compare, monkeypatch):
+    monkeypatch.setattr(FakeRunner, "traits", replace(FakeRunner.traits, uses_gpu=True))
+    processes, run, held, stages = {}, FakeRunner.run, [], []
+
+    def counting(self, *arguments, **keywords):
+        outcome = run(self, *arguments, **keywords)
+        if "fast" in self.spec.options:
+            processes[self.spec] = self
+            is_among_samples = stages[-1].startswith("Running each sample")
+            held.append(is_among_samples * sum(bool(each.process) for each in processes.values()))
+        return outcome
+
+    def rough(step):
+        small_fault = 1.001 if (step.value == 100).any() else 1
+        return step.value * np.float32(small_fault * (1.0002 if step.options.get("fast") == "1" else 1))
+
+    monkeypatch.setattr(FakeRunner, "run", counting)
+    lossy, inputs = {"options": {"fast": "1"}}, stack(8, at3=100, at5=100)
+    result = compare(CHAIN, {"b": rough}, candidate=lossy, inputs=inputs, progress=lambda each, *_: stages.append(each))
+    assert (named(result), having(result, verdict="diverges")) == ([("b",)], [3, 5])
+    assert (len(processes), max(held)) == (2, 1)
+    assert result.samples[1].error > 0  # It is the error with the user's own settings.
+    assert sum("was split" in note for note in result.notes) == 1
+
+
+def test_a_hunt_also_runs_at_full_precision(compare, monkeypatch):
+    monkeypatch.setattr(hunt, "_MOST_UNTOUCHED", 20)
+
+    def rough(step):
+        small_fault = 1.001 if step.value.max() > 500 else 1
+        return step.value * np.float32(small_fault * (1.0002 if step.options.get("fast") == "1" else 1))
+
+    assert named(compare(CHAIN, {"b": rough}, candidate={"options": {"fast": "1"}}, hunt=600)) == [("b",)]
 
 
 def test_the_disk_does_not_grow_with_the_number_of_samples(compare, tmp_path):
