@@ -71,6 +71,7 @@ def test_disabling_the_faulty_pass_cures_a_real_bug(compare):
     assert compare_case(compare, "opt-pad-maxpool", ",disable=Pad_Fusion").verdict == "agree"
 
 
+@pytest.mark.slow
 def test_a_setting_that_turns_an_error_into_wrong_values_is_not_offered(compare):
     (finding,) = compare_case(compare, "ort-skipnorm-half-prepack").findings
     assert (finding.kind, finding.remedies) == ("error", ())

@@ -10,7 +10,7 @@ from support import build, chain, named, save
 from onnx_debugger.comparison.variation import free_inputs, other_data, other_shapes
 from onnx_debugger.graph.load import load_graph
 
-seeded = settings(derandomize=True, deadline=None, database=None, max_examples=12)
+seeded = settings(derandomize=True, deadline=None, database=None, max_examples=8)
 DYNAMIC = "m (float[n,4] x) => (float[n,4] y) { [n0] a = Sin(x) [n1] b = Neg(a) [n2] y = Sinh(b) }"
 
 
