@@ -12,7 +12,6 @@ import onnx
 from onnx import AttributeProto, helper, numpy_helper
 
 from ..graph.cut import as_initializer
-from ..graph.graph import Graph
 from ..graph.node import Node, graphs_of
 from ..graph.operands import Use, index_tensors, indexed_by, operands, structural_tensors, tensors_used_as
 from ..graph.operators import names
