@@ -11,12 +11,13 @@ import numpy as np
 from ..graph.bodies import all_graphs, bodies
 from ..graph.dataflow import ancestors
 from ..graph.graph import Graph
-from ..graph.node import Node, Scope
+from ..graph.node import Node, Scope, bodies_of
 from ..inputs.sample import Sample
 from ..tensors.workspace import Values
 from .alignment import Region, align
 from .side import ModelSide
 from .trace import Trace
+from .trial import Trial
 
 FEW_ITERATIONS = 64
 """How far a loop is followed while nothing speaks against it."""
@@ -43,7 +44,24 @@ class Visit:
 
 def can_step_through(graph: Graph, node: Node) -> bool:
     """Scan had a batch axis of its own in opset 8, and a runtime's own operators feed their bodies as they like."""
-    return not node.domain and node.op_type in _STEPPERS and not (node.op_type == "Scan" and graph.opsets[""] < 9)
+    if node.domain or node.op_type not in _STEPPERS or (node.op_type == "Scan" and graph.opsets.get("", 0) < 9):
+        return False
+    return _fits_its_bodies(node)
+
+
+def _fits_its_bodies(node: Node) -> bool:
+    """A node that does not is left to the runtimes, which say what is wrong with it."""
+    own, fed = dict(bodies_of(node.proto)), len(node.proto.input)
+    if node.op_type == "If":
+        return own.keys() == {"then_branch", "else_branch"} and fed == 1
+    if (body := own.get("body")) is None:
+        return False
+    taken = len({value.name for value in body.input} - {tensor.name for tensor in body.initializer})
+    if node.op_type == "Loop":
+        return taken == max(fed, 2) <= len(body.output) + 1
+    count = node.attribute("num_scan_inputs", 0) if node.op_type == "Scan" else fed
+    lengths = {len(node.attribute(f"scan_input_{each}", [0] * count)) for each in ("axes", "directions")}
+    return 0 < count <= fed == taken <= len(body.output) + count and lengths == {count}
 
 
 def visits(outer: Trace, node: Node, understudy: ModelSide | None = None) -> Iterator[Visit]:
@@ -70,6 +88,13 @@ def stepped_outputs(outer: Trace, node: Node) -> Values | None:
         np.stack(rows[:: -1 if back else 1], axis) for rows, axis, back in zip(columns, axes, backwards, strict=True)
     ]
     return outer.side.workspace.put(dict(zip(node.proto.output, [*stepper.state, *stacked], strict=False)))
+
+
+def run_by_first(sides: list[ModelSide], trial: Trial) -> Values:
+    """Return the values of the first side that runs it. One that fails leaves the list, lest it hang each time."""
+    while sides and (outcome := sides[0].run(trial)).failure:
+        del sides[0]
+    return outcome.values if sides else {}
 
 
 def scopes_reached(side: ModelSide, sample: Sample) -> set[Scope]:
@@ -99,8 +124,9 @@ class _Stepper:
     """Yields one node's visits, by the rules of its operator."""
 
     def __init__(self, outer: Trace, node: Node, understudy: ModelSide | None) -> None:
-        self._outer, self._node, self._understudy = outer, node, understudy
+        self._outer, self._node = outer, node
         self._bodies = bodies(outer.side.graph, node)
+        self._sides = [side for side in (outer.side, understudy) if side]
         self._operands: list[Any] = [outer.value(name) if name else None for name in node.proto.input]
         self._region: Region | None = None
         self.state: list[Any] = []
@@ -113,7 +139,9 @@ class _Stepper:
 
     def loop(self) -> Iterator[Visit]:
         limit, condition, *self.state = (*self._operands, None)[: max(len(self._operands), 2)]
-        for iteration in itertools.count() if limit is None else range(int(limit.flat[0])):
+        if limit is not None and np.size(limit) != 1:
+            return
+        for iteration in itertools.count() if limit is None else range(int(limit.item())):
             if condition is not None and not np.all(condition):
                 return
             counter = np.array(iteration, np.int64).reshape([1] * self._rank_of_counter())
@@ -128,6 +156,8 @@ class _Stepper:
         count = self._node.attribute("num_scan_inputs")
         self.state, inputs = self._operands[:-count], self._operands[-count:]
         axes, backwards = (self._node.attribute(f"scan_input_{each}", [0] * count) for each in ("axes", "directions"))
+        if not all(-np.ndim(value) <= axis < np.ndim(value) for value, axis in zip(inputs, axes, strict=True)):
+            return
         rows = [
             np.moveaxis(value, axis, 0)[:: -1 if is_backward else 1]
             for value, axis, is_backward in zip(inputs, axes, backwards, strict=True)
@@ -139,7 +169,7 @@ class _Stepper:
             self._advance(results)
 
     def sequence_map(self) -> Iterator[Visit]:
-        for iteration in range(min(len(each) for each in self._operands if isinstance(each, list))):
+        for iteration in range(min((len(each) for each in self._operands if isinstance(each, list)), default=0)):
             fed = [each[iteration] if isinstance(each, list) else each for each in self._operands]
             yield self._visit("body", fed, iteration)
 
@@ -165,9 +195,8 @@ class _Stepper:
         if computed := [name for name in dict.fromkeys(names) if name in body.producer and not body.is_weight(name)]:
             # One region for all iterations, so that they share a session.
             self._region = self._region or Region.of(ancestors(align(body, body).blocks, computed), computed)
-            trial = visit.start.trial(self._region, "screening")
-            outcomes = (side.on(body).run(trial) for side in (visit.start.side, self._understudy) if side)
-            if not (made := next((each.values for each in outcomes if not each.failure), {})):
+            self._sides = [side.on(body) for side in self._sides]
+            if not (made := run_by_first(self._sides, visit.start.trial(self._region, "screening"))):
                 return None
         # Copies, since a loop's thousands of values cannot all keep a file open.
         return [copy.copy(visit.start.with_values(made).value(name)) for name in names]

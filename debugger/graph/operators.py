@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from .bodies import bodies
 from .graph import Graph
 from .node import Node
 
@@ -114,10 +115,9 @@ def jumps(node: Node) -> bool:
 
 
 def is_random(graph: Graph, node: Node) -> bool:
-    def draws(each: Node) -> bool:
-        if each.op_type == "Dropout" and (training := each.input_at(2)):
-            switch = graph.weight(training)
-            return switch is None or bool(np.any(switch))
-        return each.op_type in _RANDOM
-
-    return any(map(draws, node.walk()))
+    if node.has_body:
+        return any(is_random(body, inner) for body in bodies(graph, node).values() for inner in body.operators)
+    if node.op_type == "Dropout" and (training := node.input_at(2)):
+        switch = graph.weight(training)
+        return switch is None or bool(np.any(switch))
+    return node.op_type in _RANDOM

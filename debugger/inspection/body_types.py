@@ -24,7 +24,7 @@ def _with_bodies(graph: Graph, types: Types) -> dict[Scope, Types]:
     for node in graph.controls:
         for body in bodies(graph, node).values():
             found |= _with_bodies(body, _of_body(graph, node, body, types))
-        if node.op_type == "If":
+        if node.op_type == "If" and can_step_through(graph, node):
             found[graph.scope] = {**found[graph.scope], **dict(_of_either_branch(graph, node, found))}
     return found
 

@@ -7,9 +7,10 @@ import onnx
 import pytest
 from support import build, named, save
 
-from onnx_debugger import open_run, write_bundle
+from onnx_debugger import inspect, open_run, write_bundle
 from onnx_debugger.graph.bodies import graph_at
 from onnx_debugger.graph.load import load_graph
+from onnx_debugger.graph.operators import is_random
 
 X = np.linspace(0.5, 2, 24, dtype=np.float32).reshape(3, 8)
 
@@ -174,3 +175,41 @@ def test_weights_in_bodies_stay_in_their_file(with_faults, tmp_path):
         np.testing.assert_array_equal(body.weight("w"), weight)
 
     assert named(with_faults({"product": "scale"}, path, inputs={"x": X, "flag": True})) == [("product",)]
+
+
+def test_a_second_model_whose_scan_starts_elsewhere_is_not_excused_as_rounding(compare, tmp_path):
+    other = save(tmp_path, SCAN.replace("{1, 2, 3}", "{1, 2, 4}"), "other.onnx")
+    assert named(compare(SCAN, "ort-cpu", other_model=other, inputs={"x": X})) == [("scan",)]
+
+
+def test_a_fault_beside_a_random_node_reaches_the_outputs(with_faults):
+    model = build(BRANCHES.replace("Exp(t)", "RandomNormalLike(t)"), w=(3, 8))
+    result = with_faults({"step": "scale:1.5"}, model, inputs={"x": X, "flag": True})
+    assert [(each.nodes, each.reaches_outputs) for each in result.findings] == [(("step",), True)]
+
+
+def test_a_dropout_that_its_own_body_switches_off_is_not_random(tmp_path):
+    for switch in (0, 1):
+        dropout = f'Dropout(t, "", on) on = Constant<value = bool {{{switch}}}>()'
+        graph = load_graph(save(tmp_path, build(BRANCHES.replace("Exp(t)", dropout), w=(3, 8))))
+        assert is_random(graph, graph.controls[0]) == switch
+
+
+def test_a_fault_in_a_branch_that_needs_tf32_is_one_finding_that_reaches_the_outputs(with_faults):
+    result = with_faults({"step": "tf32?scale:1.5"}, branches(), tf32=True, inputs={"x": X, "flag": True})
+    assert [(each.nodes, each.reaches_outputs) for each in result.findings] == [(("step",), True)]
+
+
+@pytest.mark.parametrize(
+    ("text", "inputs"),
+    [
+        (SCAN.replace("axes = [1]", "axes = [5]"), {}),
+        (SCAN.replace("num_scan_inputs = 1,", ""), {}),
+        (LOOP.replace("int64 trips", "int64[n] trips"), {"trips": np.zeros(0, np.int64)}),
+        (LOOP.replace("bool go, ", "").replace("(go)", "(h)").replace("else_branch", "other"), {"trips": 3}),
+    ],
+    ids=["axis", "count", "trips", "signatures"],
+)
+def test_a_node_that_does_not_fit_its_bodies_is_left_to_the_runtimes(compare, tmp_path, text, inputs):
+    assert compare(text, inputs={"x": X, **inputs}).verdict == "inconclusive"
+    assert "fails on ort-cpu" in inspect(tmp_path / "model.onnx", inputs={"x": X, **inputs}).notes[-1]

@@ -9,7 +9,7 @@ from ...comparison.alignment import Alignment, Block, Region, align
 from ...comparison.judge import judge
 from ...comparison.nesting import NestedSide, passing_through
 from ...comparison.side import ModelSide
-from ...comparison.visits import FEW_ITERATIONS, MOST_ITERATIONS, Visit, scopes_within, visits
+from ...comparison.visits import FEW_ITERATIONS, MOST_ITERATIONS, Visit, run_by_first, scopes_within, visits
 from ...errors import DebuggerError
 from ...graph.bodies import all_graphs, bodies
 from ...graph.dataflow import ancestors
@@ -119,7 +119,8 @@ def _failing(done: Sequence[Investigation], later: Sequence[Visit]) -> Iterator[
     starts = [replace(visit.start, side=comparator.reference.side) for visit in later]
     if lacking := [name for name in region.inputs if name in alignment.producer]:
         feeder = Region.of(ancestors(alignment.blocks, lacking), lacking)
-        starts = [start.with_values(start.side.run(start.trial(feeder, "screening")).values) for start in starts]
+        sides = [comparator.model_side(role) for role in ROLES]
+        starts = [start.with_values(run_by_first(sides, start.trial(feeder, "screening"))) for start in starts]
     for visit, start in zip(later, starts, strict=True):
         fed = replace(comparator, reference=start)
         if start.can_feed(region) and judge(fed, start.trial(region, "screening")).symptom:

@@ -37,6 +37,7 @@ def _is_within_noise_of_branch(failing: Judgement, run: Investigation) -> bool:
 
 
 def _is_its_steps(comparator: Comparator, failing: Judgement, role: Role) -> bool:
-    side, (block,) = comparator.model_side(role), failing.region.blocks
-    stepped = stepped_outputs(Trace(side, failing.trial.symbols, failing.trial.feeds), block.by_graph[side.graph][0])
+    """Both sides step through the baseline's node, or a second model's other start or direction would be excused."""
+    side = comparator.model_side(role).on(comparator.alignment.graph)
+    stepped = stepped_outputs(Trace(side, failing.trial.symbols, failing.trial.feeds), failing.region.nodes[0])
     return stepped is not None and failing.matches(stepped, failing.outcomes[role].values)

@@ -10,6 +10,8 @@ from ...comparison.judge import Judgement, judge
 from ...diagnosis.causes import LossySetting
 from ...diagnosis.diagnosis import Diagnosis
 from ...diagnosis.expectation import Expectation
+from ...diagnosis.remedies import RaisePrecision
+from ...graph.dataflow import descendants
 from ...graph.node import NodeId
 from ..investigation import Examination, Investigation
 from .body_rounding import only_rounds
@@ -48,16 +50,25 @@ class InnerFaults:
 
     def resolved(self, diagnoses: Sequence[Diagnosis], expectation: Expectation) -> Iterator[Diagnosis]:
         """Exchange each stand-in for its fault, with what has been learnt about it since."""
+        # The outputs' error says nothing about a setting's cost if the setting brings a fault with it.
+        has_cost = not any(_needs_a_setting(inner) for _, inner in self._pairs)
         for each in diagnoses:
             inner = next((inner for stand_in, inner in self._pairs if stand_in.judgement is each.judgement), None)
             if inner is None:
-                yield self._with_costliest(each) if isinstance(each.cause, LossySetting) else each
+                if not isinstance(each.cause, LossySetting):
+                    yield each
+                elif has_cost:
+                    yield self._with_costliest(each)
                 continue
             outer, block = each.judgement, each.blocks[0]
             differs = bool(outer.failures) or any(one.kind != "identical" for one in outer.differences.values())
             if inner.wrong_side == "unknown" and not each.is_harmless:
                 others = [other for one in diagnoses if one is not each for other in one.culprits]
                 inner = replace(inner, wrong_side=expectation.wrong_side([block], others))
+            if block.is_random or _needs_a_setting(inner):
+                # The outer runs were fed one draw, or ran at full precision, so they could not show this fault.
+                yield replace(inner, reaches_outputs=_may_leave(block, inner) and self._feeds_an_output(block))
+                continue
             yield replace(
                 inner,
                 reaches_outputs=bool(each.reaches_outputs and differs and _may_leave(block, inner)),
@@ -68,6 +79,10 @@ class InnerFaults:
         comparator = self._found.comparator
         trial = comparator.reference.trial(exposing_all([block]))
         return self._found.failing_alone(block) or judge(comparator, trial, measure_noise=False)
+
+    def _feeds_an_output(self, block: Block) -> bool:
+        alignment = self._found.comparator.alignment
+        return bool(alignment.exposing_outputs([block, *descendants(alignment.blocks, block.outputs)]).outputs)
 
     def _explains(self, block: Block) -> bool:
         return any(_may_leave(block, each) for each in self._inner[block])
@@ -83,6 +98,12 @@ class InnerFaults:
         if (first := next(inner, None)) is None:
             return cost
         return replace(cost, blocks=first.blocks, shows_at=first.shows_at, iterations=first.iterations)
+
+
+def _needs_a_setting(inner: Diagnosis) -> bool:
+    """Whether it is a fault that shows only with a setting such as TF32."""
+    is_fault = not (inner.is_harmless or isinstance(inner.cause, COSTS))
+    return is_fault and any(isinstance(each, RaisePrecision) for each in inner.remedies)
 
 
 def _may_leave(block: Block, inner: Diagnosis) -> bool:
