@@ -41,7 +41,7 @@ def may_hold_tensors(path: Path) -> bool:
 
 def sample_folder(folder: Path, wanted: Wanted) -> SampleFolder | None:
     """Return the folder's samples, or None if it has at most one."""
-    paths = [path for path in entries(innermost(folder)) if may_hold_tensors(path)]
+    paths = [path for path in entries(innermost(folder)) if may_hold_tensors(path) or path.is_dir()]
     sets = [path for path in paths if path.is_dir() and path.name.startswith(TEST_DATA)]
     own, shared = _sample_files([path for path in paths if path.is_file() and not wanted.is_other_role(path)], wanted)
     if any(path.name == f"{TEST_DATA}0" for path in sets) or not (own or shared):
@@ -57,8 +57,11 @@ def sample_folder(folder: Path, wanted: Wanted) -> SampleFolder | None:
 def _sample_files(files: Sequence[Path], wanted: Wanted) -> tuple[list[Path], list[Path]]:
     """Return the files that are a sample each, since they give the same tensor; and those that serve them all."""
     archives, pictures = _with_suffix(files, ".npz"), _with_suffix(files, *IMAGE_SUFFIXES)
-    # `input_7.png` is the eighth picture, unless the model has that many inputs.
+    # `input_7.png` is the eighth sample, unless the model has that many inputs.
     numbered = pictures if any(wanted.position_of(path) >= len(wanted.slots) for path in pictures) else []
+    arrays = _with_suffix(files, ".npy")
+    if len(wanted.slots) == 1 and any(wanted.position_of(path) > 0 and path.stem not in wanted for path in arrays):
+        numbered = numbered + [path for path in arrays if wanted.position_of(path) >= 0]
     loose = {*files} - {*archives, *numbered}
     named = {path: name for path in files if path in loose and (name := wanted.named_by(path))}
     keys = {path: _keys(path, wanted) for path in archives}
@@ -74,7 +77,7 @@ def _sample_files(files: Sequence[Path], wanted: Wanted) -> tuple[list[Path], li
     pictures = [path for path in pictures if path not in named and wanted.role == "input"]
     if any(map(takes_image, free)) and (len(free) == 1 if own else _are_many(pictures, wanted)):
         return own + pictures, shared
-    arrays = [path for path in _with_suffix(files, ".npy") if path not in named]
+    arrays = [path for path in arrays if path not in named]
     if not own and len(free) == len(wanted.slots) == 1 and _are_many(arrays, wanted):
         return arrays, shared
     return own, shared

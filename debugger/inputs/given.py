@@ -102,6 +102,8 @@ class GivenSamples:
             chosen = None if self._options.sample == name else self._options.sample
             if chosen and chosen not in names:
                 raise _no_such_sample(chosen, names)
+            if expected and not stacked:
+                self._check_not_stacked(expected)
             if stacked and not chosen and name not in self._stacks:
                 self._stacks.add(name)
                 self.count += count - 1
@@ -113,6 +115,16 @@ class GivenSamples:
                     yield self._example(each, part, answer)
         except DebuggerError as error:
             yield Unreadable(name, str(error))
+
+    def _check_not_stacked(self, expected: _Content) -> None:
+        """Nothing tells which part of a stack goes with which file, and as a whole it would be a false finding."""
+        if len(self._expected) == 1 < len(self._inputs):
+            count, stacked = stacked_inputs(expected.values, self._stacked_types(expected))
+            if count == len(self._inputs):
+                raise DebuggerError(
+                    f"The expected '{stacked[0]}' is a stack of {count:,} samples, but the inputs are not. "
+                    "Save one file for each sample, under its name, or stack the inputs too."
+                )
 
     def _stacked_types(self, expected: _Content) -> dict[str, TensorType]:
         graph = self._graph

@@ -1,9 +1,9 @@
 """The samples of one comparison, in the order in which they are tried."""
 
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Iterable, Iterator, Sequence
 
 from ..inputs.given import Example, GivenSamples, Unreadable
+from ..inputs.sample import Sample
 from ..inputs.variety import varied_samples
 from ..store.results import Origin, SampleResult
 from .examiner import Examiner
@@ -33,14 +33,17 @@ def try_samples(examiner: Examiner, given: GivenSamples, ledger: Ledger) -> None
                 survey.run(_read_again(examiner, given), "given")
     elif first.is_made_up:
         examiner.progress("Trying other generated inputs", 0, 0)
-        varied = (Example(each, {}) for each in varied_samples(graph, options, first))
+        varied = (Example(each, {}) for each in _apart(varied_samples(graph, options, first), ledger))
         _try_variants(examiner, survey, ledger, list(survey.explore(varied, "generated")))
 
     # 3. Search for an input that breaks the model, unless there is one by now.
     if options.hunt:
         from ..inputs.hunting import hunted_samples  # It brings numpy.random, which given inputs never need.
 
-        hunt(survey, ledger, partial(hunted_samples, graph, options, first), options.hunt, examiner.progress)
+        def hunted() -> Iterator[Sample]:
+            return _apart(hunted_samples(graph, options, first), ledger)
+
+        hunt(survey, ledger, hunted, options.hunt, examiner.progress)
 
 
 def builds_for(examiner: Examiner, given: GivenSamples) -> int:
@@ -52,6 +55,12 @@ def builds_for(examiner: Examiner, given: GivenSamples) -> int:
     if given.count > 1 or examiner.options.hunt:
         return planned + sum(1 + bool(side.spec.precision_settings()) for side in building)
     return planned + len(building) * any(varied_samples(alignment.graph, examiner.options, first))
+
+
+def _apart(made_up: Iterable[Sample], ledger: Ledger) -> Iterator[Sample]:
+    """A file of the user's may have the name of a sample that we make up, above all if it was saved from one."""
+    given = {name for name, each in ledger.samples.items() if each.origin == "given"}
+    return (each.renamed(f"{each.name} (made up)", each.tried) if each.name in given else each for each in made_up)
 
 
 def _try_variants(examiner: Examiner, survey: Survey, ledger: Ledger, variants: Sequence[Example]) -> None:

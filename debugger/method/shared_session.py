@@ -161,12 +161,11 @@ class SharedSession:
 
     def without_noise(self, glance: Glance) -> Glance:
         """Return the glance without the checks that the sample's own noise explains. It runs the baseline's worker."""
-        due = self.noise_to_measure(glance)
-        failing = {
-            check: each
-            for check, each in glance.failing.items()
-            if not (check in due and within_noise(self._comparator(check), each))
-        }
+        glance = self.without_the_usual(glance)
+        due, failing = self.noise_to_measure(glance), dict(glance.failing)
+        for check in due:
+            if within_noise(self._comparator(check), failing[check]):
+                self._usual[check].count_as_noise(failing.pop(check))
         return replace(glance, failing=failing, measured=glance.measured | due)
 
     def costs_as_usual(self, glance: Glance) -> bool:

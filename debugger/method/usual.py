@@ -1,5 +1,6 @@
-"""How far apart two sides' outputs lie where nothing is wrong. It spares measuring a made-up sample's noise."""
+"""How far apart two sides' outputs lie where nothing is wrong. It spares measuring each sample's noise."""
 
+from collections import Counter
 from dataclasses import replace
 
 from ..comparison.judge import Judgement
@@ -9,6 +10,7 @@ from ..tensors.allowance import has_common_factor
 _AS_USUAL = 4
 _NEARLY_USUAL = 100  # Beyond that, measuring the noise would be wasted on what is almost surely a fault.
 _SLIGHT = 1e-4
+_ENOUGH_NOISY = 4
 
 
 class Usual:
@@ -18,6 +20,7 @@ class Usual:
         self._acceptable = acceptable
         self._errors: dict[str, float] = {}
         self._worst: dict[str, float] = {}
+        self._noisy: Counter[str] = Counter()
         self.is_narrowed = False
         """Whether a side computes in a narrower float, so that an error above the acceptable one is a finding."""
 
@@ -26,18 +29,24 @@ class Usual:
             self._errors[name] = max(self._errors.get(name, 0.0), error)
             self._worst[name] = max(self._worst.get(name, 0.0), judgement.differences[name].relative)
 
+    def count_as_noise(self, judgement: Judgement) -> None:
+        """Take note that a sample's own measured noise explained its differences."""
+        self._noisy.update(self._doubtful(judgement))
+
     def passes(self, judgement: Judgement, *, is_given: bool) -> bool:
         """Whether the outputs are within their plain rounding; or as near as usual, and not all off by one factor.
 
-        One sample may magnify rounding far more than the next. So the usual excuses only a slight error, and none in
-        a sample of the user's. A narrower float is another matter: what it may cost is the acceptable error.
+        One sample may magnify rounding far more than the next. So the usual excuses only a slight error; and in
+        a sample of the user's, only once several others were measured to be noisy too.
         """
         if not (judgement.symptom or (self.is_narrowed and self._too_far(judgement))):
             return True
         if self._too_far(judgement) or not self.is_as_usual(judgement):
             return False
         return self.is_narrowed or not any(
-            is_given or judgement.errors[name] > _SLIGHT or self._is_scaled(judgement, name)
+            (is_given and self._noisy[name] < _ENOUGH_NOISY)
+            or judgement.errors[name] > _SLIGHT
+            or self._is_scaled(judgement, name)
             for name in self._doubtful(judgement)
         )
 

@@ -68,10 +68,23 @@ def test_each_npz_is_a_sample_in_natural_order_and_other_files_are_named(read, f
     for number in (10, 2, 1):
         np.savez(folder / f"s{number}.npz", x=row(number))
     np.savez(folder / "labels.npz", names=np.arange(3))
+    (folder / "more").mkdir()
+    np.savez(folder / "more" / "s3.npz", x=row(3))
     for inputs in (folder, shutil.make_archive(tmp_path / "data", "zip", tmp_path, "data")):
         samples, (note,) = read(ROW, inputs)
         assert list(firsts(samples).items()) == [("s1", 1), ("s2", 2), ("s10", 10)]
-        assert "labels.npz" in note
+        assert "labels.npz, more" in note
+
+
+def test_numbered_arrays_are_samples_and_a_stack_is_not_expected_of_one_of_them(read, folder):
+    for number in range(3):
+        np.save(folder / f"input_{number}.npy", row(number))
+        np.save(folder / f"output_{number}.npy", row(number))
+    samples, _ = read(ROW, folder, folder)
+    assert firsts(samples) == {"input_0": 0, "input_1": 1, "input_2": 2}
+    assert [each.expected["y"].flat[0] for each in samples.values()] == [0, 1, 2]
+    with pytest.raises(DebuggerError, match="a stack of 3 samples"):
+        read(ROW, folder, {"y": np.zeros((3, 8), np.float32)})
 
 
 def test_pictures_are_samples_that_share_a_named_file(read, folder):

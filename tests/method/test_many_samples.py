@@ -214,6 +214,15 @@ def test_generated_inputs_try_a_batch_of_one(compare):
     assert [each.verdict for each in result.samples] == ["agree", "diverges"]
 
 
+def test_a_made_up_sample_does_not_replace_a_given_one_of_its_name(compare, tmp_path):
+    np.savez(path := tmp_path / "batch-of-1.npz", **stack(1))
+    result = compare("m (float[1,8] x, float[batch,8] z) => (float[batch,8] y) { y = Add(x, z) }", inputs=path)
+    assert [(each.name, each.origin) for each in result.samples] == [
+        ("batch-of-1", "given"),
+        ("batch-of-1 (made up)", "generated"),
+    ]
+
+
 def test_a_hunt_finds_a_fault_that_needs_odd_values_and_says_that_it_made_them_up(compare):
     result = compare(CHAIN, {"b": only_if(lambda step: step.value.max() > 500)}, hunt=60)
     (found,) = (each for each in result.samples if each.name == result.sample)
