@@ -14,6 +14,7 @@ from ..comparison.trace import Trace
 from ..comparison.visits import Visit, visits
 from ..graph import operators
 from ..graph.dataflow import ancestors, descendants, outputs_of
+from ..graph.graph import Graph
 from ..graph.node import Node
 from ..tensors.dtypes import is_float
 from ..tensors.elements import parts
@@ -50,11 +51,14 @@ class Sources:
     inputs: set[str] = field(default_factory=set)
     has_meant: bool = False
     """Whether the model also makes one on purpose, as a mask."""
+    turned_at: Origin | None = None
+    """A node that turns an input's infinity into NaN. It is the origin if that input proves to be a mask."""
 
     def add(self, other: "Sources") -> None:
         self.origins |= other.origins
         self.inputs |= other.inputs
         self.has_meant |= other.has_meant
+        self.turned_at = self.turned_at or other.turned_at
 
 
 def kinds_in(value: Any) -> set[Kind]:
@@ -75,6 +79,9 @@ class Search:
     def __init__(self, trace: Trace, iterations: tuple[int, ...] = ()) -> None:
         self._trace, self._graph, self._iterations = trace, trace.side.graph, iterations
         self._kinds: dict[str, set[Kind]] = {}
+        self._ends: dict[Node, Region] = {}
+        self._inner: dict[tuple[Node, int | None], Search] = {}
+        """With `_ends`, it spares a body a session and a trace for each of its node's outputs."""
 
     def sources(self, spots: Collection[Spot]) -> Sources:
         """Return where the spots come from, without the origins whose values are discarded on the way."""
@@ -82,7 +89,7 @@ class Search:
         shown_at = [name for name in outputs_of(self._graph.operators) if name in found.origins][:_MOST_ORIGINS]
         if shown_at and len(found.origins) + len(found.inputs) + found.has_meant > 1:
             shown_at = self._reaching(shown_at, [*found.origins, *found.inputs], {name for name, _ in spots})
-        return Sources({name: found.origins[name] for name in shown_at}, found.inputs, found.has_meant)
+        return replace(found, origins={name: found.origins[name] for name in shown_at})
 
     def _walk(self, spots: Iterable[Spot]) -> Sources:
         found, pending = Sources(), set(spots)
@@ -99,13 +106,14 @@ class Search:
         passed: list[Spot] = [(name, kind) for name in holding if not self._graph.is_weight(name)]
         here = Origin(self._trace, node, tensor, kind, iterations=self._iterations)
         if node.has_body:
-            inner = self._within(node, kind)
+            inner = self._within(node, tensor, kind)
             found.has_meant |= inner.has_meant
             if inner.origins:
                 found.origins[tensor] = [each for origins in inner.origins.values() for each in origins]
             # An infinity from a body that could not be followed may be a mask.
             if inner.origins or holding or kind == "infinity" or (inner.has_meant and not inner.inputs):
                 return passed
+            here = inner.turned_at or here
         if holding:
             for weight in filter(self._graph.is_weight, holding):
                 if self._is_damaged(node, weight, kind):
@@ -116,7 +124,7 @@ class Search:
         if operators.is_exact(node) or (kind == "infinity" and self._makes_a_mask(node, tensor)):
             found.has_meant = True
         elif kind == "NaN" and (behind := self._infinities_behind(node)):
-            found.add(behind)
+            found.add(replace(behind, turned_at=here) if behind.inputs else behind)
         else:
             found.origins[tensor] = [here]
         return []
@@ -143,17 +151,20 @@ class Search:
             return not (producer and operators.computes(producer)) and np.unique(fed[0]).tolist() == [0, 1]
         return any(map(_holds_a_mask_constant, fed))
 
-    def _within(self, node: Node, kind: Kind) -> Sources:
+    def _within(self, node: Node, tensor: str, kind: Kind) -> Sources:
         """Search the runs of a body in order. Only one whose outputs show something new is traced."""
-        found, seen, region = Sources(), set[Spot](), None
+        found, seen, leading = Sources(), set[Spot](), set[str]()
         for visit in itertools.islice(visits(self._trace, node), _MOST_ITERATIONS):
-            region = region or _ends_of(visit)
+            leading = leading or _outputs_leading_to(tensor, node, visit.body)
+            region = self._ends[node] = self._ends.get(node) or _ends_of(visit)
             values = visit.start.side.run(visit.start.trial(region, "screening")).values if region.blocks else {}
             ends = visit.start.with_values(values)
-            spots = {(name, each) for name in visit.body.outputs for each in kinds_in(ends.at_hand(name))}
+            spots = {(name, each) for name in leading for each in kinds_in(ends.at_hand(name))}
             if fresh := {spot for spot in spots - seen if kind == "NaN" or spot[1] == kind}:
                 seen |= fresh
-                found.add(Search(traced(visit.start), (*self._iterations, *visit.iterations)).sources(fresh))
+                if (key := (node, visit.iteration)) not in self._inner:
+                    self._inner[key] = Search(traced(visit.start), (*self._iterations, *visit.iterations))
+                found.add(self._inner[key].sources(fresh))
                 if found.origins:
                     break
         return found
@@ -191,6 +202,20 @@ class Search:
 def _ends_of(visit: Visit) -> Region:
     alignment = align(visit.body, visit.body)
     return alignment.exposing_outputs(alignment.blocks)
+
+
+def _outputs_leading_to(tensor: str, node: Node, body: Graph) -> set[str]:
+    """Return the body's output that becomes this one of its node, and the states that it needs from earlier runs."""
+    is_loop = node.op_type == "Loop"
+    results = [value.name for value in body.proto.graph.output][is_loop:]
+    states = {"Loop": node.proto.input[2:], "Scan": node.proto.input[: -node.attribute("num_scan_inputs", 0)]}
+    handed_on = dict(zip(list(body.inputs)[2 * is_loop :], results[: len(states.get(node.op_type, ()))], strict=False))
+    leading = {inner for inner, outer in zip(results, node.proto.output, strict=False) if outer == tensor}
+    while True:
+        read = {*leading, *(name for each in ancestors(body.operators, leading) for name in each.inputs)}
+        if not (more := {handed_on[name] for name in read & handed_on.keys()} - leading):
+            return leading
+        leading |= more
 
 
 def _holds_a_mask_constant(values: np.ndarray) -> bool:

@@ -20,6 +20,9 @@ CONSTANTS = {"zero": 0, "one": 1, "low": -np.inf, "lowest": np.finfo("f4").min, 
 BODY = """n = Constant<value = int64 {9}>() go = Constant<value = bool {1}>()
     [loop] y = Loop<body = b (int64 i, bool c, float[2,3] h) => (bool c2, float[2,3] h2) {
         c2 = Identity(c) %s }>(n, go, x)"""
+TWO_OUTPUTS = """go = Constant<value = bool {1}>() unused, y = If(go) <
+    then_branch = t () => (float[2,3] p, float[2,3] q) { p = Sqrt(x) %s },
+    else_branch = e () => (float[2,3] r, float[2,3] s) { r = Neg(x) s = Neg(x) }>"""
 
 
 @pytest.fixture(scope="module")
@@ -54,6 +57,8 @@ def search(tmp_path_factory):
             'Sqrt "bad" in the then_branch of "choose"',
         ),
         (BODY % "[bad] s = Mul(h, h) h2 = Sub(s, h)", 'Mul "bad" in iteration 4 of "loop"'),
+        (TWO_OUTPUTS % "[bad] q = Div(x, x)", "then_branch"),
+        ("k = Greater(x, zero) m = Where(k, x, low) " + TWO_OUTPUTS % "[bad] q = Softmax(m)", "a whole row is masked"),
     ],
 )
 def test_the_origin_is_named(search, nodes, words):
