@@ -80,7 +80,7 @@ class Numbers(Domain):
 
     def before(self, flow: Flow) -> Domain | None:
         low, high = sorted(map(flow.source_of, (self.low, self.high)))
-        if self.is_data and low < -6 and high > 6:
+        if self.is_data and math.isfinite(self.low) and low < -6 and high > 6:  # Ordinary data stays within them.
             return None
         start, stop = sorted(map(flow.source_of, self.usual or (0, 0)))
         edges = tuple(map(flow.source_of, self.edges))
@@ -92,10 +92,13 @@ class Numbers(Domain):
             return self
         parts = [each for each in (self.usual, other.usual) if each]
         common = [(max(start for start, _ in parts), min(stop for _, stop in parts))] if parts else []
+        is_whole, is_data = self.is_whole or other.is_whole, self.is_data and other.is_data
+        if common and common[0][0] >= common[0][1] and math.isfinite(high - low) and not is_whole:
+            common = [(low + (high - low) / 10, high - (high - low) / 10)]  # As for Log(p) beside Log(1 - p).
         fitting = [each for start, stop in common + parts if (each := (max(start, low), min(stop, high)))[0] <= each[1]]
         edges = tuple(each for each in self.edges if each in other.edges)
-        is_whole, is_data = self.is_whole or other.is_whole, self.is_data and other.is_data
-        return Numbers(low, high, fitting[0] if fitting else self.usual, is_whole, False, edges, is_data)
+        skips_zero = self.skips_zero or other.skips_zero
+        return Numbers(low, high, fitting[0] if fitting else self.usual, is_whole, skips_zero, edges, is_data)
 
 
 DATA = Numbers(is_data=True)
@@ -116,7 +119,8 @@ class Indices(Domain):
     """The only axis along which they must be distinct, where each row has places of its own."""
 
     def draw(self, shape: Shape, dtype: np.dtype, rng: np.random.Generator) -> Drawn:
-        room = np.maximum(1, np.minimum(np.array(self.lengths) - max(self.shift, 0), min(limits_of(dtype)[1], 2**62)))
+        most = min(limits_of(dtype)[1] + 1, 2**62)
+        room = np.maximum(1, np.minimum(np.array(self.lengths) - max(self.shift, 0), most))
         room, start = room.astype(np.int64), max(-self.shift, 0)
         how = f"indices below {' x '.join(str(each + start) for each in room)}"
         if not self.are_distinct:

@@ -20,7 +20,7 @@ from .hints import says
 from .readers import Reader, Site, readers
 from .rules import POSITIVE, domain_of
 from .sizes import Axes, AxisKey, Kind, Sizes
-from .steering import Setting, Settings, branch_reads, switches
+from .steering import Setting, Settings, branch_reads, is_flag, switches
 
 _MOST_ELEMENTS = 2**31
 _STRICTEST_FIRST: tuple[type[Domain], ...] = (Exactly, Lengths, Categories, Indices, Mask, Boxes, Numbers)
@@ -102,7 +102,7 @@ class Generator:
 
     def plan(self, variation: Variation) -> Plan:
         # A tensor keeps its ordinary values until a variation sets it, but a flag needs a value in any case.
-        firsts = {name: each[0] for name, each in self.switches.items() if isinstance(each[0].domain, Exactly)}
+        firsts = {name: each[0] for name, each in self.switches.items() if is_flag(self.slots[name])}
         settings = {**firsts, **variation.settings}
         step, new = self.step(settings, variation.sizes), self.axes.new_tokens
         prompt = {new: _PROMPT} if step and new else {}
@@ -113,12 +113,10 @@ class Generator:
         for name, shape in shapes.items():
             if (dtype := self.slots[name].dtype) is not None:
                 domain = _domain(site, name, dtype, shape, past)
-                if name in settings and (
-                    name in variation.settings or not isinstance(domain, Indices | Lengths | Mask)
-                ):
-                    domain = settings[name].domain
                 if isinstance(domain, Lengths | Mask):
                     domain = replace(domain, pads_lone_row=variation.pads_lone_row)
+                if name in variation.settings or (name in firsts and not isinstance(domain, Indices | Lengths | Mask)):
+                    domain = _set(domain, settings[name].domain)
                 domains[name] = domain
         return Plan(sizes, shapes, domains)
 
@@ -162,6 +160,13 @@ class Generator:
 def as_dtype(values: Any, dtype: np.dtype) -> np.ndarray:
     with np.errstate(all="ignore"):
         return np.asarray(values).astype(dtype, order="C")
+
+
+def _set(ordinary: Domain, setting: Domain) -> Domain:
+    """A mask that steers an If is full or partly padded, but never all padding."""
+    if isinstance(ordinary, Mask) and getattr(setting, "values", ()) != (not ordinary.is_inverted,):
+        return replace(ordinary, pads_lone_row=True)
+    return setting
 
 
 def _domain(site: Site, name: str, dtype: np.dtype, shape: Shape, past: int) -> Domain:

@@ -2,12 +2,15 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from ..graph.node import Node
+from ..graph.operators import sums
 from ..graph.shapes import TensorType, infer_types
+from .call import Shape
 from .extremes import EXTREMES
 from .generate import Generator, Variation
 from .sizes import AxisKey, Kind, Sizes
@@ -25,6 +28,7 @@ _PAST_A_BLOCK = {Kind.BATCH: (2,), Kind.LENGTH: (33, 65, 129), Kind.PAST: (31, 6
 _MOST_AXES_ALONE = 6
 _FEW_ELEMENTS, _ROOMY_BATCH = 256, 33
 _LARGE_SIZES, _MOST_ELEMENTS, _FEW_NODES = (60_000, 4099, 515), 2**23, 200
+_MOST_TERMS = 5000  # Any plain float32 sum of many more drifts, which would be our doing.
 
 
 @dataclass(frozen=True)
@@ -115,7 +119,15 @@ def _largest(generator: Generator, start: Variation, keys: list[AxisKey]) -> int
     for size in _LARGE_SIZES if not graph.controls and len(graph.operators) < _FEW_NODES else ():
         plan = generator.plan(generator.varied(start, dict.fromkeys(keys, size), {}))
         types = infer_types(graph, plan.shapes, symbolic=False)
-        shapes = [types.get(name, TensorType()).sizes({}) for name in (*graph.inputs, *graph.producer)]
-        if None not in shapes and sum(math.prod(shape or ()) for shape in shapes) <= _MOST_ELEMENTS:
+        sizes = {name: types.get(name, TensorType()).sizes({}) for name in (*graph.inputs, *graph.producer)}
+        shapes = {name: shape for name, shape in sizes.items() if shape is not None}
+        is_small = len(shapes) == len(sizes) and sum(map(math.prod, shapes.values())) <= _MOST_ELEMENTS
+        if is_small and not (size > _MOST_TERMS and any(_sums_along(node, shapes, size) for node in graph.operators)):
             return size
     return None
+
+
+def _sums_along(node: Node, shapes: Mapping[str, Shape], size: int) -> bool:
+    """Whether the node adds up the axis of this size. A Scatter spreads its terms, and is where threads race."""
+    reads, keeps = (any(size in shapes.get(name, ()) for name in names) for names in (node.inputs, node.outputs))
+    return sums(node) and not node.op_type.startswith("Scatter") and reads and (not keeps or node.op_type == "CumSum")

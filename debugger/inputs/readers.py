@@ -153,6 +153,9 @@ def _lines(reader: Reader) -> list[tuple[float, float]]:
         return [(scale, -offset * scale) for offset, scale in zip(offsets, itertools.cycle(scales), strict=False)][:32]
     if node.op_type == "Neg":
         return [(-1.0, 0.0)]
+    if node.op_type == "Add" and (starts := reader.call.value(int(is_first))) is not None and starts.dtype.kind == "i":
+        # Each column of ids may have its own part of one table.
+        return [(1.0, float(end(starts))) for end in (np.min, np.max) if starts.size]
     if node.op_type not in ("Add", "Sub", "Mul", "Div") or (other := reader.call.number(int(is_first))) is None:
         return []
     if node.op_type == "Div":

@@ -1,6 +1,7 @@
 """Settle what a model is fed: the user's values where given, and seeded ones elsewhere."""
 
-from collections.abc import Mapping, Sequence
+import contextlib
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -9,15 +10,18 @@ import numpy as np
 from onnx import helper
 
 from ..errors import DebuggerError, suggest
-from ..graph.graph import Graph
+from ..graph.graph import Graph, cached_per_graph
+from ..graph.load import load_graph
 from ..graph.shapes import TensorType, plain_types
 from ..options import InputOptions, Tensors
 from ..store.results import InputInfo
 from ..tensors.dtypes import dtype_name, is_float
-from ..text import format_shape, listed
-from .files import read_tensors
+from ..text import format_shape
+from .files import opened, read_only_sample, read_sample
+from .folders import sample_folder
 from .formats import Wanted
 from .generate import Generator, Plan, Variation
+from .images import IMAGE_SUFFIXES
 
 
 @dataclass(frozen=True)
@@ -68,19 +72,6 @@ def symbols_of(graph: Graph) -> list[str]:
     return list(dict.fromkeys(dim for shape in shapes for dim in shape if isinstance(dim, str)))
 
 
-def _read_named(source: Tensors, wanted: Wanted, notes: list[str]) -> tuple[dict[str, Any], dict[str, str]]:
-    """Return the values, and the origin of each."""
-    if isinstance(source, Mapping):
-        return dict(source), dict.fromkeys(source, "given")
-    given, unused = read_tensors(Path(source), wanted)
-    if wanted.role == "output":  # An input's origin has a place of its own in the result.
-        changed = {name: each.origin for name, each in given.items() if each.is_changed}
-        notes += (f"The expected '{name}' is from {origin}." for name, origin in changed.items())
-    if unused:
-        notes.append(f"Not used as {wanted.role}s, from {Path(source).absolute().name}: {listed(unused)}.")
-    return {name: each.value for name, each in given.items()}, {name: each.origin for name, each in given.items()}
-
-
 def wanted_inputs(graph: Graph, options: InputOptions) -> Wanted:
     """Raises DebuggerError if the shapes and dimensions that the user chose do not fit the model."""
     slots = input_types(graph)
@@ -95,10 +86,10 @@ def wanted_outputs(graph: Graph) -> Wanted:
 
 
 def make_sample(graph: Graph, options: InputOptions) -> Sample:
-    """Raises DebuggerError if what the user gave does not fit the model."""
-    notes: list[str] = []
-    given, origins = _read_named({} if options.inputs is None else options.inputs, wanted_inputs(graph, options), notes)
-    return sample_of(graph, options, _name_of(options.inputs), given, origins, notes)
+    """Return the sample for values in memory, or for none. `given.py` reads files."""
+    given = {} if options.inputs is None else options.inputs
+    assert isinstance(given, Mapping)
+    return sample_of(graph, options, "given" if given else "generated", given, dict.fromkeys(given, "given"), [])
 
 
 def sample_of(
@@ -112,6 +103,8 @@ def sample_of(
     """Check and convert the given values, and generate the rest."""
     slots = wanted_inputs(graph, options).slots
     _check_names(graph, origins, notes)
+    defaults = _defaults(graph, slots.keys() - given.keys())
+    given, origins = {**given, **defaults}, {**origins, **dict.fromkeys(defaults, "the model's default")}
     values = {each: _converted(graph, each, given[each], slots[each], notes) for each in slots if each in given}
     sample = Sample(name, values, {each: origins[each] for each in values}, _symbols_in(graph, options, values), notes)
     if len(values) == len(slots):
@@ -133,20 +126,44 @@ def filled(sample: Sample, generator: Generator, plan: Plan, seed: int) -> Sampl
 
 
 def with_overrides(graph: Graph, options: InputOptions) -> Graph:
-    """Return the graph that takes the given values of inputs that also have an initializer."""
+    """Return the graph that takes a value for each input with an initializer that any sample gives."""
     if options.inputs is None or not graph.overridable:
         return graph
-    given, _ = _read_named(options.inputs, Wanted("input", input_types(graph), graph.overridable, is_lazy=True), [])
-    return graph.overriding(given.keys() & graph.overridable.keys())
+    wanted = Wanted("input", input_types(graph), graph.overridable, is_lazy=True)
+    return graph.overriding(graph.overridable.keys() & _names_in(options.inputs, wanted))
 
 
-def read_expected(graph: Graph, expected: Tensors | None, notes: list[str] | None = None) -> dict[str, np.ndarray]:
+def _names_in(inputs: Tensors, wanted: Wanted) -> set[str]:
+    if isinstance(inputs, Mapping):
+        return set(inputs)
+    with opened(Path(inputs)) as place:
+        if not (folder := place.is_dir() and sample_folder(place, wanted)):
+            return set(read_only_sample(place, wanted, Path(inputs))[0])
+        names: set[str] = set()
+        for index, path in enumerate(folder.samples.values()):
+            if not index or path.suffix.lower() not in IMAGE_SUFFIXES:  # Pictures all give the same input.
+                with contextlib.suppress(DebuggerError):  # A damaged sample is reported when its turn comes.
+                    names.update(read_sample(folder, path, wanted)[0])
+        return names
+
+
+def _defaults(graph: Graph, names: Collection[str]) -> dict[str, np.ndarray]:
+    """Return the initializers that these inputs had before `with_overrides`, whose graph always needs repair."""
+    weights = {name: _as_saved(graph).weight(name) for name in names if graph.needs_repair}
+    return {name: value for name, value in weights.items() if value is not None}
+
+
+@cached_per_graph
+def _as_saved(graph: Graph) -> Graph:
+    return load_graph(graph.path)
+
+
+def read_expected(graph: Graph, expected: Mapping[str, Any] | None) -> dict[str, np.ndarray]:
     """Return the trusted values of computed tensors. Raises DebuggerError if the model has no such tensors."""
     if expected is None:
         return {}
-    named, _ = _read_named(expected, wanted_outputs(graph), [] if notes is None else notes)
     arrays = {}
-    for name, value in named.items():
+    for name, value in expected.items():
         if name in graph.inputs or graph.is_weight(name):
             continue
         if name not in graph.producer:
@@ -160,12 +177,6 @@ def read_expected(graph: Graph, expected: Tensors | None, notes: list[str] | Non
     if not arrays:
         raise DebuggerError(f"The expected values name no computed tensor. {suggest('', graph.outputs)}")
     return arrays
-
-
-def _name_of(inputs: Tensors | None) -> str:
-    if inputs is None:
-        return "generated"
-    return "given" if isinstance(inputs, Mapping) else Path(inputs).absolute().stem
 
 
 def _check_options(graph: Graph, options: InputOptions, slots: dict[str, TensorType]) -> None:

@@ -10,7 +10,7 @@ from ..graph.dataflow import descendants
 from ..graph.graph import Graph
 from ..graph.operands import indexed_by
 from ..graph.operators import names
-from ..graph.shapes import TensorType
+from ..graph.shapes import Dim, TensorType
 from .call import Shape
 from .hints import says
 from .readers import Layout, Reader, Site, readers
@@ -20,6 +20,7 @@ AxisKey = str | tuple[str, int]
 Sizes = Mapping[AxisKey, int]
 
 _WINDOWED = names("AveragePool Conv ConvInteger ConvTranspose MaxPool QLinearConv Resize")
+_BROADCAST = names("Add Div Mul Sub")
 _RECURRENT = names("GRU LSTM RNN")
 _ENTRIES_PER_AXIS = {"pads": 2, "repeats": 1, "roi": 2, "scales": 1, "shape": 1, "sizes": 1}
 _FORMULA = re.compile(r"\w+(\s*[+*]\s*\w+)+")
@@ -141,6 +142,14 @@ def _derived(reader: Reader, axis: int, rank: int) -> Axis | None:
         return _BATCH
     if reader.flow.layout is not Layout.SAME:
         return None
+    if node.op_type == "Transpose" and axis in (order := list(node.attribute("perm", range(rank)[::-1]))):
+        onward = (_derived(each, order.index(axis), rank) for each in readers(reader.flow.site, node.outputs[0]))
+        return next((each for each in onward if each and each.kind is Kind.FIXED), None)
+    if node.op_type in _BROADCAST and call.graph.is_weight(node.input_at(1 - reader.position)):
+        size = call.size(1 - reader.position, axis - rank)
+        return Axis(Kind.FIXED, size) if size and size > 1 else None
+    if formal in ("labels", "target") and axis == 0:
+        return _BATCH
     if formal in ("boxes", "rois") and axis == rank - 1:
         return Axis(Kind.FIXED, 5 if node.op_type == "MaxRoiPool" else 4)
     if formal in ("axes", "ends", "starts", "steps"):
@@ -181,10 +190,22 @@ def _size_of_weight(reader: Reader, axis: int, rank: int) -> int | None:
     return call.size(1, -1) if node.op_type in (*_RECURRENT, "LayerNormalization") else None
 
 
+def _is_unnamed(dim: Dim) -> bool:
+    """tf2onnx gives every dynamic axis a name of its own."""
+    return not isinstance(dim, int) and (not dim or dim.startswith("unk__"))
+
+
+def _has_unnamed_batch(graph: Graph) -> bool:
+    shapes = (TensorType.of(value).shape or () for value in graph.inputs.values())
+    return any(len(shape) > 1 and _is_unnamed(shape[0]) for shape in shapes)
+
+
 def _guessed(graph: Graph, name: str, symbol: str, axis: int, rank: int) -> Axis:
     if says(symbol, "past") and not _is_formula(symbol):
         return _PAST
     if says(symbol, "batch batchsize") or (axis == 0 and (rank > 1 or says(name, "len length"))):
+        return _BATCH
+    if rank == 1 and _is_unnamed(symbol) and _has_unnamed_batch(graph):  # One number for each row.
         return _BATCH
     if says(symbol, "channel"):
         return Axis(Kind.FIXED, 3)

@@ -36,6 +36,15 @@ def switches(graph: Graph, inputs: Collection[str]) -> dict[str, list[Setting]]:
     return {name: settings for name in inputs if (settings := list(dict.fromkeys(_settings(site, name))))}
 
 
+def is_flag(slot: TensorType) -> bool:
+    """Whether a switch is no more than that, as opposed to data that an If also looks at."""
+    return slot.dtype == bool or _is_single(slot)
+
+
+def _is_single(slot: TensorType) -> bool:
+    return slot.shape is not None and all(size == 1 for size in slot.shape)
+
+
 def combinations(choices: Mapping[str, list[Setting]]) -> Iterator[Settings]:
     """Yield a few settings of all switches. The first use each setting once; the rest reach nested branches."""
     if not choices:
@@ -76,10 +85,9 @@ def _settings(site: Site, name: str) -> Iterator[Setting]:
         return
     if _steers(site, name):
         yield from map(_at, (1, 0))
-    is_single = slot.shape is not None and all(size == 1 for size in slot.shape)
     for reader in readers(site, name, _SUMMARIES):
         if reader.node.op_type in COMPARISONS and _steers(reader.flow.site, reader.node.outputs[0]):
-            yield from _around(reader, is_single, step=0.5 if is_float(slot.dtype) else 1)
+            yield from _around(reader, _is_single(slot), step=0.5 if is_float(slot.dtype) else 1)
 
 
 def _around(comparison: Reader, is_single: bool, step: float) -> Iterator[Setting]:

@@ -26,9 +26,11 @@ _NEED_ELEMENTS = _WINDOWED | names("""
     ArgMax ArgMin Attention ConvTranspose DFT Det DynamicQuantizeLinear GRU GlobalAveragePool GlobalLpPool GlobalMaxPool
     GridSample LRN LSTM NegativeLogLikelihoodLoss RNN ReduceMean Resize RoiAlign STFT SoftmaxCrossEntropyLoss Upsample
 """)
-_ORDER = names("ArgMax ArgMin Binarizer Hardmax NonMaxSuppression TopK Unique")
+_ORDER = names(
+    "ArgMax ArgMin Binarizer GlobalMaxPool Hardmax MaxPool NonMaxSuppression ReduceMax ReduceMin TopK Unique"
+)
 # How far an infinity spreads in these, and whether it turns into NaN, depends on the algorithm.
-_MIX = names("AffineGrid Conv ConvTranspose GRU LRN LSTM LogSoftmax RNN SoftmaxCrossEntropyLoss")
+_MIX = names("AffineGrid Conv ConvTranspose GRU LRN LSTM LogSoftmax RNN Softmax SoftmaxCrossEntropyLoss")
 _NEED_FINITE = names("DFT DeformConv Det GridSample Range RoiAlign STFT")
 _ARITHMETIC: dict[str, Callable[..., Any]] = {
     "Abs": np.abs,
@@ -83,6 +85,10 @@ def _lengths_that_disagree(call: Call) -> Iterator[str]:
         scales = call.value(2 if op_type == "Resize" and call.opset > 10 else 1)
         if scales is not None and not (scales > 0).all():
             yield "a scale is not above 0"
+    if op_type == "Split" and not (call.node.input_at(1) or call.node.attribute("split")):
+        length, parts = call.size(0, call.node.attribute("axis", 0)), len(call.node.proto.output)
+        if length is not None and math.ceil(length / parts) * (parts - 1) >= length:
+            yield f"a length of {length} leaves nothing for the last of {parts} parts"
     if op_type == "Pad" and call.node.attribute("mode", "constant") != "constant" and call.count(0) == 0:
         yield "it has no element to pad with"
     if op_type == "Reshape" and call.count(0) == 0 and (shape := call.value(1)) is not None and -1 in shape:

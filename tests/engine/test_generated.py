@@ -14,8 +14,9 @@ from support import CASES, build, case, named, require, save
 
 from onnx_debugger import DebuggerError
 from onnx_debugger.graph.load import load_graph
+from onnx_debugger.inputs.given import given_samples
 from onnx_debugger.inputs.hunting import hunted_samples
-from onnx_debugger.inputs.sample import make_sample
+from onnx_debugger.inputs.sample import make_sample, with_overrides
 from onnx_debugger.inputs.validity import violation
 from onnx_debugger.inputs.variety import varied_samples
 from onnx_debugger.options import InputOptions
@@ -57,6 +58,13 @@ PICKY = {
     "coordinates": "m (float[9,2] x, int64[n,2] p) => (y) { y = GatherND(x, p) }",
     "resize": "m (float[1,2,4,4] x, float[n] p) => (y) { y = Resize(x, , p) }",
     "width of a weight": build("m (float[a,b] x) => (y) { y = MatMul(x, w) }", w=(5, 3)),
+    "channels last": build(
+        "m (float[1,4,4,c] x) => (y) { t = Transpose<perm = [0, 3, 1, 2]>(x) y = Conv(t, w) }", w=(2, 5, 3, 3)
+    ),
+    "width of a bias": build("m (float[a,b] x) => (y) { y = Sub(x, w) }", w=(5,)),
+    "labels": "m (float[n,5] x, int64[m] p) => (y) { y = SoftmaxCrossEntropyLoss(x, p) }",
+    "one for each row": "m (float[?,4] x, float[?] p) => (y) <int64[1] a = {1}> { u = Unsqueeze(p, a) y = Mul(x, u) }",
+    "columns of ids": "m (float[4] x, int64[n,2] p) => (y) <int64[2] o = {0, 2}> { i = Add(p, o) y = Gather(x, i) }",
     "ids in a loop": build(
         """m (int64 n, int64[5] p, float[5,2] x) => (y) {
             y = Loop(n, , x) <body = step (int64 i, bool go, float[5,2] v) => (bool on, float[5,2] w) {
@@ -141,6 +149,25 @@ def test_both_branches_of_a_steered_if_are_taken(samples, declared, condition):
     assert {session.run(None, each.values)[0].item() for each in samples(model).values()} == {1, 2}
 
 
+def test_data_and_masks_that_an_if_looks_at_stay_data_and_masks(samples):
+    model = """m (float[2,8] x, int64[2,8] mask) => (y) <float zero = {0}, int64 none = {0}> {
+        s = ReduceSum(x) is_silent = Equal(s, zero) m = ReduceMin(mask) is_padded = Equal(m, none)
+        c = Or(is_silent, is_padded)
+        y = If(c) <then_branch = t () => (a) { a = Neg(x) }, else_branch = e () => (b) { b = Abs(x) }>
+    }"""
+    found = samples(model)
+    assert found["generated"].values["x"].std() > 0.5
+    assert any(not each.values["x"].any() for each in found.values())
+    assert all(each.values["mask"].any(axis=1).all() for each in found.values())
+    assert {each.values["mask"].min() for each in found.values()} == {0, 1}
+
+
+def test_a_probability_varies_within_both_of_its_limits(samples):
+    model = "m (float[64] p) => (a, b) <float one = {1}> { a = Log(p) q = Sub(one, p) b = Log(q) }"
+    values = samples(model)["generated"].values["p"]
+    assert 0 < values.min() < 0.3 < 0.7 < values.max() < 1
+
+
 def test_a_mask_covers_the_past_and_the_new_tokens(samples):
     model = """m (float[b,new,4] x, float[b,past,4] cache, int64[b,total] mask) => (y) {
         y = Concat<axis = 1>(cache, x)
@@ -173,6 +200,18 @@ def test_an_input_with_an_initializer_takes_the_given_value_from_a_folder(compar
     assert compare(model, inputs=folder, expected={"y": np.float32([3, 6])}).verdict == "agree"
 
 
+@pytest.mark.parametrize("overriding", range(2))
+def test_a_sample_that_omits_an_input_takes_its_initializer_whatever_the_others_give(tmp_path, overriding):
+    (folder := tmp_path / "inputs").mkdir()
+    for index in range(2):
+        np.savez(folder / f"{index}.npz", x=np.float32([1]), **{"w": np.float32([3])} if index == overriding else {})
+    model = build("m (float[1] x, float[1] w) => (float[1] y) { y = Mul(x, w) }", w=np.float32([7]))
+    options = InputOptions(inputs=folder)
+    with given_samples(with_overrides(load_graph(save(tmp_path, model)), options), options) as found:
+        fed = [each.sample.values["w"].item() for each in (found.first, *found.others)]
+    assert (fed[overriding], fed[1 - overriding]) == (3, 7)
+
+
 def test_a_hunt_is_seeded_and_says_that_it_starts_from_the_given_inputs(samples):
     model, x = "m (float[n,3] x) => (y) { y = Relu(x) }", np.arange(6, dtype=np.float32).reshape(2, 3)
     _, *hunted = samples(model, hunted=40, inputs={"x": x}).values()
@@ -196,6 +235,17 @@ def test_a_hunt_finds_a_threshold_behind_arithmetic(samples):
 def test_a_hunt_keeps_small_what_sets_a_size(samples):
     model = "m (int64[2] n) => (y) { square = Mul(n, n) y = ConstantOfShape(square) }"
     assert max(each.values["n"].max() for each in samples(model, hunted=50).values()) <= 4
+
+
+@pytest.mark.parametrize(("axis", "longest"), [(0, 4099), (1, 60_000)])
+def test_a_hunt_makes_no_sum_so_long_that_any_would_drift(samples, axis, longest):
+    model = f"m (float[n,2] x) => (y) {{ y = ReduceMean<axes = [{axis}]>(x) }}"
+    assert max(len(each.values["x"]) for each in samples(model, hunted=12).values()) == longest
+
+
+def test_a_hunt_spares_a_divisor_with_two_readers(samples):
+    model = "m (int64[8] a, int64[8] b) => (y, z) { y = Div(a, b) z = Mod(a, b) }"
+    assert all(each.values["b"].all() for each in samples(model, hunted=12).values())
 
 
 def test_a_hunt_ends_if_nothing_can_vary(samples):
@@ -241,6 +291,11 @@ X = np.ones((2, 3))
         ("y = ReduceMean(x)", {"x": np.ones((0, 2))}, "empty"),
         ("y = MatMul(x, z)", {"x": np.ones((0, 2)), "z": X}, None),
         ("y = ArgMax(x)", {"x": [np.nan, 1]}, "NaN"),
+        ("y = ReduceMax(x)", {"x": [np.nan, 1]}, "NaN"),
+        ("y = Softmax(x)", {"x": [np.inf, 1]}, "an infinity"),
+        ("y = Softmax(x)", {"x": [-np.inf, 1]}, None),
+        ("y, b = Split(x)", {"x": [1]}, "nothing for the last"),
+        ("y, b = Split(x)", {"x": [1, 2]}, None),
         ("y = Relu(x)", {"x": [np.nan, 1]}, None),
         ("y = Cast<to = 6>(x)", {"x": [3e9]}, "int32 cannot hold"),
     ],

@@ -11,7 +11,7 @@ from support import build, save
 
 from onnx_debugger import DebuggerError
 from onnx_debugger.graph.load import load_graph
-from onnx_debugger.inputs.sample import make_sample, read_expected
+from onnx_debugger.inputs.given import first_sample, given_samples
 from onnx_debugger.options import InputOptions
 
 PAIR = "m (float[n,3] x, int64[n] ids) => (float[n,3] y) { y = Gather(x, ids) }"
@@ -20,7 +20,7 @@ X, IDS = np.arange(6, dtype=np.float32).reshape(2, 3), np.array([1, 0])
 
 @pytest.fixture
 def feed(tmp_path):
-    return lambda model, inputs=None, **options: make_sample(
+    return lambda model, inputs=None, **options: first_sample(
         load_graph(save(tmp_path, model)), InputOptions(inputs=inputs, **options)
     )
 
@@ -156,7 +156,8 @@ def test_a_picture_is_never_guessed_to_be_an_expected_output(tmp_path):
     (folder := tmp_path / "expected").mkdir()
     np.save(folder / "h.npy", np.ones((1, 3, 2, 2), np.float32))
     Image.new("RGB", (2, 2)).save(folder / "plot.png")
-    assert list(read_expected(graph, folder)) == ["h"]
+    with given_samples(graph, InputOptions(), folder) as given:
+        assert list(given.first.expected) == ["h"]
 
 
 def test_a_lone_pb_feeds_the_only_input_whatever_its_name(feed, tmp_path):
@@ -169,7 +170,8 @@ def test_a_lone_pb_feeds_the_only_input_whatever_its_name(feed, tmp_path):
 def test_an_expected_file_named_after_an_inner_tensor_is_not_taken_for_the_output(tmp_path):
     graph = load_graph(save(tmp_path, "m (float[n,3] x) => (float[n,3] y) { inner = Sin(x) y = Cos(inner) }"))
     np.save(path := tmp_path / "inner.npy", X)
-    assert list(read_expected(graph, path)) == ["inner"]
+    with given_samples(graph, InputOptions(), path) as given:
+        assert list(given.first.expected) == ["inner"]
 
 
 def test_a_16_bit_picture_keeps_its_small_values(feed, tmp_path):

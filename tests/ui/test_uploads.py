@@ -11,8 +11,7 @@ from support import build, save
 
 from onnx_debugger.errors import DebuggerError
 from onnx_debugger.graph.load import load_graph
-from onnx_debugger.inputs.given import given_samples
-from onnx_debugger.inputs.sample import make_sample
+from onnx_debugger.inputs.given import first_sample, given_samples
 from onnx_debugger.options import InputOptions
 from onnx_debugger.ui import arrivals, uploads
 from onnx_debugger.ui.site import Site
@@ -58,7 +57,7 @@ def opened(path, site):
 
 
 def fed_from(model, inputs):
-    origins = make_sample(load_graph(model), InputOptions(inputs=inputs)).origins.values()
+    origins = first_sample(load_graph(model), InputOptions(inputs=inputs)).origins.values()
     return [origin.split()[0] for origin in origins if "generated" not in origin]
 
 
