@@ -14,7 +14,7 @@ from onnx import helper, numpy_helper
 
 from .dataflow import consumers, producers
 from .node import Node, Scope, bodies_of, domain_of, graphs_of, initializers_of
-from .weights import Place, Weight, place_of
+from .weights import Place, Weight, as_dense, place_of
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -109,6 +109,11 @@ class Graph:
         attribute = self.producer[name].proto.attribute[0]
         if attribute.name == "value":
             return numpy_helper.to_array(attribute.t)
+        if attribute.name == "sparse_value":
+            return as_dense(attribute.sparse_tensor)
+        if attribute.name.startswith("value_string"):
+            texts = [each.decode() for each in attribute.strings]
+            return np.array(attribute.s.decode() if attribute.name == "value_string" else texts, object)
         dtype = {"value_float": np.float32, "value_int": np.int64}.get(attribute.name.removesuffix("s"))
         return np.array(helper.get_attribute_value(attribute), dtype) if dtype else None
 

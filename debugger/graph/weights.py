@@ -138,12 +138,17 @@ def _locate(tensor: TensorProto, folder: Path) -> Weight:
     return Weight(path, offset, length)
 
 
+def as_dense(sparse: onnx.SparseTensorProto) -> np.ndarray:
+    if math.prod(sparse.dims) > 2**31:
+        raise DebuggerError(f"The sparse weight '{sparse.values.name}' is too large to expand. Save it dense.")
+    values, indices = numpy_helper.to_array(sparse.values), numpy_helper.to_array(sparse.indices)
+    dense = np.zeros(tuple(sparse.dims), values.dtype)
+    dense.flat[indices if indices.ndim == 1 else np.ravel_multi_index(tuple(indices.T), dense.shape)] = values
+    return dense
+
+
 def _densify(graph: onnx.GraphProto) -> None:
-    for sparse in graph.sparse_initializer:
-        if math.prod(sparse.dims) > 2**31:
-            raise DebuggerError(f"The sparse weight '{sparse.values.name}' is too large to expand. Save it dense.")
-        values, indices = numpy_helper.to_array(sparse.values), numpy_helper.to_array(sparse.indices)
-        dense = np.zeros(tuple(sparse.dims), values.dtype)
-        dense.flat[indices if indices.ndim == 1 else np.ravel_multi_index(tuple(indices.T), dense.shape)] = values
-        graph.initializer.append(numpy_helper.from_array(dense, sparse.values.name))
+    graph.initializer.extend(
+        numpy_helper.from_array(as_dense(each), each.values.name) for each in graph.sparse_initializer
+    )
     graph.ClearField("sparse_initializer")

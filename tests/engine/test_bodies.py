@@ -213,3 +213,13 @@ def test_a_fault_in_a_branch_that_needs_tf32_is_one_finding_that_reaches_the_out
 def test_a_node_that_does_not_fit_its_bodies_is_left_to_the_runtimes(compare, tmp_path, text, inputs):
     assert compare(text, inputs={"x": X, **inputs}).verdict == "inconclusive"
     assert "fails on ort-cpu" in inspect(tmp_path / "model.onnx", inputs={"x": X, **inputs}).notes[-1]
+
+
+def test_a_body_may_capture_a_constant_of_strings(compare):
+    text = """m (string[1] x, bool flag) => (string[3] y) {
+        words = Constant<value_strings = ["a", "b"]>()
+        y = If<then_branch = a () => (string[3] r) { r = Concat<axis = 0>(x, words) },
+               else_branch = b () => (string[3] r) { r = Concat<axis = 0>(words, x) }>(flag)
+    }"""
+    result = compare(text, inputs={"x": np.array(["c"], object), "flag": True})
+    assert (result.verdict, result.checked) == ("agree", 2)
