@@ -119,16 +119,19 @@ def _is_same(one: Finding, other: Finding) -> bool:
     if one.kind == other.kind == "precision" and one.diagnosis and other.diagnosis:
         return one.diagnosis.id == other.diagnosis.id
     fewer, more = sorted((set(one.nodes), set(other.nodes)), key=len)
-    is_part = fewer <= more and one.needs_context and other.needs_context
+    is_part = fewer <= more and ((one.needs_context and other.needs_context) or _are_of_sessions(one, other))
     is_alike = fewer == more or (bool(fewer & more) and (is_part or one.tensor == other.tensor))
     return is_alike and one.scope == other.scope
 
 
 def _holds(outer: Finding, inner: Finding) -> bool:
     """A fault of a session at a node in one branch shows at the If itself, in a sample that takes the other."""
-    are_of_sessions = all(each.kind == "nondeterministic" or each.pattern == LaterRun.id for each in (outer, inner))
     path = (*outer.scope, *outer.nodes)
-    return are_of_sessions and len(outer.nodes) == 1 and inner.scope[: len(path)] == path
+    return _are_of_sessions(outer, inner) and len(outer.nodes) == 1 and inner.scope[: len(path)] == path
+
+
+def _are_of_sessions(*findings: Finding) -> bool:
+    return all(each.kind == "nondeterministic" or each.pattern == LaterRun.id for each in findings)
 
 
 def _news_of(examined: Examined) -> Iterator[object]:
