@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..graph.graph import Graph
-from ..graph.operands import parameters_of, structural_tensors
+from ..graph.operands import index_tensors, parameters_of, structural_tensors
 from ..graph.shapes import TensorType
 from ..tensors.dtypes import is_float, is_integer
 from ..tensors.packs import same_bits
@@ -28,19 +28,21 @@ def other_data(graph: Graph, free: Arrays) -> Iterator[Arrays]:
     """Yield other values of the same shapes, the likelier to be valid first. Each holds only the inputs that change."""
     has_coordinates = any(node.op_type.endswith("ND") for node in graph.walk())
 
-    def gently(value: np.ndarray) -> np.ndarray:
+    def gently(name: str, value: np.ndarray) -> np.ndarray:
         if is_float(value.dtype):
             return _rescaled(_rolled(value, range(value.ndim)))
+        if name in index_tensors(graph) and is_integer(value.dtype) and np.unique(value).size == 1:
+            return np.asarray(value - value // 2, value.dtype)  # Rolling would not change a decoder's one token.
         # Masks, positions and offsets are in order, and must stay so.
         axes = range(value.ndim - (has_coordinates and value.ndim > 1))
         return _rolled(value, [axis for axis in axes if not _is_sorted(value, axis)])
 
-    def roughly(value: np.ndarray) -> np.ndarray:
+    def roughly(name: str, value: np.ndarray) -> np.ndarray:
         rolled = _rolled(value, range(value.ndim)[:1] if has_coordinates else range(value.ndim))
         return np.asarray(value // 2, value.dtype) if is_integer(value.dtype) and same_bits(rolled, value) else rolled
 
     for change in (gently, roughly):
-        varied = {name: change(value) for name, value in free.items()}
+        varied = {name: change(name, value) for name, value in free.items()}
         if changed := {name: value for name, value in varied.items() if not same_bits(value, free[name])}:
             yield changed
 

@@ -119,16 +119,16 @@ class Backend:
         )
         started = time.monotonic()
         event = process.receive(load_seconds)
-        if is_fresh := event["event"] == "loading":
+        if has_loaded := event["event"] == "loading":
             if builds:
                 self._on_build()
             event = process.receive(load_seconds)
         if event["event"] == "loaded":
             started = time.monotonic()
             run_seconds = min(self._timeout, timeout or self._timeout) + _SECONDS_FOR_REPEATS * (repeats > 1)
-            event = process.receive(load_seconds if is_fresh and self.traits.builds_at_first_run else run_seconds)
+            event = process.receive(load_seconds if has_loaded and self.traits.builds_at_first_run else run_seconds)
         seconds = time.monotonic() - started
-        if (ran := event)["event"] == "ran":  # Storing the outputs is our time, not the backend's.
+        if event["event"] == "ran":  # Storing the outputs is our time, not the backend's.
             event = process.receive(load_seconds)
         if event["event"] == "failed":
             failure = self._failure(event["kind"], event["message"], self._logged_since(logged_before))
@@ -138,7 +138,7 @@ class Backend:
             for name, reference in event["outputs"].items()
         }
         placement = None if event["placement"] is None else Placement.of(event["placement"])
-        return Outcome(values, placement=placement, seconds=seconds, runs=ran["runs"], fastest=ran["seconds"])
+        return Outcome(values, placement=placement, seconds=seconds, runs=event["runs"], fastest=event["seconds"])
 
     def _failure(self, kind: Any, message: str, logged: str) -> Failure:
         spec = self.spec

@@ -104,6 +104,12 @@ def test_a_made_up_shape_that_the_model_refuses_leaves_no_trace_in_the_session(c
     assert (result.findings, result.verdict) == ((), "agree")
 
 
+def test_made_up_inputs_that_the_baseline_refuses_are_not_fed_to_another_runtime(compare):
+    model = "m (int64[3] a, int64 by) => (int64[3] y) { y = Div(a, by) }"  # Its only other data has a divisor of 0.
+    result = compare(model, "reference", inputs={"a": np.full(3, 6), "by": np.array(1)})
+    assert (result.verdict, result.notes) == ("agree", ())
+
+
 def test_quick_runs_are_repeated_enough_for_a_late_run(with_faults):
     (finding,) = with_faults({"n1": "from_run:12"}, chain(3)).findings
     assert (finding.nodes, finding.diagnosis.parameters["run"]) == (("n1",), 12)

@@ -93,6 +93,20 @@ def test_a_large_model_gets_other_data_and_another_shape_in_one_run(fakes, fault
     assert named(fakes.compare(build(model, table=table), {"bad": fault}, inputs=inputs)) == [("bad",)]
 
 
+def test_a_fault_behind_a_random_node_is_named(fakes):
+    model = """m (float[n,4] like, float[n,4] x) => (float[n,4] y) {
+        r = RandomNormalLike(like) a = Add(r, x) [bad] y = Tanh(a) }"""
+    assert named(fakes.compare(model, {"bad": previous})) == [("bad",)]
+
+
+def test_a_decoders_one_token_changes_too(fakes):
+    model = (
+        "m (int64[1] token, float[1,4] state) => (float[1,4] y) { [bad] e = Gather(table, token) y = Add(e, state) }"
+    )
+    inputs = {"token": np.array([5]), "state": np.ones((1, 4), np.float32)}
+    assert named(fakes.compare(build(model, table=(7, 4)), {"bad": first}, inputs=inputs)) == [("bad",)]
+
+
 def test_a_shape_that_both_sides_refuse_is_no_finding(fakes):
     model = "m (float[n,4] x) => (float[8] y) <int64[1] s = {8}> { [a] t = Tanh(x) [flat] y = Reshape(t, s) }"
     result = fakes.compare(model, inputs={"x": np.ones((2, 4), np.float32)})

@@ -13,7 +13,7 @@ from .life import Run, is_dear
 from .untouched import Untouched
 
 _SURPRISE = 8
-_FEW_BLOCKS = 64  # Up to here a fresh session costs next to nothing, so it is made without a doubt too.
+_FEW_NODES = 64  # Up to here a fresh session costs next to nothing, so it is made without a doubt too.
 
 
 def has_varied(comparator: Comparator, untouched: Untouched) -> bool:
@@ -29,12 +29,14 @@ def doubted_sides(comparator: Comparator, first: Run, run: Run, *, has_culprit: 
     if run.feeds == first.feeds:
         changed = [role for role in roles if differ(comparator, trial, first.outcomes[role], run.outcomes[role])]
         return [role for role in roles if role in failed or role in changed]
+    is_cheap = not is_dear(comparator, first.outcomes, run.outcomes)
+    if run.has_spared_a_side:  # The inputs are probably invalid.
+        return [role for role in failed if is_cheap and failures[role].kind != "hang"]
     if failures:
         return failed if len(failures) == 1 else []
-    sides = list(map(comparator.model_side, ROLES))
-    if len(comparator.alignment.blocks) <= _FEW_BLOCKS and not any(map(is_dear, sides)):
+    if is_cheap and sum(1 for _ in comparator.alignment.graph.walk()) <= _FEW_NODES:
         return roles
-    has_engines = any(side.traits.builds_engines for side in sides)
+    has_engines = any(comparator.model_side(role).traits.builds_engines for role in ROLES)
     # Both sides may share the fault. But some outputs do not depend on the data, and that is not worth an engine.
     if all(holds(first.outcomes[role].values, run.outcomes[role].values) for role in ROLES):
         return [] if has_engines else roles
@@ -47,7 +49,7 @@ def doubted_sides(comparator: Comparator, first: Run, run: Run, *, has_culprit: 
 
 def note_on(comparator: Comparator, first: Run, run: Run) -> str:
     """The verdict is on the user's inputs. But if the sides part on the made-up ones, that must not go untold."""
-    if run.feeds == first.feeds or not (what := _parting(comparator, first, run)):
+    if run.feeds == first.feeds or run.has_spared_a_side or not (what := _parting(comparator, first, run)):
         return ""
     resized = (
         f"'{name}' of {format_shape(each.shape)}"

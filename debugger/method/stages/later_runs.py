@@ -230,7 +230,9 @@ def _traced(comparator: Comparator, feeds: Values) -> Trace:
     reference, alignment = comparator.reference, comparator.alignment
     if all(reference.values.get(name) == stored for name, stored in feeds.items()):
         return reference
-    traced = Trace(reference.side, reference.symbols, feeds)
+    # An input that only a random node reads is no feed of the trial.
+    inputs = {name: reference.values[name] for name in alignment.graph.inputs}
+    traced = Trace(reference.side, reference.symbols, {**inputs, **feeds})
     for _, traces in trace_in_windows({"baseline": traced}, alignment, alignment.steady):
         traced = traces["baseline"]
     return traced

@@ -4,7 +4,7 @@ This only gathers the runs, in the sessions that exist anyway. `later_runs.py` a
 """
 
 import itertools
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from ...comparison.comparator import Comparator, Outcomes
@@ -20,7 +20,7 @@ from ...store.results import ROLES, Role
 from ...tensors.workspace import Values
 
 _LEAST_RUNS = 3
-_DEAR_BYTES = 16 * 2**20
+_DEAR_BYTES, _DEAR_SECONDS = 16 * 2**20, 1.0
 # Made-up data may keep a loop going for ever, which is not worth the user's whole timeout.
 _LEAST_SECONDS, _SLOWDOWN = 5.0, 20
 _SPARED = Outcome(failure=Failure("declined", "the other side refuses these inputs"))
@@ -38,6 +38,10 @@ class Run:
     def feeds(self) -> Values:
         return self.trials["baseline"].feeds
 
+    @property
+    def has_spared_a_side(self) -> bool:
+        return _SPARED in self.outcomes.values()
+
 
 def live(comparator: Comparator, trial: Trial) -> list[Run]:
     """Return the runs in order. The first and the last are of the trial itself, and one that fails first is alone."""
@@ -48,7 +52,7 @@ def live(comparator: Comparator, trial: Trial) -> list[Run]:
         sessions.record(trial.feeds, comparator.run_again(trial, first))
         return sessions.runs
     if not comparator.alignment.graph.scope:  # A body is fed counters, shapes and caches, which are not free to vary.
-        for changes in _variations(comparator, trial):
+        for changes in _variations(comparator, trial, first):
             sessions.feed_one_of(changes)
     last = sessions.repeat()
     while not failures_in(last) and sessions.length < _LEAST_RUNS:
@@ -56,12 +60,17 @@ def live(comparator: Comparator, trial: Trial) -> list[Run]:
     return sessions.runs
 
 
-def is_dear(side: ModelSide) -> bool:
-    """Whether a session or a run of its whole model takes a time that a user would notice."""
-    return side.traits.builds_engines or sum(each.length for each in side.graph.all_weights.values()) >= _DEAR_BYTES
+def is_dear(comparator: Comparator, *runs: Outcomes) -> bool:
+    """Whether a session of a side's whole model, or even its fastest run, takes a time that a user would notice."""
+    return any(
+        (side := comparator.model_side(role)).traits.builds_engines
+        or sum(each.length for each in side.graph.all_weights.values()) >= _DEAR_BYTES
+        or min(run[role].fastest or run[role].seconds for run in runs) >= _DEAR_SECONDS
+        for role in ROLES
+    )
 
 
-def _variations(comparator: Comparator, trial: Trial) -> list[Iterable[Arrays]]:
+def _variations(comparator: Comparator, trial: Trial, first: Outcomes) -> list[Iterable[Arrays]]:
     """Return, for each run between the sample's first and its next, the changes to try until one is taken."""
     graph, sides = comparator.alignment.graph, [comparator.model_side(role) for role in ROLES]
     free = free_inputs(graph, {name: trial.feeds[name].load() for name in _not_drawn_from(comparator, trial)})
@@ -70,7 +79,7 @@ def _variations(comparator: Comparator, trial: Trial) -> list[Iterable[Arrays]]:
     if trial.form != "untouched" or any(side.traits.builds_engines for side in sides):
         return [data]
     # Stale buffers of one and the same shape are a GPU's fault above all. On CPUs, a large model gets one run for both.
-    if any(side.traits.uses_gpu for side in sides) or not any(map(is_dear, sides)):
+    if any(side.traits.uses_gpu for side in sides) or not is_dear(comparator, first):
         return [data, other_shapes(graph, free)]
     changed = next(data, {})
     resized = ({**changed, **each} for each in other_shapes(graph, {**free, **changed}, cheapest_first=True))
@@ -119,16 +128,25 @@ class _Sessions:
         return self.record(self._trial.feeds, again)
 
     def feed_one_of(self, changes: Iterable[Arrays]) -> None:
-        """Stop at the first that a side takes. A GPU gets only what a CPU took, since an error ends its worker."""
-        on_cpu = [role for role in ROLES if not self._comparator.model_side(role).traits.uses_gpu] or ROLES[:1]
+        """Stop at the first that a side takes. A hang costs seconds, so nothing is tried after one."""
+        leading = self._leading_sides()
         for changed in changes:
+            if any(each.kind == "hang" for each in failures_in(self.runs[-1].outcomes).values()):
+                return
             trial = self._trial.fed(self._comparator.workspace.put(changed))
-            outcomes = self._run(trial, on_cpu)
+            outcomes = self._run(trial, leading)
             if is_taken := len(failures_in(outcomes)) < len(outcomes):
-                outcomes |= self._run(trial, [role for role in ROLES if role not in on_cpu])
+                outcomes |= self._run(trial, [role for role in ROLES if role not in leading])
             self.record(trial.feeds, {role: outcomes.get(role, _SPARED) for role in ROLES})
             if is_taken:
                 return
+
+    def _leading_sides(self) -> Sequence[Role]:
+        """The other side gets only what these took. Invalid inputs could cost it its session, or corrupt its memory."""
+        traits = {role: self._comparator.model_side(role).traits for role in ROLES}
+        if traits["baseline"].survives_errors:
+            return [role for role in ROLES if traits[role].survives_errors]
+        return [role for role in ROLES if not traits[role].uses_gpu] or ROLES[:1]
 
     def _survives(self, role: Role, failure: Failure) -> bool:
         return failure.kind == "error" and self._comparator.model_side(role).traits.survives_errors

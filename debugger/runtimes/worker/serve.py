@@ -49,9 +49,11 @@ class Server:
                 feeds = {name: packs.read(folder, reference) for name, reference in request["feeds"].items()}
             session = self._session(request, feeds)
             results, runs, seconds = _repeat(session, feeds, request)
-            send(self._events, event="ran", runs=runs, seconds=seconds)
+            send(self._events, event="ran")
+            ended = time.perf_counter()
             with exchanging():
                 outputs = [packs.normalise(value) for value in results]
+                seconds += time.perf_counter() - ended  # A repeat pays for this too, and a list of maps takes long.
                 placement = session.placement()
         except Exception as error:
             if not self._adapter.survives_errors:
@@ -61,7 +63,7 @@ class Server:
             send(self._events, event="failed", kind=kind, message=f"{reason}\n\n{message}".strip())
         else:
             del feeds, results
-            self._reply(request, outputs, placement)
+            self._reply(request, outputs, placement=placement, runs=runs, seconds=seconds)
         faulthandler.cancel_dump_traceback_later()
 
     def _session(self, request: dict[str, Any], feeds: dict[str, Any]) -> Session:
@@ -73,7 +75,7 @@ class Server:
         send(self._events, event="loaded")
         return self._loaded[1]
 
-    def _reply(self, request: dict[str, Any], outputs: list[Any], placement: Any) -> None:
+    def _reply(self, request: dict[str, Any], outputs: list[Any], **facts: Any) -> None:
         path, references = Path(request["pack"]), {}
         try:
             with path.open("wb") as pack:
@@ -84,7 +86,7 @@ class Server:
         except OSError as error:
             send(self._events, event="failed", kind="disk", message=str(error))
         else:
-            send(self._events, event="done", outputs=references, placement=placement)
+            send(self._events, event="done", outputs=references, **facts)
 
 
 def _repeat(session: Session, feeds: dict[str, Any], request: dict[str, Any]) -> tuple[list[Any], int, float]:
