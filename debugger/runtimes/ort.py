@@ -193,7 +193,7 @@ class OrtSpec(InstallableSpec):
 
     def arguments(self, new_path: Callable[[str], Path]) -> dict[str, Any]:
         probe = new_path(".onnx")
-        if self.provider != CPU or self.disabled:
+        if self.provider != CPU or self.disabled or self.configuration:
             write_probe(probe)
         return {
             "provider": self.provider,

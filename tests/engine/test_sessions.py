@@ -62,6 +62,11 @@ def test_what_a_release_would_ignore_is_refused(compare, keys, words):
         compare(chain(2), f"ort-cpu:{keys}")
 
 
+def test_an_entry_with_which_no_session_starts_is_refused_and_blames_no_node(compare):
+    with pytest.raises(BackendUnavailableError, match="No session starts"):
+        compare(chain(2), "ort-cpu:config.session.load_model_format=ORT")
+
+
 def test_a_pass_of_other_releases_gets_a_note(compare):
     (note,) = compare(chain(2), "ort-cpu:opt=all,disable=GeluFusion+GeluFusionL1+ConvBNFusion").notes
     assert "lists no pass GeluFusion " in note

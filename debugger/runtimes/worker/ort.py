@@ -154,6 +154,14 @@ class OrtAdapter(Adapter):
         self._plugin_device, self.uses_gpu = (gpus or devices)[0], bool(gpus)
         return f"a {gpus[0].device.vendor} GPU through WebGPU" if gpus else "WebGPU's software adapter (no GPU)"
 
+    def check_configuration(self, probe: Path) -> None:
+        """An entry with which no session starts would otherwise be blamed on every node."""
+        try:
+            self._load(Load(probe, False, [], {}), self._options)
+        except Exception as error:
+            reason = self.reason_in(str(error)).strip().rstrip(".")
+            raise UnavailableError(f"No session starts with these `config.` keys ({reason}). Correct them.") from error
+
     def disable(self, names: list[str], probe: Path) -> None:
         """Turn these passes off in every session."""
         if self._version < (1, 8):
@@ -268,6 +276,8 @@ def start(
     known = {name.lower(): name for name in (*onnxruntime.get_all_providers(), WEBGPU)}
     provider = known.get(provider.lower()) or known.get(f"{provider.lower()}executionprovider", provider)
     adapter = OrtAdapter(onnxruntime, provider, opt, options, settings, Path(probe).parent)
+    if provider == CPU and ort_settings.configuration_of(settings):  # Other providers are proved below.
+        adapter.check_configuration(Path(probe))
     if disabled:
         adapter.disable(disabled, Path(probe))
     if provider != CPU:
