@@ -1,6 +1,6 @@
 """Other feeds for a session, made from feeds that the model takes so that it very likely takes these too."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -47,18 +47,21 @@ def other_data(graph: Graph, free: Arrays) -> Iterator[Arrays]:
             yield changed
 
 
-def other_shapes(graph: Graph, free: Arrays, *, cheapest_first: bool = False) -> Iterator[Arrays]:
+def other_shapes(graphs: Sequence[Graph], free: Arrays, *, cheapest_first: bool = False) -> Iterator[Arrays]:
     """Yield the inputs with their dynamic axes a step longer, or half as long. Each holds only those that change.
 
     Longer tells more, since the sample follows it: a buffer then has to grow, and to shrink again.
+    An axis must be dynamic in each of the `graphs`.
     """
-    dims = {
-        (name, axis): dim or (name, axis)
-        for name, declared in graph.inputs.items()
-        for axis, dim in enumerate(TensorType.of(declared).shape or ())
-        if not isinstance(dim, int)
-    }
+    declared = [
+        ((name, axis), dim)
+        for graph in graphs
+        for name, value in graph.inputs.items()
+        for axis, dim in enumerate(TensorType.of(value).shape or ())
+    ]
+    dims = {axis: dim or axis for axis, dim in declared if not isinstance(dim, int)}
     pinned = {dim for (name, axis), dim in dims.items() if name not in free or not free[name].shape[axis]}
+    pinned |= {dims[axis] for axis, dim in declared if isinstance(dim, int) and axis in dims}
     every = {axis for axis, dim in dims.items() if dim not in pinned}
     batches = {dims[name, axis] for name, axis in every if axis == 0}
     batch = {axis for axis in every if dims[axis] in batches}

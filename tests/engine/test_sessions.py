@@ -4,7 +4,7 @@ import subprocess
 
 import numpy as np
 import pytest
-from support import CASES, build, case, chain, named, require
+from support import CASES, build, case, chain, named, require, save
 
 from onnx_debugger import BackendUnavailableError, DebuggerError
 from onnx_debugger.runtimes.registry import parse_spec
@@ -112,6 +112,13 @@ def test_a_made_up_shape_that_the_model_refuses_leaves_no_trace_in_the_session(c
 def test_made_up_inputs_that_the_baseline_refuses_are_not_fed_to_another_runtime(compare):
     model = "m (int64[3] a, int64 by) => (int64[3] y) { y = Div(a, by) }"  # Its only other data has a divisor of 0.
     result = compare(model, "reference", inputs={"a": np.full(3, 6), "by": np.array(1)})
+    assert (result.verdict, result.notes) == ("agree", ())
+
+
+def test_an_axis_that_the_other_model_has_fixed_stays(compare, tmp_path):
+    model = "m (float[n,4] x) => (float[n,4] y) { y = Exp(x) }"
+    fixed = save(tmp_path, model.replace("[n,", "[2,"), "fixed.onnx")
+    result = compare(model, "ort-cpu", other_model=fixed, inputs={"x": np.ones((2, 4), np.float32)})
     assert (result.verdict, result.notes) == ("agree", ())
 
 
