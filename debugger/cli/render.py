@@ -31,7 +31,7 @@ def show_comparison(result: Comparison) -> None:
     if result.verdict == "agree" and result.unchecked:
         counts = f"on the {counts}"
     if (tried := sum(not each.set_aside for each in result.samples)) > 1:
-        counts += f" on {tried:,} samples"
+        counts += f"{',' * bool(result.unchecked)} on {tried:,} samples"
     baseline, candidate = result.baseline.spec, result.candidate.spec
     if result.other_model:
         baseline, candidate = f"{result.model} on {baseline}", f"{result.other_model} on {candidate}"

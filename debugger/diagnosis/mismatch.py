@@ -121,7 +121,7 @@ class Mismatch:
         varied = {}
         for name, value in self.data().items():
             flat = value.ravel()
-            shuffled = rng.permutation(flat) if flat.size < _SHUFFLED else np.roll(flat[::-1], flat.size // 3)
+            shuffled = rng.permutation(flat.copy()) if flat.size < _SHUFFLED else np.roll(flat[::-1], flat.size // 3)
             if is_float(value.dtype):
                 factors = np.resize(rng.uniform(0.5, 0.9, min(flat.size, _SHUFFLED)).astype(np.float32), flat.size)
                 with np.errstate(all="ignore"):

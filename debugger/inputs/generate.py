@@ -26,7 +26,6 @@ _MOST_ELEMENTS = 2**31
 _STRICTEST_FIRST: tuple[type[Domain], ...] = (Exactly, Lengths, Categories, Indices, Mask, Boxes, Numbers)
 _WORDS = Categories(("north", "south", "east", "west"))
 _MOST_COEFFICIENTS = 8
-_LARGE_ROW = 2**17
 _PROMPT = 3
 
 
@@ -89,14 +88,6 @@ class Generator:
     def switches(self) -> dict[str, list[Setting]]:
         return switches(self.graph, self.missing)
 
-    @functools.cached_property
-    def _small_batch(self) -> Sizes:
-        """A second large picture would double the work of every stage, so only a varied sample has one."""
-        batch = self.axes.of_kind(Kind.BATCH)
-        sizes = self.axes.completed({**dict.fromkeys(batch, 1), **self.chosen})
-        is_large = any(math.prod(self._shape(name, sizes)) >= _LARGE_ROW for name in self.missing)
-        return dict.fromkeys(batch, 1) if is_large and self.chosen.keys().isdisjoint(batch) else {}
-
     def free_axes(self, *kinds: Kind) -> list[AxisKey]:
         return [key for key in self.axes.of_kind(*kinds) if key not in self.chosen]
 
@@ -106,7 +97,7 @@ class Generator:
         settings = {**firsts, **variation.settings}
         step, new = self.step(settings, variation.sizes), self.axes.new_tokens
         prompt = {new: _PROMPT} if step and new else {}
-        sizes = self.axes.completed({**self._small_batch, **prompt, **step, **variation.sizes, **self.chosen})
+        sizes = self.axes.completed({**prompt, **step, **variation.sizes, **self.chosen})
         shapes = {name: self._shape(name, sizes) for name, slot in self.slots.items() if slot.shape is not None}
         site, past = Site(self.graph, shapes), next((sizes[key] for key in self.axes.of_kind(Kind.PAST)), 0)
         domains = {}

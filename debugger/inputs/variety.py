@@ -32,7 +32,6 @@ def variations(generator: Generator) -> Iterator[tuple[str, str, Variation]]:
         return dict.fromkeys(generator.free_axes(*kinds), size)
 
     yield "batch-of-1", "a batch of 1", Variation(at(1, Kind.BATCH))
-    yield "batch-of-2", "a batch of 2", Variation(at(2, Kind.BATCH))
     yield "sizes-of-1", "a batch and lengths of 1", Variation(at(1, Kind.BATCH, Kind.LENGTH))
     if (new := generator.axes.new_tokens) in generator.free_axes(Kind.LENGTH):
         yield "one-token", "a batch of 1 and one new token", Variation({**at(1, Kind.BATCH), new: 1})

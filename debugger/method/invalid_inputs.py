@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..comparison.alignment import Block
+from ..diagnosis.causes import Float16Overflow
 from ..diagnosis.diagnosis import Diagnosis
 from ..graph.dataflow import descendants, outputs_of
 from ..inputs.sample import Sample
@@ -49,6 +50,8 @@ def _reasons(found: Investigation, diagnosis: Diagnosis, sample: Sample) -> Iter
     home, judgement = found.home_of(diagnosis), diagnosis.judgement
     blocks = diagnosis.blocks or judgement.region.blocks
     yield from _violations(found, home, blocks, sample, {n: each.load() for n, each in judgement.trial.feeds.items()})
+    if sample.tried and isinstance(diagnosis.cause, Float16Overflow):
+        yield f"at {blocks[0].nodes[0].label}, the values are too large for the model's own float16"
     # The arbiter refuses it too.
     is_refused = diagnosis.kind == "error" and diagnosis.wrong_side == "unknown" and diagnosis.cause is None
     if is_refused and sample.tried and len(blocks) == 1:

@@ -76,7 +76,7 @@ def _try_variants(examiner: Examiner, survey: Survey, ledger: Ledger, variants: 
         spared = [f"{first.tried} at full precision"] * (survey.is_lossy and not ledger.samples[first.name].examined)
         if spared := spared + [each.tried for each in others]:
             note = f"Not tried, since each may cost an engine: {'; '.join(spared)}."
-            ledger.notes.append(f"{note} To check such inputs, choose them (--dim, --shape or --inputs).")
+            ledger.notes.append(f"{note} To check such inputs, choose them (--shape or --inputs).")
 
 
 def _readable(examiner: Examiner, given: GivenSamples, ledger: Ledger) -> Iterator[Example]:

@@ -100,7 +100,8 @@ class TestWebGpu:
         """
         answer = command("compare", save(tmp_path, model), "--candidate", "ort-webgpu", cwd=tmp_path).stdout
         assert answer.splitlines()[0].endswith(
-            "on the 3 nodes checked, 3 unchecked, 2 of them shape arithmetic that stays on the CPU by design"
+            "on the 3 nodes checked, 3 unchecked, 2 of them shape arithmetic that stays on the CPU by design, "
+            "on 2 samples"
         )
         assert "2 (Gather, Concat): it is shape arithmetic" in answer
         assert "1 (Det): the candidate fell back to CPUExecutionProvider" in answer
