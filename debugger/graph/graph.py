@@ -118,10 +118,7 @@ class Graph:
         return np.array(helper.get_attribute_value(attribute), dtype) if dtype else None
 
     def schema(self, node: Node) -> onnx.defs.OpSchema | None:
-        try:
-            return onnx.defs.get_schema(node.op_type, self.opsets[node.domain], node.domain)
-        except (KeyError, onnx.defs.SchemaError):
-            return None
+        return schema_of(node.op_type, self.opsets.get(node.domain), node.domain)
 
     def walk(self) -> Iterator[Node]:
         """Yield every node, those in bodies too."""
@@ -153,6 +150,13 @@ class Graph:
         proto = onnx.ModelProto()
         proto.CopyFrom(self.proto)
         return proto
+
+
+def schema_of(op_type: str, opset: int | None, domain: str) -> onnx.defs.OpSchema | None:
+    try:
+        return None if opset is None else onnx.defs.get_schema(op_type, opset, domain)
+    except onnx.defs.SchemaError:
+        return None
 
 
 def cached_per_graph(function: Callable[Concatenate[Graph, P], R]) -> Callable[Concatenate[Graph, P], R]:

@@ -30,11 +30,14 @@ class Node:
     outputs: tuple[str, ...]
     proto: onnx.NodeProto = field(repr=False)
     scope: Scope = ()
+    has_body: bool = False
 
     @classmethod
     def of(cls, index: int, proto: onnx.NodeProto, scope: Scope = ()) -> "Node":
-        inputs, outputs = tuple(dict.fromkeys(reads(proto))), tuple(filter(None, proto.output))
-        return cls(index, proto.name, proto.op_type, domain_of(proto.domain), inputs, outputs, proto, scope)
+        has_body = any(bodies_of(proto))
+        inputs = tuple(dict.fromkeys(reads(proto) if has_body else filter(None, proto.input)))
+        outputs = tuple(filter(None, proto.output))
+        return cls(index, proto.name, proto.op_type, domain_of(proto.domain), inputs, outputs, proto, scope, has_body)
 
     @property
     def id(self) -> NodeId:
@@ -45,17 +48,13 @@ class Node:
         return self.op_type == "Constant" and not self.domain
 
     @property
-    def has_body(self) -> bool:
-        return any(True for _ in bodies_of(self.proto))
-
-    @property
     def label(self) -> str:
         return f'{self.op_type} "{self.name}"'
 
     def walk(self) -> Iterator["Node"]:
         """Yield this node, and those in its bodies at any depth."""
         yield self
-        for attribute, body in bodies_of(self.proto):
+        for attribute, body in bodies_of(self.proto) if self.has_body else ():
             for index, inner in enumerate(body.node):
                 yield from Node.of(index, inner, (*self.scope, self.name, attribute)).walk()
 

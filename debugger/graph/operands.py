@@ -1,12 +1,13 @@
 """The one table of what each input of an operator is for."""
 
+import functools
 from collections.abc import Iterable
 from enum import Enum, auto
 from typing import NamedTuple
 
 import numpy as np
 
-from .graph import Graph, cached_per_graph
+from .graph import Graph, cached_per_graph, schema_of
 from .node import Node, bodies_of
 from .operators import BUILD_SHAPES, names
 
@@ -74,10 +75,15 @@ _PARAMETERS = (Use.SIZE, Use.STRUCTURE, Use.COEFFICIENT)
 
 def operands(graph: Graph, node: Node) -> list[Operand]:
     """Return the inputs that the node is given, each with its use."""
-    schema = graph.schema(node)
-    formals = dict(enumerate(formal.name for formal in schema.inputs)) if schema else {}
+    formals = _formals(node.op_type, graph.opsets.get(node.domain), node.domain)
     given = ((position, name, formals.get(position, "")) for position, name in enumerate(node.proto.input) if name)
     return [Operand(name, formal, _use(node, position, formal)) for position, name, formal in given]
+
+
+@functools.cache
+def _formals(op_type: str, opset: int | None, domain: str) -> dict[int, str]:
+    schema = schema_of(op_type, opset, domain)
+    return dict(enumerate(formal.name for formal in schema.inputs)) if schema else {}
 
 
 def indexed_by(node: Node, position: int) -> str:

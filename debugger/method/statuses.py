@@ -35,20 +35,24 @@ def node_results(found: Investigation, sample: str = "") -> Iterator[NodeResult]
         culprits = {node.id for each in blamed for block in each.culprits for node in block.nodes}
         within = (each for each in found.faults if each.iterations[: len(run.iterations)] == run.iterations)
         holders = {each.nodes[0].scope for each in within if each.culprits}
-        for result in _of_one_run(run, culprits, holders):
+        for result in _of_one_run(run, sample, culprits, holders):
             results.setdefault(NodeId(result.scope, result.name), []).append(result)
     for graph, node, reason in _in_order(found, found.graph, ""):
-        never_ran = NodeResult(
-            name=node.name,
-            scope=node.scope,
-            op_type=node.op_type,
-            status="identical" if node.is_constant else "unchecked",
-            reason=CONSTANT if node.is_constant else reason,
-            inputs=node.inputs,
-            outputs=tuple(_untraced(graph, name) for name in node.outputs),
-        )
-        best = max(results.get(node.id, [never_ran]), key=lambda each: _TELLING.index(each.status))
-        yield replace(best, sample=sample)
+        known = results.get(node.id) or [_never_run(graph, node, reason, sample)]
+        yield max(known, key=lambda each: _TELLING.index(each.status))
+
+
+def _never_run(graph: Graph, node: Node, reason: str, sample: str) -> NodeResult:
+    return NodeResult(
+        name=node.name,
+        scope=node.scope,
+        sample=sample,
+        op_type=node.op_type,
+        status="identical" if node.is_constant else "unchecked",
+        reason=CONSTANT if node.is_constant else reason,
+        inputs=node.inputs,
+        outputs=tuple(_untraced(graph, name) for name in node.outputs),
+    )
 
 
 def _in_order(found: Investigation, graph: Graph, reason: str) -> Iterator[tuple[Graph, Node, str]]:
@@ -81,7 +85,9 @@ def _untraced(graph: Graph, name: str) -> TensorResult:
     )
 
 
-def _of_one_run(found: Investigation, culprits: Collection[NodeId], holders: Collection[Scope]) -> Iterator[NodeResult]:
+def _of_one_run(
+    found: Investigation, sample: str, culprits: Collection[NodeId], holders: Collection[Scope]
+) -> Iterator[NodeResult]:
     """`holders` are the bodies that hold a culprit."""
     screening, comparator = found.examination.screening, found.examination.comparator
     reference = screening.traces["baseline"]
@@ -121,6 +127,7 @@ def _of_one_run(found: Investigation, culprits: Collection[NodeId], holders: Col
             name=node.name,
             scope=node.scope,
             iterations=found.iterations,
+            sample=sample,
             op_type=node.op_type,
             status=status,
             reason=CONSTANT if node.is_constant else _reason(own.unchecked, kept_on_cpu),
