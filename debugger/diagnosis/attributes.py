@@ -1,4 +1,4 @@
-"""The experiment that tries other attribute values, with the choices read from each operator's schema."""
+"""The experiments that change a node's attributes or leave an input out, as far as its operator's schema allows."""
 
 import itertools
 import re
@@ -11,7 +11,7 @@ from onnx import helper
 
 from ..comparison.trial import Trial
 from ..graph.node import Node
-from .causes import AnotherAttribute
+from .causes import AnotherAttribute, IgnoredInput
 from .mismatch import Mismatch
 
 _MOST_TRIES = 60
@@ -28,6 +28,22 @@ def another_attribute(mismatch: Mismatch) -> AnotherAttribute | None:
         changed = replace(trial, region=trial.region.with_node(node, node.with_attribute(name, value)))
         if mismatch.is_reproduced_by(mismatch.right_output(changed)) and _holds_again(mismatch, changed):
             return AnotherAttribute(node.name, node.op_type, name, stated, value)
+    return None
+
+
+def ignored_input(mismatch: Mismatch) -> IgnoredInput | None:
+    """The right side gives the wrong output once one optional input is left out."""
+    trial = mismatch.judgement.trial
+    optional = (
+        (node, position, formal.name)
+        for node in reversed(mismatch.nodes)
+        for position, formal in enumerate(getattr(mismatch.graph.schema(node), "inputs", ()))
+        if node.input_at(position) and formal.option == onnx.defs.OpSchema.FormalParameterOption.Optional
+    )
+    for node, position, name in itertools.islice(optional, _MOST_TRIES):
+        changed = replace(trial, region=trial.region.with_node(node, node.without_input(position)))
+        if mismatch.is_reproduced_by(mismatch.right_output(changed)) and _holds_again(mismatch, changed):
+            return IgnoredInput(node.name, node.op_type, name)
     return None
 
 

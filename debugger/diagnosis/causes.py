@@ -109,6 +109,15 @@ class AnotherAttribute(Pattern):
 
 
 @dataclass(frozen=True)
+class IgnoredInput(Pattern):
+    id = "ignored input"
+    node: str = field(compare=False)
+    op_type: str
+    input: str
+    """Its name in the operator's schema."""
+
+
+@dataclass(frozen=True)
 class BrokenTie(Pattern):
     id = "broken tie"
     attribute: AnotherAttribute | None

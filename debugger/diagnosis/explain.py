@@ -11,7 +11,7 @@ from ..comparison.side import ModelSide, Side
 from ..comparison.trial import Trial
 from ..store.results import ROLES, Role, WrongSide, opposite
 from . import causes, patterns, precision, unspecified
-from .attributes import another_attribute
+from .attributes import another_attribute, ignored_input
 from .changes import changed_node, changed_weight
 from .diagnosis import Diagnosis
 from .false_shapes import false_shape
@@ -33,6 +33,7 @@ EXPERIMENTS: Mapping[type[causes.Pattern], Callable[[Mismatch], causes.Pattern |
     causes.ConstantOutput: patterns.constant_output,
     causes.BrokenTie: broken_tie,
     causes.AnotherAttribute: another_attribute,
+    causes.IgnoredInput: ignored_input,
     causes.PermutedAxes: patterns.permuted_axes,
     causes.WrappedInteger: patterns.wrapped_integer,
     causes.LostNan: patterns.lost_nan,

@@ -174,6 +174,8 @@ def _clause(cause: causes.Cause, judgement: Judgement) -> str:
             owner = "the node" if len(judgement.region.nodes) == 1 else f'{op_type} "{node}"'
             acts = f"ignores {name}" if acts_as is None else f"behaves as {name}={_value(acts_as)}"
             return f"it {acts}, but {owner} {'leaves it unset' if stated is None else f'says {_value(stated)}'}"
+        case causes.IgnoredInput(node, op_type, name):
+            return f"it ignores the input {name}" + f' of {op_type} "{node}"' * (len(judgement.region.nodes) > 1)
         case causes.PermutedAxes(order):
             return f"its output has the right values with the axes permuted as {list(order)}"
         case causes.WrappedInteger(dtype, "wraps"):

@@ -69,6 +69,12 @@ class Node:
                 return value.decode(errors="replace") if isinstance(value, bytes) else value
         return default
 
+    def without_input(self, position: int) -> "Node":
+        proto = onnx.NodeProto()
+        proto.CopyFrom(self.proto)
+        proto.input[position] = ""
+        return Node.of(self.index, proto, self.scope)
+
     def with_attribute(self, name: str, value: Any) -> "Node":
         """Return a copy with the attribute set, or left out if the value is None."""
         proto = onnx.NodeProto()

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from support import build, chain, named, require, save
+from support import CASES, build, chain, named, require, save
 
 from onnx_debugger import open_run
 from onnx_debugger.method.stages.diagnose import MOST_EXPLAINED
@@ -175,3 +175,9 @@ def test_the_workaround_for_webgpu_runs_on_webgpu(tmp_path):
     ]
     done = subprocess.run([sys.executable, "-c", "\n".join(lines)], cwd=tmp_path, capture_output=True, text=True)
     assert "WebGpuExecutionProvider" in done.stdout, done.stderr
+
+
+def test_an_input_that_a_side_ignores_is_named(compare):
+    require("openvino")
+    (finding,) = compare(CASES.parent / "verdicts/generated-lstm-lengths/model.onnx", "openvino").findings
+    assert (finding.pattern, finding.diagnosis.parameters["input"]) == ("ignored input", "sequence_lens")
