@@ -37,6 +37,7 @@ def ignored_input(mismatch: Mismatch) -> IgnoredInput | None:
     optional = (
         (node, position, formal.name)
         for node in reversed(mismatch.nodes)
+        if not node.has_body  # Without its trip count or its condition, a Loop may never end.
         for position, formal in enumerate(getattr(mismatch.graph.schema(node), "inputs", ()))
         if node.input_at(position) and formal.option == onnx.defs.OpSchema.FormalParameterOption.Optional
     )
