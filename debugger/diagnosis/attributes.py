@@ -22,18 +22,15 @@ _CHOICE = re.compile(r"""["'`](\w+)["'`]|\b([A-Z][A-Z_]{2,})\b|(\w+) ?\(default\
 
 def another_attribute(mismatch: Mismatch) -> AnotherAttribute | None:
     """The right side gives the wrong output once one attribute is changed."""
-    trial = mismatch.judgement.trial
     changes = ((node, *change) for node in reversed(mismatch.nodes) for change in _changes(mismatch, node))
     for node, name, stated, value in itertools.islice(changes, _MOST_TRIES):
-        changed = replace(trial, region=trial.region.with_node(node, node.with_attribute(name, value)))
-        if mismatch.is_reproduced_by(mismatch.right_output(changed)) and _holds_again(mismatch, changed):
+        if _acts_as(mismatch, node, node.with_attribute(name, value)):
             return AnotherAttribute(node.name, node.op_type, name, stated, value)
     return None
 
 
 def ignored_input(mismatch: Mismatch) -> IgnoredInput | None:
     """The right side gives the wrong output once one optional input is left out."""
-    trial = mismatch.judgement.trial
     optional = (
         (node, position, formal.name)
         for node in reversed(mismatch.nodes)
@@ -42,10 +39,16 @@ def ignored_input(mismatch: Mismatch) -> IgnoredInput | None:
         if node.input_at(position) and formal.option == onnx.defs.OpSchema.FormalParameterOption.Optional
     )
     for node, position, name in itertools.islice(optional, _MOST_TRIES):
-        changed = replace(trial, region=trial.region.with_node(node, node.without_input(position)))
-        if mismatch.is_reproduced_by(mismatch.right_output(changed)) and _holds_again(mismatch, changed):
+        if _acts_as(mismatch, node, node.without_input(position)):
             return IgnoredInput(node.name, node.op_type, name)
     return None
+
+
+def _acts_as(mismatch: Mismatch, node: Node, other: Node) -> bool:
+    """Whether the right side gives the wrong output with the other node in this one's place."""
+    trial = mismatch.judgement.trial
+    changed = replace(trial, region=trial.region.with_node(node, other))
+    return mismatch.is_reproduced_by(mismatch.right_output(changed)) and _holds_again(mismatch, changed)
 
 
 def _holds_again(mismatch: Mismatch, changed: Trial) -> bool:

@@ -4,6 +4,7 @@ from ..comparison.comparator import Comparator
 from ..comparison.judge import Judgement
 from ..graph.dataflow import outputs_of
 from ..graph.declared import false_shapes
+from ..graph.graph import clear_declared_shapes
 from ..store.results import ROLES, Role, opposite
 from .causes import FalseShape
 
@@ -21,9 +22,7 @@ def false_shape(comparator: Comparator, judgement: Judgement) -> tuple[FalseShap
         if not (false := [name for name in false_shapes(side.graph, real, reference.symbols) if name in touched]):
             continue
         model = side.model_of(trial)
-        for value in (*model.graph.value_info, *model.graph.output):
-            if value.type.HasField("tensor_type"):
-                value.type.tensor_type.ClearField("shape")
+        clear_declared_shapes(model.graph)
         outcomes = {role: side.run(trial, model=model), opposite(role): judgement.outcomes[opposite(role)]}
         if not outcomes[role].failure and judgement.matches(*(outcomes[each].values for each in ROLES)):
             return FalseShape(false[0]), role

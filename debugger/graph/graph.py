@@ -36,6 +36,7 @@ class Graph:
         needs_repair: bool,
         had_functions: bool = False,
         scope: Scope = (),
+        defaults: Mapping[str, np.ndarray | None] | None = None,
     ) -> None:
         self.path = path
         self.proto = proto
@@ -48,6 +49,8 @@ class Graph:
         self.needs_repair = needs_repair
         """Whether runtimes would refuse the file itself, so that `proto` has to stand in for it."""
         self.had_functions = had_functions
+        self.defaults = defaults or {}
+        """The initializers that `overriding` turned into inputs."""
         self.nodes = [Node.of(index, node, scope) for index, node in enumerate(proto.graph.node)]
         self.operators = [node for node in self.nodes if not node.is_constant]
         self.controls = [node for node in self.nodes if node.has_body]
@@ -77,7 +80,8 @@ class Graph:
         proto = self._copy_of_proto()
         del proto.graph.initializer[:]
         proto.graph.initializer.extend(tensor for name, tensor in self.initializers.items() if name not in names)
-        return Graph(self.path, proto, self.all_weights, needs_repair=True)
+        defaults = {name: self.weight(name) for name in names}
+        return Graph(self.path, proto, self.all_weights, needs_repair=True, defaults=defaults)
 
     def stored(self, tensor: onnx.TensorProto) -> Weight | None:
         """Return where a large initializer's bytes lie, or None for a small one."""
@@ -88,7 +92,7 @@ class Graph:
         found = [self.weights.get(name) for name in names]
         for node in nodes:
             found += map(self.weights.get, node.inputs)
-            if self.controls:
+            if node.has_body:
                 found += (self.stored(each) for _, body in bodies_of(node.proto) for each in initializers_of(body))
         return list(dict.fromkeys(filter(None, found)))
 
@@ -141,15 +145,20 @@ class Graph:
         """Return the graph with nothing but its nodes for a runtime to object to."""
         proto = self._copy_of_proto()
         proto.ir_version = self.oldest_ir_version
-        for value in (value for each in graphs_of(proto.graph) for value in (*each.value_info, *each.output)):
-            if value.type.HasField("tensor_type"):
-                value.type.tensor_type.ClearField("shape")
+        for each in graphs_of(proto.graph):
+            clear_declared_shapes(each)
         return Graph(self.path, proto, self.all_weights, needs_repair=True, scope=self.scope)
 
     def _copy_of_proto(self) -> onnx.ModelProto:
         proto = onnx.ModelProto()
         proto.CopyFrom(self.proto)
         return proto
+
+
+def clear_declared_shapes(graph: onnx.GraphProto) -> None:
+    for value in (*graph.value_info, *graph.output):
+        if value.type.HasField("tensor_type"):
+            value.type.tensor_type.ClearField("shape")
 
 
 def schema_of(op_type: str, opset: int | None, domain: str) -> onnx.defs.OpSchema | None:

@@ -1,7 +1,7 @@
 """Settle what a model is fed: the user's values where given, and seeded ones elsewhere."""
 
 import contextlib
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -10,9 +10,8 @@ import numpy as np
 from onnx import helper
 
 from ..errors import DebuggerError, suggest
-from ..graph.graph import Graph, cached_per_graph
-from ..graph.load import load_graph
-from ..graph.shapes import TensorType, plain_types
+from ..graph.graph import Graph
+from ..graph.shapes import TensorType, plain_types, symbols_in
 from ..options import InputOptions, Tensors
 from ..store.results import InputInfo
 from ..tensors.dtypes import dtype_name, is_float
@@ -103,10 +102,11 @@ def sample_of(
     """Check and convert the given values, and generate the rest."""
     slots = wanted_inputs(graph, options).slots
     _check_names(graph, origins, notes)
-    defaults = _defaults(graph, slots.keys() - given.keys())
+    defaults = {each: value for each, value in graph.defaults.items() if each not in given and value is not None}
     given, origins = {**given, **defaults}, {**origins, **dict.fromkeys(defaults, "the model's default")}
     values = {each: _converted(graph, each, given[each], slots[each], notes) for each in slots if each in given}
-    sample = Sample(name, values, {each: origins[each] for each in values}, _symbols_in(graph, options, values), notes)
+    symbols = {**options.dims, **symbols_in(graph, values)}
+    sample = Sample(name, values, {each: origins[each] for each in values}, symbols, notes)
     if len(values) == len(slots):
         return sample
     generator = Generator(graph, values, options.shapes, options.dims)
@@ -145,17 +145,6 @@ def _names_in(inputs: Tensors, wanted: Wanted) -> set[str]:
                 with contextlib.suppress(DebuggerError):  # A damaged sample is reported when its turn comes.
                     names.update(read_sample(folder, path, wanted)[0])
         return names
-
-
-def _defaults(graph: Graph, names: Collection[str]) -> dict[str, np.ndarray]:
-    """Return the initializers that these inputs had before `with_overrides`, whose graph always needs repair."""
-    weights = {name: _as_saved(graph).weight(name) for name in names if graph.needs_repair}
-    return {name: value for name, value in weights.items() if value is not None}
-
-
-@cached_per_graph
-def _as_saved(graph: Graph) -> Graph:
-    return load_graph(graph.path)
 
 
 def read_expected(graph: Graph, expected: Mapping[str, Any] | None) -> dict[str, np.ndarray]:
@@ -225,16 +214,6 @@ def _narrowed(slot: TensorType, shape: Sequence[int | None] | None, dims: Mappin
     if shape is not None:
         sizes = [dim if size is None else size for dim, size in zip(sizes, shape, strict=True)]
     return TensorType(slot.dtype, tuple(sizes))
-
-
-def _symbols_in(graph: Graph, options: InputOptions, values: Mapping[str, Any]) -> dict[str, int]:
-    symbols = dict(options.dims)
-    shapes = {name: value.shape for name, value in values.items() if isinstance(value, np.ndarray)}
-    for name, shape in shapes.items():
-        for dim, size in zip(TensorType.of(graph.inputs[name]).shape or (), shape, strict=False):
-            if isinstance(dim, str):
-                symbols.setdefault(dim, size)
-    return symbols
 
 
 def _converted(graph: Graph, name: str, value: Any, slot: TensorType, notes: list[str]) -> Any:

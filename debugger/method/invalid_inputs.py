@@ -23,7 +23,7 @@ def without_false_blame(found: Investigation, sample: Sample) -> tuple[Investiga
     dropped = [each for each, reason in zip(found.diagnoses, reasons, strict=True) if reason]
     refusals = (
         reason
-        for run in (found, *found.bodies)
+        for run in found.with_bodies
         for reason in _violations(found, run, _refused(run), sample, {})
         if found.as_given.failures
     )

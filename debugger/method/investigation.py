@@ -84,6 +84,10 @@ class Investigation:
     def graph(self) -> Graph:
         return self.examination.comparator.alignment.graph
 
+    @property
+    def with_bodies(self) -> tuple["Investigation", ...]:
+        return (self, *self.bodies)
+
     def within(self, iterations: tuple[int, ...]) -> "Investigation":
         """Return it as a part of these iterations of the loops around it."""
         return replace(

@@ -39,7 +39,7 @@ class Ledger:
 
     @property
     def bytes_kept(self) -> int:
-        return sum(run.examination.bytes_kept for each in self.kept for run in (each.found, *each.found.bodies))
+        return sum(run.examination.bytes_kept for each in self.kept for run in each.found.with_bodies)
 
     def take_notes(self, sample: Sample) -> None:
         for note in sample.notes:

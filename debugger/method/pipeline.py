@@ -89,7 +89,7 @@ def investigate(
     # 11. Ask what each difference does to the outputs. One that does no harm is a note, and no finding.
     diagnoses = weigh(diagnoses, found.comparator, last.whole, options.acceptable_error, progress)
     diagnoses += diagnose_unexpected(found.comparator, arbiter, expectation, diagnoses, progress)
-    bodies = tuple(each for runs in examined.values() for run in runs for each in (run, *run.bodies))
+    bodies = tuple(each for runs in examined.values() for run in runs for each in run.with_bodies)
     return Investigation(found, expectation, last.whole, tuple(inner.resolved(diagnoses, expectation)), bodies=bodies)
 
 

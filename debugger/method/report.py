@@ -138,7 +138,7 @@ def tensors_to_store(found: Investigation) -> SampleTensors:
         views["untouched", role] = found.as_given.outcomes[role].values
         views["expected", role] = {name: expectation.values(role, name) for name in expectation.judged[role]}
     traced: dict[tuple[View, Source], dict[str, Stored]] = {}
-    for run in (found, *found.bodies):
+    for run in found.with_bodies:
         for key, values in _traced_views(run.examination):
             keyed = {tensor_key(name, run.graph.scope, run.iterations): each for name, each in values.items()}
             traced.setdefault(key, {}).update(keyed)
@@ -235,7 +235,7 @@ def _notes(found: Investigation, options: Options) -> Iterator[str]:
             yield f"IR version {stated} is too new for a backend, so the model ran as {used}."
     if random := sum(block.is_random for block in found.examination.comparator.alignment.blocks):
         yield f"Both sides were fed the same draw for each random node ({random} in all)."
-    if pictures := [name for run in (found, *found.bodies) for name in run.examination.screening.pictures]:
+    if pictures := [name for run in found.with_bodies for name in run.examination.screening.pictures]:
         yield (
             f"Past the disk budget of {options.disk_budget / 2**20:,.0f} MiB, {len(pictures)} tensors were "
             "judged and then kept only as statistics and a pooled picture. Raise it (--disk) to keep them whole."

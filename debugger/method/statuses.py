@@ -30,7 +30,7 @@ _TELLING: list[Status] = ["unchecked", "identical", "rounding", "inherited", "cu
 def node_results(found: Investigation, sample: str = "") -> Iterator[NodeResult]:
     """Yield every node, and after an If, Loop or Scan those of its bodies, each from the run that says most of it."""
     results: dict[NodeId, list[NodeResult]] = {}
-    for run in (found, *found.bodies):
+    for run in found.with_bodies:
         blamed = (each for each in found.faults if found.home_of(each) is run)
         culprits = {node.id for each in blamed for block in each.culprits for node in block.nodes}
         within = (each for each in found.faults if each.iterations[: len(run.iterations)] == run.iterations)
@@ -60,12 +60,12 @@ def _in_order(found: Investigation, graph: Graph, reason: str) -> Iterator[tuple
     for node in graph.nodes:
         yield graph, node, reason
         for body in bodies(graph, node).values() if node.has_body else ():
-            is_examined = any(each.graph is graph for each in (found, *found.bodies))
+            is_examined = any(each.graph is graph for each in found.with_bodies)
             yield from _in_order(found, body, _why_not_inside(found, graph, node) if is_examined else reason)
 
 
 def _why_not_inside(found: Investigation, graph: Graph, node: Node) -> str:
-    run = next(each for each in (found, *found.bodies) if each.graph is graph)
+    run = next(each for each in found.with_bodies if each.graph is graph)
     comparator = run.examination.comparator
     block = next(block for block in comparator.alignment.blocks if node in block.nodes)
     if not found.is_complete:

@@ -30,7 +30,7 @@ def examine_bodies(
     examined: dict[Block, list[Investigation]] = {}
     sides = {role: replace(found.comparator.model_side(role), spec=side.spec) for role, side in sides.items()}
     for block in (block for block in found.comparator.alignment.blocks if block.nodes[0].has_body):
-        inner = (each.examination for runs in examined.values() for run in runs for each in (run, *run.bodies))
+        inner = (each.examination for runs in examined.values() for run in runs for each in run.with_bodies)
         left = max(disk - sum(each.bytes_kept for each in (found, *inner)), 0)
         examined[block] = _Control(found, block, sides, sample, left, investigate).examine()
     return examined
@@ -129,6 +129,6 @@ def _failing(done: Sequence[Investigation], later: Sequence[Visit]) -> Iterator[
 
 def _reaching_further(done: Sequence[Investigation], later: Sequence[Visit]) -> Iterator[Visit]:
     """Yield the visits that run a nested body which no examined one has."""
-    seen = {each.graph.scope for run in done for each in (run, *run.bodies)}
+    seen = {each.graph.scope for run in done for each in run.with_bodies}
     if unseen := {body.scope for body in all_graphs(done[0].graph)} - seen:
         yield from (visit for visit in later if not unseen.isdisjoint(scopes_within(visit.start)))
