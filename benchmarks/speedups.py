@@ -52,7 +52,7 @@ SPEEDUPS = (
         "lambda *arguments, known, **keywords: original(*arguments, **keywords)",
     ),
     Speedup("Early workers", "minilm", "runtimes.backend", "Backend.start", "lambda self: None"),
-    Speedup("Noise of the tail first", "piper", "comparison.noise", "_TAIL", NEVER),
+    Speedup("Noise of the tail first", "piper", "comparison.noise", "_TAILS", ()),
     Speedup(
         "No noise after a culprit",
         "minilm",

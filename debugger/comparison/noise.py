@@ -28,7 +28,7 @@ from .trial import Trial
 
 _DRAWS = 24
 _GAIN = 4
-_TAIL = 128
+_TAILS = (128, 512)
 _FEW_ELEMENTS = 8
 _FEW_NODES = 32
 
@@ -67,14 +67,13 @@ def _without_races(side: ModelSide, region: Region) -> ModelSide:
 
 
 def draws_of_the_tail(comparator: Comparator, trial: Trial, outputs: Collection[str]) -> Iterator[Draw]:
-    """Return a few draws of only a long region's last blocks. They are quick, and their noise is part of its own."""
+    """Yield a few draws of only a long region's last blocks. They are quick, and their noise is part of its own."""
     leading = ancestors(trial.region.blocks, outputs)
-    tail = Region.of(leading[-_TAIL:], outputs)
-    if len(leading) < 2 * _TAIL or not (
-        comparator.reference.can_feed(tail) and set(outputs) <= {*outputs_of(tail.blocks)}
-    ):
-        return iter(())
-    return islice(draws(comparator, comparator.reference.trial(tail, "screening"), neutral_side(comparator)) or (), 2)
+    for length in (length for length in _TAILS if 2 * length <= len(leading)):
+        tail = Region.of(leading[-length:], outputs)
+        if comparator.reference.can_feed(tail) and set(outputs) <= {*outputs_of(tail.blocks)}:
+            trial = comparator.reference.trial(tail, "screening")
+            yield from islice(draws(comparator, trial, neutral_side(comparator)) or (), 2)
 
 
 def widened_by(

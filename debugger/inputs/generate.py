@@ -79,6 +79,8 @@ class Generator:
                     f"The input '{name}' has no declared shape. Give one, or its values (--shape or --inputs)."
                 )
         self.axes = Axes(graph, self.slots)
+        # A site may have to infer every shape, and many variations leave the sizes as they are.
+        self._site = functools.lru_cache(maxsize=2)(lambda shapes: Site(graph, dict(shapes)))
         self.chosen: dict[AxisKey, int] = self.axes.sizes_in(shapes)
         """The sizes that the user chose."""
         self.chosen.update(dims.items())
@@ -99,7 +101,7 @@ class Generator:
         prompt = {new: _PROMPT} if step and new else {}
         sizes = self.axes.completed({**prompt, **step, **variation.sizes, **self.chosen})
         shapes = {name: self._shape(name, sizes) for name, slot in self.slots.items() if slot.shape is not None}
-        site, past = Site(self.graph, shapes), next((sizes[key] for key in self.axes.of_kind(Kind.PAST)), 0)
+        site, past = self._site(tuple(shapes.items())), next((sizes[key] for key in self.axes.of_kind(Kind.PAST)), 0)
         domains = {}
         for name, shape in shapes.items():
             if (dtype := self.slots[name].dtype) is not None:

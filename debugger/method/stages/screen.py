@@ -1,6 +1,6 @@
 """Trace the model on both sides, and clear each block whose own difference is only rounding. It blames nothing."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import ml_dtypes
@@ -14,6 +14,7 @@ from ...comparison.rounding import plain_allowances
 from ...comparison.trace import Traces
 from ...comparison.tracing import trace_in_windows
 from ...errors import DebuggerError
+from ...parallel import meanwhile
 from ...progress import Progress
 from ...store.results import ROLES
 from ...tensors.allowance import Allowance
@@ -57,9 +58,9 @@ def screen(comparator: Comparator, traces: Traces, disk: int, wanted: Collection
     for window, traces in trace_in_windows(start, alignment, alignment.steady):
         _refuse_unknown_operators(traces, window)
         comparator = replace(comparator, reference=traces["baseline"])
-        traced = _compare_traces(comparator, traces, window)
+        traced, cleared = _compare_window(comparator, traces, window)
         accumulated |= {name: each for compared in traced.values() for name, each in compared.differences.items()}
-        measured = {**_unmeasurable(traces, window), **_cleared(comparator, traces, traced)}
+        measured = {**_unmeasurable(traces, window), **cleared}
         settled |= measured
         for block in window:
             if block not in measured or not traces["baseline"].ran(block):  # The latter cannot be computed again.
@@ -75,13 +76,17 @@ def has_same_inputs(traces: Traces, block: Block) -> bool:
     return all(traces["baseline"].values.get(name) == traces["candidate"].values.get(name) for name in block.inputs)
 
 
-def _compare_traces(comparator: Comparator, traces: Traces, window: Sequence[Block]) -> dict[Block, _Compared]:
-    ran = [block for block in window if all(trace.ran(block) for trace in traces.values())]
-    return _compare(
-        comparator,
-        {block: {role: traces[role].outcome_of(block) for role in ROLES} for block in ran},
-        inherits=lambda block: not has_same_inputs(traces, block),
-    )
+def _compare_window(
+    comparator: Comparator, traces: Traces, window: Sequence[Block]
+) -> tuple[dict[Block, _Compared], dict[Block, Measurement]]:
+    """Return how the traces differ at each block that ran, and the measurements of those that are cleared."""
+    ran = (block for block in window if all(trace.ran(block) for trace in traces.values()))
+    runs = {block: {role: traces[role].outcome_of(block) for role in ROLES} for block in ran}
+    fed_alike = _compare(comparator, {block: runs[block] for block in runs if has_same_inputs(traces, block)})
+    others = {block: runs[block] for block in runs if block not in fed_alike}
+    with meanwhile(lambda: _compare(comparator, others, inherit=True)) as inheriting:
+        cleared = _cleared(comparator, traces, list(runs), fed_alike)
+        return fed_alike | inheriting.result(), cleared
 
 
 def _unmeasurable(traces: Traces, window: Sequence[Block]) -> dict[Block, Measurement]:
@@ -95,9 +100,10 @@ def _unmeasurable(traces: Traces, window: Sequence[Block]) -> dict[Block, Measur
     return unmeasurable
 
 
-def _cleared(comparator: Comparator, traces: Traces, traced: Mapping[Block, _Compared]) -> dict[Block, Measurement]:
+def _cleared(
+    comparator: Comparator, traces: Traces, traced: Sequence[Block], fed_alike: Mapping[Block, _Compared]
+) -> dict[Block, Measurement]:
     """Where both traces fed a block the same bits and say where it ran, they are its measurement. Others run again."""
-    fed_alike = {block: each for block, each in traced.items() if has_same_inputs(traces, block)}
     passed = _passing(comparator, fed_alike)
     own = {
         block: replace(each, unchecked=fallback_in_trace(traces, block))
@@ -147,16 +153,16 @@ def _run_apart(comparator: Comparator, traces: Traces, blocks: Sequence[Block]) 
 
 
 def _compare(
-    comparator: Comparator, runs: Mapping[Block, Outcomes], inherits: Callable[[Block], bool] = lambda _: False
+    comparator: Comparator, runs: Mapping[Block, Outcomes], *, inherit: bool = False
 ) -> dict[Block, _Compared]:
-    """A block that `inherits` a difference may pass its inputs' rounding on, even if it only moves values."""
+    """Blocks that `inherit` a difference may pass their inputs' rounding on, even if they only move values."""
 
     def compared(block: Block) -> _Compared:
         baseline, candidate = (runs[block][role].values for role in ROLES)
         if all(baseline[name].is_known_to_equal(candidate[name]) for name in block.outputs):
             return _Compared(runs[block], dict.fromkeys(block.outputs, IDENTICAL), {})
         allowances = plain_allowances(comparator, exposing_all([block]))
-        if inherits(block):
+        if inherit:
             allowances = {name: replace(each, exact=False, carries="outliers") for name, each in allowances.items()}
         return _Compared(runs[block], compare_values(baseline, candidate, allowances), allowances)
 
