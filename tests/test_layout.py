@@ -11,8 +11,20 @@ from onnx_debugger.options import InputOptions, Options
 
 SOURCE = Path(__file__).parents[1] / "debugger"
 TOP_DOWN = [
-    *("cli", "ui", "api", "sweep", "bundle", "reduction", "method", "inspection", "diagnosis", "comparison"),
-    *("runtimes", "inputs", "store", "graph", "tensors", "options", "parallel", "progress", "text", "errors"),
+    *("cli", "ui", "api", "sweep", "bundle", "reduction", "method", "matching", "inspection", "diagnosis"),
+    *(
+        "comparison",
+        "runtimes",
+        "inputs",
+        "store",
+        "graph",
+        "tensors",
+        "options",
+        "parallel",
+        "progress",
+        "text",
+        "errors",
+    ),
 ]
 
 

@@ -8,7 +8,9 @@ from ..store.inspection import Inspection, NodeInfo, TensorInfo
 from ..store.results import BackendInfo, Comparison, Defect, Finding, InputInfo, SampleResult, Verdict
 from ..store.summary import (
     alike_findings,
+    cost_in_words,
     coverage,
+    matching_in_words,
     origin_in_words,
     output_text,
     place_in_words,
@@ -52,6 +54,8 @@ def show_comparison(result: Comparison) -> None:
     say()
     if inherited := sum(node.status == "inherited" for node in result.nodes):
         say(f"  {inherited} later {'node only inherits' if inherited == 1 else 'nodes only inherit'} the error.")
+    if result.matching:
+        say(f"  Matched:    {matching_in_words(result.matching)}")
     _show_samples(result)
     _show_outputs(result)
     _show_unchecked(result)
@@ -112,7 +116,7 @@ def _show_finding(result: Comparison, finding: Finding, alike: Sequence[Finding]
     where, total = place_in_words(finding.scope, finding.iterations), len(result.nodes)
     if not finding.nodes:
         say("  The untouched model", bold=True)
-    elif finding.needs_context and len(finding.nodes) > 1:
+    elif len(finding.nodes) > 1 and (finding.needs_context or (result.other_model and finding.kind != "precision")):
         named = [places[name] for name in finding.nodes if name in places]
         operators = ", ".join(node.op_type for _, node in named[:12])
         span = f"nodes {named[0][0]} to {named[-1][0]} of {total}"
@@ -122,10 +126,17 @@ def _show_finding(result: Comparison, finding: Finding, alike: Sequence[Finding]
         shapes = f"{finding.input_shapes[0]} -> " if finding.input_shapes else ""
         shapes += format_shape(node.outputs[0].shape)
         say(f'  {node.op_type} "{node.name}"{where} (node {number} of {total})    {shapes}', bold=True)
+    if result.other_model and finding.other_nodes and not finding.ranking:
+        say(f"  In the copy: {listed([f'{name!r}' for name in finding.other_nodes], _MOST_REASONS)}", dim=True)
     say(f"  {finding.cause}")
+    if finding.ranking:
+        rows = [(percent(each.error), each.node, each.reason, cost_in_words(each)) for each in finding.ranking]
+        show_table(("Cost", "Node", "Reason", ""), rows)
     if alike:
         say(f"  {same_again(alike)}")
-    if finding.difference and finding.difference.worst_index is not None:
+    if finding.ranking:
+        say("  Each cost is the outputs' error with only that tensor or weight in the narrower type.", dim=True)
+    elif finding.difference and finding.difference.worst_index is not None:
         say(f"  Worst element {list(finding.difference.worst_index)}: {finding.difference.detail}.")
     elif finding.difference and (finding.pattern or finding.kind != "shape"):  # Otherwise the cause gives the shapes.
         say(f"  Shape and type: {finding.difference.detail}.")

@@ -5,20 +5,26 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from ..errors import DebuggerError
+import numpy as np
+import onnx
+
 from ..graph.cut import Cut
 from ..graph.dataflow import consumers, crossing, outputs_of, producers
+from ..graph.definitions import are_the_same
 from ..graph.graph import Graph
 from ..graph.node import Node
 from ..graph.operators import is_random
-from ..graph.shapes import TensorType
+from ..tensors.ports import Port
+
+Ports = Mapping[str, Port]
+"""For each matched tensor of the baseline's model, its twin in the candidate's. With one model there are none."""
 
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """The smallest thing that can be judged: each model's nodes between neighbouring aligned tensors.
+    """The smallest thing that can be judged: each model's nodes between neighbouring matched tensors.
 
-    Where the two models have the same structure, a block is one node.
+    With one model, a block is one node. Its tensors go by the baseline's names.
     """
 
     index: int
@@ -27,6 +33,13 @@ class Block:
     inputs: tuple[str, ...]
     """Weights are left out, since each model has its own."""
     outputs: tuple[str, ...]
+    ports: Ports = field(default_factory=dict, repr=False)
+    cores: tuple[tuple[Node, ...], tuple[Node, ...]] | None = field(default=None, repr=False)
+    """Each model's nodes that a finding names, if not all: no Cast, no shape arithmetic, and none that is shared."""
+    precision: np.dtype | None = None
+    """The narrower float, if only one of the models computes in it here."""
+    is_quantised: bool = False
+    """Whether the models are quantised differently here."""
 
     @property
     def nodes(self) -> tuple[Node, ...]:
@@ -36,6 +49,36 @@ class Block:
     @property
     def other_nodes(self) -> tuple[Node, ...]:
         return [*self.by_graph.values()][-1]
+
+    @property
+    def core(self) -> tuple[Node, ...]:
+        return self.cores[0] if self.cores else self.nodes
+
+    @property
+    def other_core(self) -> tuple[Node, ...]:
+        return self.cores[1] if self.cores else self.other_nodes
+
+    def naming(self, nodes: Iterable[Node]) -> "Block":
+        """Return a copy for a finding that names only these of the baseline's nodes."""
+        return replace(self, cores=(tuple(nodes), self.other_core))
+
+    @property
+    def is_lossy(self) -> bool:
+        return self.is_quantised or self.precision is not None
+
+    @cached_property
+    def is_compound(self) -> bool:
+        """Whether it is more than one operator, so that it rounds inside as a compound operator does."""
+        return len(self.by_graph) > 1 and (
+            len(self.nodes) > 1 or [node.op_type for node in self.other_nodes] != [self.nodes[0].op_type]
+        )
+
+    @cached_property
+    def is_changed(self) -> bool:
+        """Whether the two models define it differently, apart from names."""
+        twins = {name: self.ports[name].name if name in self.ports else name for name in (*self.inputs, *self.outputs)}
+        ours, *theirs = self.by_graph.items()
+        return any(not are_the_same(ours, each, twins) for each in theirs)
 
     @cached_property
     def is_random(self) -> bool:
@@ -66,7 +109,7 @@ class Region:
 
     @cached_property
     def nodes(self) -> tuple[Node, ...]:
-        return tuple(node for block in self.blocks for node in block.nodes)
+        return tuple(dict.fromkeys(node for block in self.blocks for node in block.nodes))
 
     @property
     def graphs(self) -> list[Graph]:
@@ -76,11 +119,23 @@ class Region:
     def is_group(self) -> bool:
         return len(self.blocks) > 1
 
+    @property
+    def has_steps(self) -> bool:
+        """Whether it may round between its nodes."""
+        return self.is_group or any(block.is_compound for block in self.blocks)
+
+    def ports(self, graph: Graph) -> Ports:
+        """Return how one of the models holds the region's tensors. The baseline's holds them as they are."""
+        return self.blocks[0].ports if self.blocks and graph is not self.graphs[0] else {}
+
     def cut(self, graph: Graph) -> Cut:
-        """Return this region of one of the models."""
+        """Return this region of one of the models, under that model's own names."""
         if graph not in self._cuts:
-            nodes = (node for block in self.blocks for node in block.by_graph[graph])
-            self._cuts[graph] = Cut.of(graph, nodes, self.outputs, apart=self.is_apart)
+            nodes, ports = {node for block in self.blocks for node in block.by_graph[graph]}, self.ports(graph)
+            outputs, fed = (
+                [ports[name].name if name in ports else name for name in each] for each in (self.outputs, self.inputs)
+            )
+            self._cuts[graph] = Cut.of(graph, nodes, dict.fromkeys(outputs), severing=fed if self.is_apart else ())
         return self._cuts[graph]
 
     def with_node(self, old: Node, new: Node) -> "Region":
@@ -90,7 +145,7 @@ class Region:
             swapped = {
                 graph: tuple(new if node is old else node for node in nodes) for graph, nodes in block.by_graph.items()
             }
-            return block if swapped == block.by_graph else replace(block, by_graph=swapped)
+            return block if swapped == block.by_graph else replace(block, by_graph=swapped, cores=None)
 
         return replace(self, blocks=tuple(map(changed, self.blocks)))
 
@@ -117,71 +172,38 @@ def exposing_ends(blocks: Sequence[Block]) -> Region:
 class Alignment:
     """The blocks of two models, or of one with itself, in an order that both can run in."""
 
-    def __init__(self, graph: Graph, blocks: Sequence[Block]) -> None:
-        self.graph = graph
-        """The baseline's."""
+    def __init__(
+        self, graph: Graph, blocks: Sequence[Block], other: Graph | None = None, ports: Ports | None = None
+    ) -> None:
+        self.graph, self.other, self.ports = graph, other or graph, ports or {}
+        """The baseline's model, the candidate's, and their matched tensors."""
+        self.outputs = [name for name in graph.outputs if ports is None or name in ports]
+        """The baseline's outputs that the candidate has too."""
         self.blocks = tuple(blocks)
         self.steady = tuple(block for block in blocks if not block.is_random)
         """The blocks whose values can be compared."""
         self.producer = producers(blocks)
         self.consumers = consumers(blocks)
+        self.is_lossy = any(block.is_lossy for block in blocks)
+        """Whether one model has narrower types, so that the outputs differ by design."""
+
+    @property
+    def other_inputs(self) -> Mapping[str, onnx.ValueInfoProto]:
+        """What the candidate's model declares of its inputs, under the baseline's names."""
+        if self.other is self.graph:
+            return self.graph.inputs
+        return {name: self.other.inputs[self.ports[name].name] for name in self.graph.inputs if name in self.ports}
 
     def exposing_crossing(self, blocks: Sequence[Block]) -> Region:
         """Expose the tensors that the rest of the model needs from the blocks, and those that nothing reads."""
-        return Region.of(blocks, crossing(blocks, self.consumers, self.graph.outputs))
+        return Region.of(blocks, crossing(blocks, self.consumers, self.outputs))
 
     def exposing_outputs(self, blocks: Sequence[Block]) -> Region:
         """Expose only what the untouched model does."""
-        return Region.of(blocks, (name for name in outputs_of(blocks) if name in self.graph.outputs))
+        return Region.of(blocks, (name for name in outputs_of(blocks) if name in self.outputs))
 
 
-def align(baseline: Graph, candidate: Graph) -> Alignment:
-    """Match tensors by name. Raises DebuggerError unless the models compute the same names, in one order."""
-    _check_same("input", baseline, candidate, lambda graph: [_typed(graph, name) for name in graph.inputs])
-    _check_same("output", baseline, candidate, lambda graph: [f"'{name}'" for name in graph.outputs])
-    _check_same("node that makes", baseline, candidate, lambda graph: map(_made_by, graph.operators))
-    twins = {node.outputs: node for node in candidate.operators}
-    blocks: list[Block] = []
-    known = set(baseline.inputs)
-    for index, node in enumerate(baseline.operators):
-        by_graph: dict[Graph, tuple[Node, ...]] = {baseline: (node,)}
-        by_graph.setdefault(candidate, (twins[node.outputs],))
-        fed = [name for graph, (each,) in by_graph.items() for name in each.inputs if not graph.is_weight(name)]
-        if early := [name for name in fed if name not in known]:
-            raise _unalignable(f"in '{candidate.path.name}', {_made_by(node)} needs '{early[0]}', a later tensor")
-        blocks.append(Block(index, by_graph, tuple(dict.fromkeys(fed)), node.outputs))
-        known.update(node.outputs)
-        if blocks[-1].is_random and _definition(baseline, node) != _definition(candidate, twins[node.outputs]):
-            raise DebuggerError(
-                f"The models differ at {node.label}, which draws random numbers, so its values cannot be compared. "
-                "Give it the same attributes and weights in both, or export the models without it."
-            )
-    return Alignment(baseline, blocks)
-
-
-def _definition(graph: Graph, node: Node) -> tuple[object, ...]:
-    attributes = {each.name: each for each in node.proto.attribute if each.name != "seed"}
-    weights = (graph.weight(name) for name in node.inputs)
-    return node.op_type, attributes, [None if each is None else each.tobytes() for each in weights]
-
-
-def _check_same(what: str, baseline: Graph, candidate: Graph, listed: Callable[[Graph], Iterable[str]]) -> None:
-    for one, other in ((baseline, candidate), (candidate, baseline)):
-        others = set(listed(other))
-        if lone := next((each for each in listed(one) if each not in others), None):
-            raise _unalignable(f"'{other.path}' has no {what} {lone}, but '{one.path}' has")
-
-
-def _typed(graph: Graph, name: str) -> str:
-    return f"'{name}' of {TensorType.of(graph.inputs[name]).dtype or 'that type'}"
-
-
-def _made_by(node: Node) -> str:
-    return " and ".join(f"'{name}'" for name in node.outputs)
-
-
-def _unalignable(reason: str) -> DebuggerError:
-    return DebuggerError(
-        f"Two models can be compared only if they share their tensor names: {reason}. "
-        "Save one model's outputs, and compare the other with them as expected values (--expected)."
-    )
+def align(graph: Graph) -> Alignment:
+    """Align a model with itself. `matching/` aligns two."""
+    fed = ((node, tuple(name for name in node.inputs if not graph.is_weight(name))) for node in graph.operators)
+    return Alignment(graph, [Block(at, {graph: (node,)}, names, node.outputs) for at, (node, names) in enumerate(fed)])

@@ -8,11 +8,13 @@ import numpy as np
 from ..parallel import at_once
 from ..runtimes.outcome import Outcome
 from ..store.results import ROLES, Role
+from ..tensors.dtypes import coarsest
 from ..tensors.workspace import Workspace
-from .alignment import Alignment, Block
+from .alignment import Alignment, Block, Region
 from .side import ModelSide, Side
 from .trace import Trace, Traces
-from .trial import Trial
+from .translation import held_by_both
+from .trial import Form, Trial
 
 Outcomes = Mapping[Role, Outcome]
 
@@ -55,6 +57,15 @@ class Comparator:
 
     def between(self, baseline: Side, candidate: Side) -> "Comparator":
         return replace(self, sides={"baseline": baseline, "candidate": candidate})
+
+    def precision_in(self, region: Region) -> np.dtype | None:
+        """Return the narrower float that one side computes these blocks in, by its settings or by its model."""
+        return coarsest([self.precision, *(block.precision for block in region.blocks)])
+
+    def trial(self, region: Region, form: Form = "exact") -> Trial:
+        """Return a trial that feeds both sides the baseline's values, as far as the candidate's types hold them."""
+        trial = self.reference.trial(region, form)
+        return replace(trial, feeds=held_by_both(self.workspace, self.alignment.ports, trial.feeds))
 
     def run(self, trial: Trial, roles: Sequence[Role] = ROLES) -> Outcomes:
         """Run the trial on these sides at the same time."""

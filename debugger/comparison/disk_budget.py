@@ -18,7 +18,7 @@ class DiskBudget:
     def __init__(self, alignment: Alignment, workspace: Workspace, limit: int) -> None:
         self._alignment, self._workspace, self._limit = alignment, workspace, limit
         self._waiting: dict[str, list[Stored]] = {}
-        self._kept: set[str] = set(alignment.graph.outputs)
+        self._kept: set[str] = set(alignment.outputs)
         self._used = 0
         self.pictures: dict[str, Stored] = {}
         """For each deleted tensor, its largest accumulated differences on a small grid."""

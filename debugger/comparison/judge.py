@@ -17,6 +17,7 @@ from .alignment import Region
 from .comparator import Comparator, Outcomes
 from .flushing import draws_of_flushing
 from .noise import Draw, draws, draws_of_the_tail, neutral_side, widened_by
+from .quantisation import quantisation_allowances
 from .rounding import plain_allowances
 from .side import ModelSide
 from .trial import Trial
@@ -132,7 +133,9 @@ def within_noise(comparator: Comparator, judgement: Judgement) -> Judgement | No
     """Return the judgement with its noise, if that explains its differences. It runs neither side, so blames none."""
     if _is_never_rounding(judgement):
         return None
-    judgement = _with_noise(judgement, draws(comparator, judgement.trial, neutral_side(comparator)) or iter(()))
+    judgement = _with_quantisation(comparator, judgement)
+    if beyond(judgement.differences):
+        judgement = _with_noise(judgement, draws(comparator, judgement.trial, neutral_side(comparator)) or iter(()))
     return None if beyond(judgement.differences) else judgement
 
 
@@ -141,12 +144,18 @@ def is_repeated(judgement: Judgement, again: Outcomes) -> bool:
     return not judgement.failures and all(holds(again[role].values, judgement.outcomes[role].values) for role in ROLES)
 
 
+def is_merely_missing(region: Region, role: Role, failure: Failure) -> bool:
+    """A backend need not support every operator. But one that a converter brought in is the conversion's fault."""
+    is_new = role == "candidate" and any(block.is_compound or block.is_lossy for block in region.blocks)
+    return failure.kind == "missing" and not (region.is_group or is_new)
+
+
 def _failed(judgement: Judgement) -> Judgement:
     """A failure is a symptom only if the other side runs the region, and the failing one claims to support it."""
     if len(judgement.failures) == 2:
         return judgement
     ((role, failure),) = judgement.failures.items()
-    if failure.kind == "declined" or (failure.kind == "missing" and not judgement.region.is_group):
+    if failure.kind == "declined" or (is_merely_missing(judgement.region, role, failure)):
         return judgement
     return replace(judgement, symptom=Symptom("error" if failure.kind == "missing" else failure.kind, (role,), failure))
 
@@ -166,7 +175,9 @@ def _weigh_against_noise(comparator: Comparator, judgement: Judgement, runs: lis
         if trial.earlier:  # Draws that shared a session would have the fault too, and excuse it.
             steady = [side.fresh() for side in steady]
         measurable = (draws(comparator, trial, side) for side in (neutral_side(comparator), *steady))
-        judgement = _with_noise(judgement, draws_of_the_tail(comparator, trial, beyond(judgement.differences)))
+        judgement = _with_quantisation(comparator, judgement)
+        if beyond(judgement.differences):
+            judgement = _with_noise(judgement, draws_of_the_tail(comparator, trial, beyond(judgement.differences)))
         if beyond(judgement.differences):
             judgement = _with_noise(judgement, next(filter(None, measurable), iter(())))
         if beyond(judgement.differences):
@@ -183,13 +194,27 @@ def _weigh_against_noise(comparator: Comparator, judgement: Judgement, runs: lis
     return _differing(judgement)
 
 
+def _with_quantisation(comparator: Comparator, judgement: Judgement) -> Judgement:
+    """Excuse the outputs whose error, taken as a whole, is no more than a quantised copy's steps account for."""
+    if not any(block.is_quantised for block in judgement.region.blocks):
+        return judgement
+    failing = {name: judgement.allowances[name] for name in beyond(judgement.differences)}
+    excusing = quantisation_allowances(comparator, judgement.trial, judgement.outcomes, failing)
+    differences = compare_values(
+        judgement.outcomes["baseline"].values, judgement.outcomes["candidate"].values, excusing
+    )
+    return replace(
+        judgement, differences=judgement.differences | differences, allowances=judgement.allowances | excusing
+    )
+
+
 def _with_noise(judgement: Judgement, measured: Iterator[Draw], *, is_chance: bool = True) -> Judgement:
     """Widen the allowances by one draw after another, until they explain the differences or plainly never will."""
     baseline, candidate = (judgement.outcomes[role].values for role in ROLES)
     allowances = {name: judgement.allowances[name] for name in beyond(judgement.differences)}
     region = judgement.region
     may_jump = any(map(operators.jumps, region.nodes))
-    in_steps = region.is_group or any(operators.rounds_as_its_body(region.graphs[0], node) for node in region.nodes)
+    in_steps = region.has_steps or any(operators.rounds_as_its_body(region.graphs[0], node) for node in region.nodes)
     for count, draw in enumerate(measured, start=1):
         allowances = widened_by(draw, allowances, region, is_chance=is_chance)
         # Noise is no excuse where all elements are off by one factor, unless one decision may have moved them all.

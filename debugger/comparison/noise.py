@@ -38,7 +38,10 @@ Draw = tuple[Values, Values]
 
 def neutral_side(comparator: Comparator) -> ModelSide:
     """A faulty side would pass its own fault off as noise, so plain ONNX Runtime measures it where it can."""
-    side = comparator.reference.side
+    return neutral(comparator.reference.side)
+
+
+def neutral(side: ModelSide) -> ModelSide:
     return replace(side, spec=parse_spec("ort-cpu"), disabled_optimizers=(), lowers_ir_version=True, is_fresh=False)
 
 
@@ -111,26 +114,26 @@ def _widen(allowance: Allowance, before: Any, after: Any, per_element: bool) -> 
 
 def _roundings(comparator: Comparator, region: Region) -> Roundings:
     reference = comparator.reference
-    spared = [node for node in region.nodes if _counts_exactly(comparator, node)]
+    narrowed = comparator.precision_in(region)
+    spared = [node for node in region.nodes if _counts_exactly(reference, node, narrowed)]
     seen = region.blocks if region.is_group else ()
     return Roundings(
         trace=reference,
         is_group=region.is_group,
         seen={name: comparator.own_units.get(block, 0) for block in seen for name in block.outputs},
         spared={*outputs_of(spared), *_parameters(reference, region)},
-        narrowed=comparator.precision,
+        narrowed=narrowed,
     )
 
 
-def _counts_exactly(comparator: Comparator, node: Node) -> bool:
+def _counts_exactly(reference: Trace, node: Node, narrowed: np.dtype | None) -> bool:
     """Whether the node makes small whole numbers out of others, as masks and counts are made. Nothing rounds then."""
-    reference = comparator.reference
 
     def is_whole(name: str) -> bool:
         value = reference.at_hand(name)
         if not isinstance(value, np.ndarray) or not is_float(value.dtype):
             return value is not None
-        limit = 1 / epsilon(coarsest([value.dtype, comparator.precision]) or value.dtype)
+        limit = 1 / epsilon(coarsest([value.dtype, narrowed]) or value.dtype)
         parts = (widened(value.reshape(-1)[:end]) for end in (64, None))
         return all(((part == np.round(part)) & (np.abs(part) < limit)).all() for part in parts)
 

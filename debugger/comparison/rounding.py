@@ -5,9 +5,10 @@ from typing import Literal
 import numpy as np
 
 from ..graph import operators
+from ..graph.narrowing import quantiser_of
 from ..graph.node import Node
 from ..tensors.allowance import Allowance
-from ..tensors.dtypes import coarsest, epsilon, is_float
+from ..tensors.dtypes import coarsest, epsilon, is_float, largest
 from .alignment import Region
 from .comparator import Comparator
 from .interpolation import sampling_slack
@@ -24,31 +25,46 @@ def plain_allowances(comparator: Comparator, region: Region) -> dict[str, Allowa
     arithmetic: dict[str, np.dtype | None] = {}
     rounded: set[str] = set()
     quantised: set[str] = set()
+    precision = comparator.precision_in(region)
+    compound = {name: block for block in region.blocks if block.is_compound for name in block.outputs}
     for node in region.nodes:
-        dtypes = [comparator.precision, *(arithmetic.get(name) for name in node.inputs)]
+        dtypes = [precision, *(arithmetic.get(name) for name in node.inputs)]
         if operators.computes(node):
             dtypes += map(reference.dtype, node.outputs)
         arithmetic |= dict.fromkeys(node.outputs, coarsest(dtypes))
-        if comparator.precision or not operators.is_exact(node) or not rounded.isdisjoint(node.inputs):
+        theirs = (each for name in node.outputs if name in compound for each in compound[name].other_nodes)
+        if precision or not all(map(operators.is_exact, (node, *theirs))) or not rounded.isdisjoint(node.inputs):
             rounded.update(node.outputs)
         if operators.rounds_to_integers(node) or (operators.is_exact(node) and node.input_at(0) in quantised):
             quantised.update(node.outputs)
 
     def allowance(name: str) -> Allowance:
         node = makers.get(name)
+        carries = "bulk" if name in compound or not node else _carried(node, arithmetic.get(name))
         return Allowance(
             exact=name not in rounded,
             arithmetic=arithmetic.get(name),
-            carries="outliers" if region.is_group or not node else _carried(node, arithmetic.get(name)),
+            carries="outliers" if region.is_group or not node else carries,
             floor=_floor(node, arithmetic.get(name)) if node else 0.0,
             step=_step(reference, node, name, quantised) if node else 0.0,
             slack=sampling_slack(reference, node) if node else 0.0,
+            limits=_limits(region, name),
             tolerance=comparator.tolerance,
             any_dtype=any_dtype,
             labels=comparator.labels,
         )
 
     return {name: allowance(name) for name in region.outputs}
+
+
+def _limits(region: Region, name: str) -> tuple[float, float] | None:
+    """Return the range of a narrower model's type for this tensor, where one block of it is judged."""
+    block, *others = region.blocks or [None]
+    if others or not (block and block.is_lossy and name in block.ports):
+        return None
+    if quantiser := quantiser_of(region.graphs[-1], block.ports[name].name):
+        return quantiser.limits
+    return None if block.precision is None else (-largest(block.precision), largest(block.precision))
 
 
 def _carried(node: Node, arithmetic: np.dtype | None) -> Literal["nothing", "bulk"]:

@@ -12,7 +12,7 @@ def exposures_to_try(alignment: Alignment, blocks: Sequence[Block]) -> list[Expo
 
     A runtime may write such a result over an input, unless it is exposed.
     """
-    wanted = {*alignment.consumers, *alignment.graph.outputs}
+    wanted = {*alignment.consumers, *alignment.outputs}
 
     def exposing_read(blocks: Sequence[Block]) -> Region:
         spare = {name for block in blocks if wanted & {*block.outputs} for name in block.outputs} - wanted

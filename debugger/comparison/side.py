@@ -18,6 +18,7 @@ from ..store.results import ROLES, Role
 from ..tensors.dtypes import coarsest
 from ..tensors.packs import dtype_named
 from ..tensors.workspace import Values, Workspace
+from .translation import inward, outward
 from .trial import Trial
 from .trial_model import model_of, untouched_file
 
@@ -65,7 +66,7 @@ class Side(ABC):
 
     @abstractmethod
     def on(self, graph: Graph) -> "Side":
-        """Return the side for another model with the same tensor names."""
+        """Return the side for another model."""
 
 
 @dataclass(frozen=True)
@@ -132,7 +133,7 @@ class ModelSide(Side):
 
     def model_of(self, trial: Trial) -> onnx.ModelProto:
         """Return the model that it runs for a trial."""
-        model = model_of(self.graph, trial.region.cut(self.graph), trial, self.traits)
+        model = model_of(self.graph, trial.region.cut(self.graph), self.in_own_terms(trial), self.traits)
         model.ir_version = self.ir_version
         return model
 
@@ -145,6 +146,27 @@ class ModelSide(Side):
         repeats: int = 1,
     ) -> Outcome:
         """`model` is a rewriting of `model_of(trial)` that runs in its place, with no earlier runs."""
+        if not (ports := trial.region.ports(self.graph)):
+            return self._run(trial, known, timeout, model, repeats)
+        # To convert a known value takes as long as to store the new one, so only repeats are worth it.
+        useful = (name for name in trial.region.outputs if known and name in known and not known[name].is_dropped)
+        known = {name: known[name] for name in useful if known and (repeats > 1 or ports[name].is_plain)}
+        outcome = self._run(self.in_own_terms(trial), inward(self.workspace, ports, known), timeout, model, repeats)
+        exposed = {name: ports[name] for name in trial.region.outputs if not outcome.failure}
+        return replace(outcome, values=outward(self.workspace, exposed, outcome.values))
+
+    def in_own_terms(self, trial: Trial) -> Trial:
+        """Return the trial with the names and the types that its own model has."""
+        if trial.is_translated or not (ports := trial.region.ports(self.graph)):
+            return trial
+        feeds, constants, *earlier = (inward(self.workspace, ports, each) for each in (trial.feeds, trial.constants))
+        for each, count in trial.spells:
+            earlier += [inward(self.workspace, ports, each)] * count
+        return replace(trial, feeds=feeds, constants=constants, earlier=tuple(earlier), is_translated=True)
+
+    def _run(
+        self, trial: Trial, known: Values | None, timeout: float | None, model: onnx.ModelProto | None, repeats: int
+    ) -> Outcome:
         cut = trial.region.cut(self.graph)
         if trial.form == "untouched" and not trial.weights:
             path = untouched_file(self.graph, self.workspace, self.ir_version)

@@ -39,6 +39,8 @@ class Trial:
     """Values that stand in for some of a model's weights."""
     earlier: tuple[Values, ...] = ()
     """What a new session is fed first, run by run, for a fault that needs those runs."""
+    is_translated: bool = False
+    """Whether its values already have the names and the types of the candidate's own model."""
 
     @property
     def runs(self) -> tuple[Values, ...]:

@@ -69,7 +69,8 @@ def _declare(graph: Graph, name: str, trial: Trial, types: Mapping[str, TensorTy
 
 def _as_weight(graph: Graph, name: str, stored: Stored) -> onnx.TensorProto:
     original = graph.initializers.get(name)
-    if name not in graph.weights or original is None or stored.shape != tuple(original.dims):
+    is_alike = original is not None and name in graph.weights and stored.shape == tuple(original.dims)
+    if original is None or not is_alike or stored.size_in_bytes != graph.weights[name].length:
         return as_initializer(name, stored.load())
     place = stored.reference
     return external_tensor(original, place["file"], place["offset"], place["length"])

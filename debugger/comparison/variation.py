@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import onnx
 
 from ..graph.graph import Graph
 from ..graph.operands import index_tensors, parameters_of, structural_tensors
@@ -47,16 +48,18 @@ def other_data(graph: Graph, free: Arrays) -> Iterator[Arrays]:
             yield changed
 
 
-def other_shapes(graphs: Sequence[Graph], free: Arrays, *, cheapest_first: bool = False) -> Iterator[Arrays]:
+def other_shapes(
+    models: Sequence[Mapping[str, onnx.ValueInfoProto]], free: Arrays, *, cheapest_first: bool = False
+) -> Iterator[Arrays]:
     """Yield the inputs with their dynamic axes a step longer, or half as long. Each holds only those that change.
 
     Longer tells more, since the sample follows it: a buffer then has to grow, and to shrink again.
-    An axis must be dynamic in each of the `graphs`.
+    An axis must be dynamic in each of the `models`, which go by their inputs.
     """
     declared = [
         ((name, axis), dim)
-        for graph in graphs
-        for name, value in graph.inputs.items()
+        for inputs in models
+        for name, value in inputs.items()
         for axis, dim in enumerate(TensorType.of(value).shape or ())
     ]
     dims = {axis: dim or axis for axis, dim in declared if not isinstance(dim, int)}

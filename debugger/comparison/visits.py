@@ -107,7 +107,7 @@ def scopes_within(start: Trace) -> set[Scope]:
     graph, reached = start.side.graph, set[Scope]()
     if not graph.controls:
         return reached
-    alignment = align(graph, graph)
+    alignment = align(graph)
     lacking = {name for node in graph.controls for name in node.inputs if name in alignment.producer} - {*start.values}
     if lacking:
         region = Region.of(ancestors(alignment.blocks, lacking), sorted(lacking))
@@ -194,7 +194,7 @@ class _Stepper:
         made: Values = {}
         if computed := [name for name in dict.fromkeys(names) if name in body.producer and not body.is_weight(name)]:
             # One region for all iterations, so that they share a session.
-            self._region = self._region or Region.of(ancestors(align(body, body).blocks, computed), computed)
+            self._region = self._region or Region.of(ancestors(align(body).blocks, computed), computed)
             self._sides = [side.on(body) for side in self._sides]
             if not (made := run_by_first(self._sides, visit.start.trial(self._region, "screening"))):
                 return None

@@ -10,11 +10,12 @@ import onnx
 from onnx import helper
 
 from ..comparison.trial import Trial
+from ..graph.graph import Graph
 from ..graph.node import Node
 from .causes import AnotherAttribute, IgnoredInput
 from .mismatch import Mismatch
 
-_MOST_TRIES = 60
+MOST_TRIES = 60
 _Type = onnx.defs.OpSchema.AttrType
 # A choice stands in quotes, in capitals, before "(default)", or in a list of words.
 _CHOICE = re.compile(r"""["'`](\w+)["'`]|\b([A-Z][A-Z_]{2,})\b|(\w+) ?\(default\)|(?:, |, or | and )([a-z_]+)[.,]""")
@@ -22,8 +23,11 @@ _CHOICE = re.compile(r"""["'`](\w+)["'`]|\b([A-Z][A-Z_]{2,})\b|(\w+) ?\(default\
 
 def another_attribute(mismatch: Mismatch) -> AnotherAttribute | None:
     """The right side gives the wrong output once one attribute is changed."""
-    changes = ((node, *change) for node in reversed(mismatch.nodes) for change in _changes(mismatch, node))
-    for node, name, stated, value in itertools.islice(changes, _MOST_TRIES):
+    ranks = {
+        node: len(mismatch.comparator.reference.shape(node.input_at(0)) or ()) for node in reversed(mismatch.nodes)
+    }
+    changes = ((node, *change) for node, rank in ranks.items() for change in other_values(mismatch.graph, node, rank))
+    for node, name, stated, value in itertools.islice(changes, MOST_TRIES):
         if _acts_as(mismatch, node, node.with_attribute(name, value)):
             return AnotherAttribute(node.name, node.op_type, name, stated, value)
     return None
@@ -38,7 +42,7 @@ def ignored_input(mismatch: Mismatch) -> IgnoredInput | None:
         for position, formal in enumerate(getattr(mismatch.graph.schema(node), "inputs", ()))
         if node.input_at(position) and formal.option == onnx.defs.OpSchema.FormalParameterOption.Optional
     )
-    for node, position, name in itertools.islice(optional, _MOST_TRIES):
+    for node, position, name in itertools.islice(optional, MOST_TRIES):
         if _acts_as(mismatch, node, node.without_input(position)):
             return IgnoredInput(node.name, node.op_type, name)
     return None
@@ -61,10 +65,9 @@ def _holds_again(mismatch: Mismatch, changed: Trial) -> bool:
     return mistakes is not None and not mistakes.any()
 
 
-def _changes(mismatch: Mismatch, node: Node) -> Iterator[tuple[str, Any, Any]]:
+def other_values(graph: Graph, node: Node, rank: int) -> Iterator[tuple[str, Any, Any]]:
     """Yield an attribute's name, its stated value, and another value or None to leave it out."""
-    schema = mismatch.graph.schema(node)
-    rank = len(mismatch.comparator.reference.shape(node.input_at(0)) or ())
+    schema = graph.schema(node)
     for name, attribute in sorted(schema.attributes.items()) if schema else ():
         default = helper.get_attribute_value(attribute.default_value) if attribute.default_value.name else None
         default = default.decode() if isinstance(default, bytes) else default

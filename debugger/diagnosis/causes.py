@@ -62,7 +62,12 @@ class UndefinedValue(Unspecified):
 
 
 @dataclass(frozen=True)
-class ChangedWeight(Pattern):
+class Change(Pattern):
+    """The two models differ, whatever backend runs them."""
+
+
+@dataclass(frozen=True)
+class ChangedWeight(Change):
     id = "changed weight"
     weight: str
     other_weight: str
@@ -72,15 +77,65 @@ class ChangedWeight(Pattern):
     size: int
     others: tuple[str, ...] = ()
     """More weights that have to be the same before the sides agree."""
+    clamped_at: float | None = None
+    factor: float | None = None
+    """Of the whole weight."""
 
 
 @dataclass(frozen=True)
-class ChangedNode(Pattern):
+class ChangedNode(Change):
     id = "changed node"
     op_type: str
     other_op_type: str
     attributes: tuple[str, ...]
     """Those that differ."""
+    values: tuple[tuple[str, str], ...] = ()
+    """For each of them, the baseline's and the candidate's, as text."""
+    opsets: tuple[int, int] | None = None
+    """Where the operator's definition changed between the two."""
+    cure: tuple[str, Any] | None = None
+    """An attribute, and the value with which the candidate's node gives the baseline's result."""
+
+
+@dataclass(frozen=True)
+class DroppedNode(Change):
+    id = "dropped node"
+    node: str
+    op_type: str
+
+
+@dataclass(frozen=True)
+class AddedNode(Change):
+    id = "added node"
+    node: str
+    """Its name in the candidate's model."""
+    op_type: str
+
+
+@dataclass(frozen=True)
+class ChangedRegion(Change):
+    """Other nodes stand in the place of the baseline's, and compute something else."""
+
+    id = "changed region"
+    op_types: tuple[str, ...]
+    other_op_types: tuple[str, ...]
+    acts_as: "AnotherAttribute | None" = None
+    """A change to the baseline's nodes that gives the candidate's result."""
+    factor: float | None = None
+    """If the candidate's result is the baseline's times one number."""
+
+
+@dataclass(frozen=True)
+class FailingCopy(Change):
+    id = "failing copy"
+
+
+@dataclass(frozen=True)
+class LostRange(LostPrecision):
+    """A weight lies outside the range of the candidate's narrower float."""
+
+    id = "lost range"
+    weight: str
 
 
 @dataclass(frozen=True)
@@ -212,6 +267,25 @@ class NarrowModel(Cause):
 
     id = "narrow model"
     error: float
+
+
+@dataclass(frozen=True)
+class LossyCopy(Cause):
+    """One of two models has narrower types, and its outputs pay for them."""
+
+    id = "lossy copy"
+    types: tuple[str, ...]
+    output: str
+    error: float
+    channels: tuple[int, ...] = ()
+    """The output's channels that are ruined, along `axis`."""
+    axis: int | None = None
+    seen_error: float | None = None
+    """If the candidate's backend hides part of the error, by keeping float32 between nodes: what it shows."""
+    accounted: float | None = None
+    """If the narrower types explain little of the error: how much."""
+    is_apart_from_faults: bool = False
+    """Whether the error was measured with the other findings' nodes left as in the baseline."""
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from ..comparison.alignment import Block
 from ..comparison.judge import Judgement
 from ..comparison.trace import Trace
 from ..graph.node import Node
-from ..store.results import ROLES, Kind, Role, WrongSide
+from ..store.results import ROLES, Cost, Kind, Role, WrongSide
 from ..store.run import Source
 from ..tensors.workspace import Values
 from .causes import Cause, SharedMistake
@@ -52,6 +52,7 @@ class Diagnosis:
     """Whether ONNX's checker accepts what a side failed on."""
     repeats: int = 0
     """How many more regions have the same cause, and were merged into this one."""
+    ranking: tuple[Cost, ...] = ()
     iterations: tuple[int, ...] = ()
     """For each loop around its blocks, the iteration that shows it."""
     reaches_outputs: bool | None = None
@@ -89,7 +90,7 @@ class Diagnosis:
 
     @property
     def nodes(self) -> tuple[Node, ...]:
-        return tuple(node for block in self.blocks for node in block.nodes)
+        return tuple(node for block in self.blocks for node in block.core)
 
     @property
     def culprits(self) -> tuple[Block, ...]:

@@ -95,7 +95,7 @@ def shared_mistakes(
     for name in sorted(missed, key=lambda name: (producer[name].index, name)):
         if name not in explained and (mistake := _shared_mistake(comparator, arbiter, expectation, name, progress)):
             behind = expectation.downstream([*mistake.culprits, producer[name]])
-            mistakes.append(replace(mistake, reaches_outputs=not behind.isdisjoint(comparator.alignment.graph.outputs)))
+            mistakes.append(replace(mistake, reaches_outputs=not behind.isdisjoint(comparator.alignment.outputs)))
             explained |= set() if mistake.is_harmless else behind
     # One cost is enough to tell, and the last is nearest to the outputs.
     return [each for each in mistakes if not each.is_harmless or each is mistakes[-1]]

@@ -12,7 +12,6 @@ from ..comparison.trial import Trial
 from ..store.results import ROLES, Role, WrongSide, opposite
 from . import causes, patterns, precision, unspecified
 from .attributes import another_attribute, ignored_input
-from .changes import changed_node, changed_weight
 from .diagnosis import Diagnosis
 from .false_shapes import false_shape
 from .later_runs import later_run
@@ -23,8 +22,6 @@ from .ties import broken_tie
 from .wrong_side import as_wrong_side, wrong_side
 
 EXPERIMENTS: Mapping[type[causes.Pattern], Callable[[Mismatch], causes.Pattern | None]] = {
-    causes.ChangedWeight: changed_weight,
-    causes.ChangedNode: changed_node,
     causes.AnotherOrder: unspecified.another_order,
     causes.UndefinedValue: unspecified.undefined_value,
     causes.InnerOverflow: precision.inner_overflow,

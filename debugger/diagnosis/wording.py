@@ -1,4 +1,4 @@
-"""The last step: turn a diagnosis into a `Finding`, with its sentence. No other module words a cause or a remedy."""
+"""The last step: turn a diagnosis into a `Finding`, with its sentence. `conversion_wording.py` helps it."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -12,6 +12,7 @@ from ..runtimes.spec import NO_TF32, Setting, Spec
 from ..store.results import ROLES, CauseInfo, Finding, RemedyInfo, Role, opposite
 from ..text import counted, format_shape, percent
 from . import causes
+from .conversion_wording import of_change, of_lossy_copy
 from .diagnosis import Diagnosis
 from .remedies import ChangeSession, DisableOptimizers, RaisePrecision, Remedy
 
@@ -40,7 +41,8 @@ def finding_of(
         tensor=diagnosis.tensor,
         difference=judgement.differences.get(diagnosis.tensor or "") if diagnosis.evidence else None,
         reaches_outputs=diagnosis.reaches_outputs,
-        other_nodes=tuple(node.name for block in diagnosis.blocks for node in block.other_nodes),
+        other_nodes=tuple(dict.fromkeys(node.name for block in diagnosis.blocks for node in block.other_core)),
+        ranking=diagnosis.ranking,
         sample=sample,
         scope=diagnosis.nodes[0].scope if diagnosis.nodes else (),
         iterations=diagnosis.iterations,
@@ -64,6 +66,10 @@ def _sentence(diagnosis: Diagnosis, error: float | None) -> str:
                 f"{diagnosis.nodes[0].label} is the first node to overflow float16, whose largest value is 65504; "
                 "only a backend that keeps float32 between nodes gets past it"
             )
+        case causes.Change() as cause:
+            return of_change(diagnosis, cause, lambda inner: _clause(inner, diagnosis.judgement))
+        case causes.LossyCopy() as cause:
+            return of_lossy_copy(diagnosis, cause)
         case causes.LossySetting() as cause:
             return _of_setting(diagnosis, cause)
         case causes.LowerPrecision() as cause:
@@ -134,12 +140,6 @@ def _what_happens(diagnosis: Diagnosis) -> str:
     opening = _OPENINGS.get(blamed, f"The {blamed} is wrong")
     if diagnosis.cause is None:
         return f"{opening}: {_observation(judgement)}"
-    # The first model is the original, so it is only news if expected values show that one to be wrong.
-    differ = {"baseline": "The models differ, and the first is wrong", "both": "The models differ, and both are wrong"}
-    if isinstance(diagnosis.cause, causes.ChangedWeight):
-        return f"{differ.get(blamed, 'The models differ')}: {_changed_weight(diagnosis.cause)}"
-    if isinstance(diagnosis.cause, causes.ChangedNode):
-        return f"{differ.get(blamed, 'The models differ')}: {_changed_node(diagnosis.cause)}"
     clause = _clause(diagnosis.cause, judgement)
     return f"{opening}: {clause}" if blamed in ROLES else f"{opening}; on the {diagnosis.suspect}, {clause}"
 
@@ -208,22 +208,6 @@ def _region(region: causes.OneRegion, size: int) -> str:
             return f"a border {counted(region.length or 0, 'element')} wide is wrong{ends}"
         case "axis tail":
             return f"the tail of axis {region.axis} is wrong, from index {region.index[0]} on"
-
-
-def _changed_weight(cause: causes.ChangedWeight) -> str:
-    renamed = f' ("{cause.other_weight}" in the candidate\'s)' * (cause.other_weight != cause.weight)
-    how = "another shape or type"
-    if cause.changed is not None:
-        how = f"other values in {cause.changed:,} of {counted(cause.size, 'element')}"
-    others = "".join(f', "{name}" differs too' for name in cause.others)
-    return f'the weight "{cause.weight}"{renamed} has {how}{others}, and with the same weights the sides agree'
-
-
-def _changed_node(cause: causes.ChangedNode) -> str:
-    what = f"another {' and '.join(cause.attributes)}" if cause.attributes else "other inputs or another opset"
-    if cause.op_type != cause.other_op_type:
-        what = f"{cause.other_op_type} in place of {cause.op_type}"
-    return f"the second has {what}, and on the first the backends agree"
 
 
 def _of_setting(diagnosis: Diagnosis, cause: causes.LossySetting) -> str:

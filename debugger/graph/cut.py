@@ -26,12 +26,11 @@ class Cut:
     """The tensors that it makes, and whose readers it feeds from outside all the same."""
 
     @classmethod
-    def of(cls, graph: Graph, nodes: Iterable[Node], outputs: Iterable[str], *, apart: bool = False) -> "Cut":
-        """`apart` severs every edge between the nodes."""
+    def of(cls, graph: Graph, nodes: Iterable[Node], outputs: Iterable[str], *, severing: Iterable[str] = ()) -> "Cut":
         ordered, exposed = tuple(sorted(nodes, key=lambda node: node.index)), tuple(outputs)
         made = set(outputs_of(ordered))
         read = dict.fromkeys(name for node in ordered for name in node.inputs)
-        severed = frozenset(made.intersection(read) if apart else ())
+        severed = frozenset(made.intersection(read, severing))
         fed = [name for name in read | dict.fromkeys(exposed) if name not in made or name in severed]
         inputs = tuple(name for name in fed if not graph.is_weight(name))
         return cls(ordered, inputs, tuple(filter(graph.is_weight, fed)), exposed, severed)

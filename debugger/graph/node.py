@@ -75,6 +75,10 @@ class Node:
         proto.input[position] = ""
         return Node.of(self.index, proto, self.scope)
 
+    def seeded(self, seed: int) -> "Node":
+        """Return a copy of a random node that always draws the same."""
+        return self.with_attribute("seed", seed if self.op_type == "Dropout" else float(seed))
+
     def with_attribute(self, name: str, value: Any) -> "Node":
         """Return a copy with the attribute set, or left out if the value is None."""
         proto = onnx.NodeProto()

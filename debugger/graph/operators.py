@@ -103,6 +103,12 @@ def is_quantiser(node: Node) -> bool:
     return node.op_type in ("QuantizeLinear", "DynamicQuantizeLinear")
 
 
+def makes_steps(node: Node) -> bool:
+    """Whether the node rounds floats to a few steps, for its result or for itself."""
+    is_integer_kernel = node.op_type.startswith("QLinear") or node.op_type == "QGemm"
+    return is_integer_kernel or is_quantiser(node) or node.op_type.startswith("DynamicQuantize")
+
+
 def is_quantised(node: Node) -> bool:
     """Whether the node makes, reads or computes with numbers that stand for floats in a few bits."""
     return any(part in node.op_type for part in ("uantize", "QLinear", "QGemm", "Integer", "NBits"))

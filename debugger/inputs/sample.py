@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from onnx import helper
+from onnx import ValueInfoProto, helper
 
 from ..errors import DebuggerError, suggest
 from ..graph.graph import Graph
@@ -189,13 +189,13 @@ def _check_names(graph: Graph, origins: Mapping[str, str], notes: list[str]) -> 
         notes.append(f"Not fed, as the model has no such input: {', '.join(spare)} ({sources}).")
 
 
-def check_fits(other: Graph, sample: Sample) -> None:
+def check_fits(other: Graph, declared: Mapping[str, ValueInfoProto], sample: Sample) -> None:
     """Raises DebuggerError unless a second model takes the sample that was made for the first."""
-    for name, value in sample.values.items():
-        slot = TensorType.of(other.inputs[name])
+    for name, twin in declared.items():
+        value, slot = sample.values[name], TensorType.of(twin)
         if isinstance(value, np.ndarray) and not slot.admits(value.shape):
             raise DebuggerError(
-                f"'{other.path}' takes the input '{name}' as {format_shape(slot.shape)}, and not as "
+                f"'{other.path}' takes the input '{twin.name}' as {format_shape(slot.shape)}, and not as "
                 f"{format_shape(value.shape)}. Choose a shape that both models take (--shape or --inputs)."
             )
 

@@ -14,6 +14,7 @@ from ..store.summary import place_in_words
 from ..tensors.dtypes import dtype_name, is_float
 from ..text import counted
 from .origins import Origin, Search, Spot, kinds_in
+from .traces import traced
 
 _HIDE_NAN = operators.names("ArgMax ArgMin TopK ZipMap")
 
@@ -25,6 +26,8 @@ def nonfinite_defects(trace: Trace, sample: Sample, candidate: Trace | None = No
     """
     if not (spots := set(_at_the_outputs(trace))):
         return [], []
+    if any(len(block.nodes) > 1 for block in trace.outcomes):  # Beside another model, only some tensors were traced.
+        trace = traced(Trace.of(trace.side, sample))
     graph, defects, notes = trace.side.graph, [], []
     for tensor, origins in Search(trace).sources(spots).origins.items():
         if candidate and tensor in candidate.values and not kinds_in(candidate.value(tensor)):

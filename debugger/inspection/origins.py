@@ -200,7 +200,7 @@ class Search:
 
 
 def _ends_of(visit: Visit) -> Region:
-    alignment = align(visit.body, visit.body)
+    alignment = align(visit.body)
     return alignment.exposing_outputs(alignment.blocks)
 
 

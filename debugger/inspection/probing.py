@@ -42,7 +42,7 @@ def probe(graph: Graph, sample: Sample, seed: int, suspected: Sequence[Defect], 
         tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder,
         Backends(workspace := Workspace(Path(folder))) as backends,
     ):
-        side, alignment = ModelSide(bare, parse_spec("ort-cpu"), backends, workspace), align(bare, bare)
+        side, alignment = ModelSide(bare, parse_spec("ort-cpu"), backends, workspace), align(bare)
         traces = [traced(Trace.of(side, each)) for each in (sample, *_other_sizes(graph, sample, seed))]
         working = next((trace for trace in traces if not first_failure(trace)), None)
         found = list(filter(None, (frozen_size(alignment, working, trace) for trace in traces)))

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterator, Sequence
 
-from ..comparison.alignment import Block, align
+from ..comparison.alignment import Alignment, Block, align
 from ..comparison.disk_budget import DiskBudget
 from ..comparison.trace import Trace
 from ..comparison.tracing import trace_in_windows
@@ -12,9 +12,9 @@ from ..graph.bodies import all_graphs
 from ..graph.node import Scope
 
 
-def windows(start: Trace) -> Iterator[tuple[Sequence[Block], Trace]]:
+def windows(start: Trace, alignment: Alignment | None = None) -> Iterator[tuple[Sequence[Block], Trace]]:
     """Yield each window and the trace so far. The window's large tensors are dropped when the next is asked for."""
-    alignment = align(start.side.graph, start.side.graph)
+    alignment = alignment or align(start.side.graph)
     budget = DiskBudget(alignment, start.side.workspace, limit=0)
     for window, traces in trace_in_windows({"baseline": start}, alignment, alignment.blocks):
         yield window, traces["baseline"]

@@ -70,13 +70,13 @@ def _run(
     builds: BuildCounter,
 ) -> tuple[Comparison, dict[str, SampleTensors]]:
     # Imported only now, so that the workers start meanwhile.
-    from ..comparison.alignment import align
     from ..comparison.side import ModelSide, notes_on_backends
     from ..comparison.trial_model import copy_weights
+    from ..graph.limits import check_elements
     from ..graph.load import load_graph
     from ..inputs.given import given_samples
     from ..inputs.sample import with_overrides
-    from .examiner import Examiner
+    from .examiner import Examiner, alignment_for
     from .ledger import Ledger
     from .merge import merged, tensors_by_sample
     from .sampling import builds_for, try_samples
@@ -85,7 +85,6 @@ def _run(
     graphs = [load_graph(path, weights_file) for path, weights_file in zip(models, MODEL_FILES.values(), strict=False)]
     graphs[0] = with_overrides(graphs[0], options)
     graphs[1:] = [other.overriding(other.overridable.keys() & graphs[0].inputs.keys()) for other in graphs[1:]]
-    alignment = align(graphs[0], graphs[-1])
     ledger, is_complete = Ledger(), True
     with given_samples(graphs[0], options, options.expected) as given:
         sides = {
@@ -93,13 +92,13 @@ def _run(
             for role, graph in zip(ROLES, (graphs[0], graphs[-1]), strict=True)
         }
         arbiter = ModelSide(graphs[0], ARBITER, backends["baseline"], workspace, options.memory_budget, is_truth=True)
-        examiner = Examiner(sides, alignment, arbiter, options, progress)
-        examiner.check(given.first.sample)
         for graph in graphs:
+            check_elements(graph, given.first.sample.symbols)
             copy_weights(graph, workspace)
         progress("Starting the backends", 0, 0)
         for role in ROLES:
             backends[role](specs[role]).wait()
+        examiner = Examiner(sides, alignment_for(sides, given.first.sample, progress), arbiter, options, progress)
         builds.planned = builds_for(examiner, given)
         try:
             try_samples(examiner, given, ledger)

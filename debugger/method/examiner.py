@@ -4,12 +4,14 @@ from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from ..comparison.alignment import Alignment
+from ..comparison.alignment import Alignment, align
 from ..comparison.side import ModelSide, Side
+from ..comparison.trace import Trace
 from ..graph.limits import check_elements
 from ..inputs.given import Example
 from ..inputs.sample import Sample, check_fits
 from ..inspection.inspect import defects_behind
+from ..matching.match import match
 from ..options import Options
 from ..progress import Progress
 from ..store.results import ROLES, Comparison, Defect, Origin, Role
@@ -39,6 +41,15 @@ class Examined:
         return bool(self.invalid or (self.sample.tried and len(self.found.as_given.failures) == len(ROLES)))
 
 
+def alignment_for(sides: Mapping[Role, ModelSide], sample: Sample, progress: Progress) -> Alignment:
+    """Two models are matched on the first sample, and that holds for all."""
+    baseline, candidate = (sides[role] for role in ROLES)
+    if baseline.graph is candidate.graph:
+        return align(baseline.graph)
+    progress("Matching the two models", 0, 0)
+    return match(Trace.of(baseline, sample), candidate)
+
+
 @dataclass(frozen=True)
 class Examiner:
     sides: Mapping[Role, ModelSide]
@@ -52,7 +63,7 @@ class Examiner:
         """Raises DebuggerError unless both models take the sample."""
         graph, other = (self.sides[role].graph for role in ROLES)
         if other is not graph:
-            check_fits(other, sample)
+            check_fits(other, self.alignment.other_inputs, sample)
         for each in {graph, other}:
             check_elements(each, sample.symbols)
 

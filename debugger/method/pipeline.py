@@ -20,6 +20,7 @@ from ..tensors.dtypes import coarsest
 from ..tensors.workspace import Values
 from .investigation import Examination, Investigation, Keep, keep_nothing
 from .stages.bodies import examine_bodies
+from .stages.conversion_cost import with_conversion_cost
 from .stages.diagnose import diagnose, diagnose_unexpected
 from .stages.doubtful_runs import has_varied
 from .stages.expected import check_expected
@@ -27,6 +28,7 @@ from .stages.groups import Groups, search_groups
 from .stages.inner_faults import InnerFaults
 from .stages.isolate import isolate
 from .stages.later_runs import search_later_runs, session_of_body
+from .stages.mismatches import without_mismatches
 from .stages.screen import screen
 from .stages.settings import chosen_precision, diagnose_narrowed, run_as_given
 from .stages.untouched import Untouched, judge_untouched, run_untouched
@@ -57,6 +59,8 @@ def investigate(
     # 2 to 6. Find the blocks and the groups that fail.
     found = last = _examine(untouched, sides, alignment, options, progress, wanted=expected, keep=keep)
     untouched = found.untouched
+    if coarser := without_mismatches(found, progress):  # Of two models.
+        return investigate(sides, coarser, arbiter, sample, expected, options, progress, keep, session)
 
     # 7. Do all this for the bodies of If, Loop and Scan too.
     def in_body(sides: Mapping[Role, ModelSide], alignment: Alignment, fed: Sample, disk: int) -> Investigation:
@@ -88,6 +92,7 @@ def investigate(
 
     # 11. Ask what each difference does to the outputs. One that does no harm is a note, and no finding.
     diagnoses = weigh(diagnoses, found.comparator, last.whole, options.acceptable_error, progress)
+    diagnoses = with_conversion_cost(found, last.whole, diagnoses, options.acceptable_error, progress)
     diagnoses += diagnose_unexpected(found.comparator, arbiter, expectation, diagnoses, progress)
     bodies = tuple(each for runs in examined.values() for run in runs for each in run.with_bodies)
     return Investigation(found, expectation, last.whole, tuple(inner.resolved(diagnoses, expectation)), bodies=bodies)

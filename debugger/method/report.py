@@ -9,7 +9,6 @@ import numpy as np
 from ..comparison.judge import Judgement
 from ..comparison.side import ModelSide
 from ..diagnosis.causes import AnotherOrder
-from ..diagnosis.changes import differing_weights
 from ..diagnosis.diagnosis import Diagnosis
 from ..diagnosis.wording import finding_of, sentence_of
 from ..inputs.sample import Sample
@@ -32,10 +31,9 @@ from ..tensors.elements import gap_between
 from ..tensors.workspace import Stored, Values
 from ..text import counted, percent
 from .investigation import Examination, Investigation
+from .matching_report import matching_of, missing_outputs, notes_on_matching
 from .stages.measurement import own_views
 from .statuses import CONSTANT, as_rounding, first_divergence, node_results
-
-_MOST_LISTED = 5
 
 
 def report(
@@ -66,6 +64,7 @@ def report(
         run=run,
         model=model,
         other_model=None if other_graph is graph else other_model,
+        matching=matching_of(found.examination.comparator.alignment),
         created=datetime.now().astimezone().isoformat(timespec="seconds"),
         baseline=baseline,
         candidate=candidate,
@@ -183,11 +182,12 @@ def _of_harmless(found: Investigation) -> Iterator[str]:
 def _verdict(found: Investigation, nodes: Sequence[NodeResult], findings: int, doubt: str) -> tuple[Verdict, str]:
     """Return the verdict, and one sentence that says it."""
     checked, unchecked = counts_of(nodes)
-    counts = coverage(checked, nodes)
+    counts, alignment = coverage(checked, nodes), found.examination.comparator.alignment
+    subject = "backends" if alignment.other is alignment.graph else "models"
     if findings:
         first = first_divergence(found)
         where = f" first at {first.label}{place_in_words(first.scope)}" if first else ""
-        return "diverges", f"The backends diverge{where}: {counted(findings, 'finding')}, {counts}."
+        return "diverges", f"The {subject} diverge{where}: {counted(findings, 'finding')}, {counts}."
     if not found.is_complete:
         return "inconclusive", f"No fault had been found: {counts}."
     if doubt:
@@ -195,6 +195,8 @@ def _verdict(found: Investigation, nodes: Sequence[NodeResult], findings: int, d
     if why := why_not_run(found.as_given):
         opening = f"No fault found ({counts}), but the" if found.as_given.failures else "The"
         return "inconclusive", f"{opening} {why}."
+    if missing := missing_outputs(alignment):
+        return "inconclusive", f"No fault found ({counts}), but the copy has no output for {missing}."
     if not checked:
         return "inconclusive", f"No node could be checked: {counted(unchecked, 'operator')}, {counts}."
     for output in _outputs(found):
@@ -216,7 +218,7 @@ def _verdict(found: Investigation, nodes: Sequence[NodeResult], findings: int, d
                 f"No fault found ({counts}), but '{name}' is {percent(found.expectation.error(name))} away from its "
                 "expected value, and rounding alone can move it as far."
             )
-    return "agree", f"The backends agree{' on the nodes that were checked' * bool(unchecked)}: {counts}."
+    return "agree", f"The {subject} agree{' on the nodes that were checked' * bool(unchecked)}: {counts}."
 
 
 def _with_defects(summary: str, defects: Sequence[Defect], found: Investigation) -> str:
@@ -244,9 +246,7 @@ def _notes(found: Investigation, options: Options) -> Iterator[str]:
         seconds = traces[role].seconds
         yield f"The {role} is slow, not hung: its parts took {seconds:.3g} s. Raise the timeout (--timeout)."
     innocent = (block for block, each in found.examination.measurements.items() if not each.failing)
-    if weights := list(dict.fromkeys(f"'{name}'" for name, _ in differing_weights(innocent))):
-        listed = ", ".join(weights[:_MOST_LISTED]) + ", ..." * (len(weights) > _MOST_LISTED)
-        yield f"The models differ in {counted(len(weights), 'weight')} whose change these inputs do not show: {listed}."
+    yield from notes_on_matching(found.examination.comparator.alignment, innocent)
     if found.examination.groups.is_cut_short:
         yield "The search for faults that need context reached its bound. There may be more, or spare nodes."
     if not found.faults:

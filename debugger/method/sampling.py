@@ -1,6 +1,7 @@
 """The samples of one comparison, in the order in which they are tried."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from ..inputs.given import Example, GivenSamples, Unreadable
 from ..inputs.sample import Sample
@@ -23,6 +24,8 @@ def try_samples(examiner: Examiner, given: GivenSamples, ledger: Ledger) -> None
     ledger.enter_examined(examiner.examine(given.first, origin, options.disk_budget))
     if given.count == 1 and not (first.is_made_up or options.hunt):
         return
+    # The first sample may have shown some matches between two models to be wrong.
+    examiner = replace(examiner, alignment=ledger.kept[0].found.examination.comparator.alignment)
     survey = Survey(examiner, ledger)
 
     # 2. Run the user's other samples. If there are none, vary what was generated.

@@ -9,9 +9,12 @@ from typing import Literal, get_args
 from ..comparison.alignment import Region
 from ..comparison.comparator import Comparator, Outcomes
 from ..comparison.judge import Judgement, is_repeated, judge, within_noise
+from ..comparison.noise import neutral
 from ..comparison.side import ModelSide, RecordedSide, lowest_precision
 from ..comparison.trace import Trace
 from ..comparison.trial import Trial
+from ..comparison.true_float16 import RoundingSide, may_hide_float16
+from ..diagnosis.causes import LossyCopy
 from ..graph.dataflow import outputs_of
 from ..inputs.given import Example
 from ..parallel import at_once
@@ -71,15 +74,20 @@ class SharedSession:
     def __init__(self, sides: Mapping[Role, ModelSide], first: Investigation, acceptable: float) -> None:
         self.precise = precise = first.examination.comparator
         self._given = precise.between(*(replace(precise.model_side(role), spec=sides[role].spec) for role in ROLES))
+        candidate = self._given.model_side("candidate")
+        if may_hide_float16(precise.alignment, candidate) and candidate.spec == neutral(candidate).spec:
+            self._given = self._given.between(self._given.sides["baseline"], RoundingSide.of(candidate))
         self._usual: dict[Check, Usual] = {check: Usual(acceptable) for check in get_args(Check)}
+        for check in ("as given", "at full precision"):
+            self._usual[check].is_of_a_lossy_copy = precise.alignment.is_lossy
         self._seconds = max(outcome.seconds for outcome in first.as_given.outcomes.values())
         self._has_hung = False
         self._is_precise = False
         alignment = precise.alignment
         self._random = [block for block in alignment.blocks if block.is_random]
-        self._whole = Region.of(alignment.blocks, alignment.graph.outputs)
-        self._steady = Region.of(alignment.steady, alignment.graph.outputs)
-        self._drawing = self.exposing([*alignment.graph.outputs, *outputs_of(self._random)])
+        self._whole = Region.of(alignment.blocks, alignment.outputs)
+        self._steady = Region.of(alignment.steady, alignment.outputs)
+        self._drawing = self.exposing([*alignment.outputs, *outputs_of(self._random)])
         self.end()
 
     def end(self) -> None:
@@ -121,6 +129,8 @@ class SharedSession:
         if is_typical and all(isinstance(each.cause, COSTS) for each in found.faults if each.reaches_outputs):
             for check, judgement in _checks_of(found).items():
                 self._usual[check].learn(judgement)
+            for each in (each for each in found.diagnoses if isinstance(each.cause, LossyCopy)):
+                self._usual["as given"].learn(each.judgement)
             for judgement in found.expectation.judged["baseline"].values():
                 self._usual["expected"].learn(judgement)
 

@@ -7,7 +7,7 @@ from ..comparison.alignment import Block
 from ..comparison.comparator import Comparator
 from ..comparison.trace import Trace
 from ..comparison.visits import can_step_through
-from ..diagnosis.causes import LossySetting
+from ..diagnosis.causes import LossyCopy, LossySetting
 from ..diagnosis.diagnosis import Diagnosis
 from ..graph.bodies import bodies
 from ..graph.graph import Graph
@@ -32,7 +32,7 @@ def node_results(found: Investigation, sample: str = "") -> Iterator[NodeResult]
     results: dict[NodeId, list[NodeResult]] = {}
     for run in found.with_bodies:
         blamed = (each for each in found.faults if found.home_of(each) is run)
-        culprits = {node.id for each in blamed for block in each.culprits for node in block.nodes}
+        culprits = {node.id for each in blamed for block in each.culprits for node in block.core}
         within = (each for each in found.faults if each.iterations[: len(run.iterations)] == run.iterations)
         holders = {each.nodes[0].scope for each in within if each.culprits}
         for result in _of_one_run(run, sample, culprits, holders):
@@ -67,7 +67,8 @@ def _in_order(found: Investigation, graph: Graph, reason: str) -> Iterator[tuple
 def _why_not_inside(found: Investigation, graph: Graph, node: Node) -> str:
     run = next(each for each in found.with_bodies if each.graph is graph)
     comparator = run.examination.comparator
-    block = next(block for block in comparator.alignment.blocks if node in block.nodes)
+    if not (block := next((block for block in comparator.alignment.blocks if node in block.nodes), None)):
+        return _reason(Unchecked("unused"), kept_on_cpu=False)
     if not found.is_complete:
         return "the run was stopped first"
     if not comparator.reference.can_feed(block):
@@ -91,23 +92,27 @@ def _of_one_run(
     """`holders` are the bodies that hold a culprit."""
     screening, comparator = found.examination.screening, found.examination.comparator
     reference = screening.traces["baseline"]
-    measured = {node.id: each for block, each in found.examination.measurements.items() for node in block.nodes}
+    # A node that several blocks share is told with the first.
+    blocks = {node.id: block for block in reversed(comparator.alignment.blocks) for node in block.nodes}
+    measured = {node: each for node, block in blocks.items() if (each := found.examination.measurements.get(block))}
     on_shapes = shape_arithmetic(reference) if any(_ran_on_cpu(each) for each in measured.values()) else set()
     # Each tensor that a culprit has changed, and whether by more than rounding.
     tainted: dict[str, bool] = {}
     for node in comparator.alignment.graph.nodes:
-        own = measured.get(node.id, Measurement(unchecked=None if node.is_constant else Unchecked("stopped")))
+        block = blocks.get(node.id)
+        why = None if node.is_constant else Unchecked("stopped" if block else "unused")
+        own = measured.get(node.id) or Measurement(unchecked=why)
         path = (*node.scope, node.name)
         holds_culprit = any(scope[: len(path)] == path for scope in holders)
         if node.id not in culprits and not holds_culprit:
             if own.failing and own.failing.failures:
                 own = Measurement.not_run(own.failing.failures)
             own = replace(own, differences={name: as_rounding(each) for name, each in own.differences.items()})
-        accumulated = {name: screening.accumulated.get(name) for name in node.outputs}
+        accumulated = {name: screening.accumulated.get(name) for name in (block or node).outputs}
         differing = {
             name: each.beyond_rounding for name, each in accumulated.items() if each and each.kind != "identical"
         }
-        fed = [tainted[name] for name in node.inputs if name in tainted]
+        fed = [tainted[name] for name in (block or node).inputs if name in tainted]
         failed_in_trace = bool(own.differences) and not all(accumulated.values())
         status: Status = "identical"
         if node.id in culprits:
@@ -134,7 +139,7 @@ def _of_one_run(
             kept_on_cpu=kept_on_cpu,
             smallest_fault=None if own.failing or own.unchecked else _smallest_fault(node, own, comparator),
             inputs=node.inputs,
-            outputs=tuple(_tensor_result(reference, name, accumulated[name], own) for name in node.outputs),
+            outputs=tuple(_tensor_result(reference, name, accumulated.get(name), own) for name in node.outputs),
         )
 
 
@@ -150,7 +155,7 @@ def first_divergence(found: Investigation) -> Node | None:
         }
         return bool(wrong) and wrong.isdisjoint(block.inputs)
 
-    located = [each for each in found.faults if each.culprits and not isinstance(each.cause, LossySetting)]
+    located = [each for each in found.faults if each.culprits and not isinstance(each.cause, LossySetting | LossyCopy)]
     firsts = [(each, each.shows_at) for each in located or found.faults if each.shows_at]
     firsts += [(each, block) for each in located for block in each.culprits if starts_to_differ(each, block)]
     if not firsts:
@@ -160,7 +165,7 @@ def first_divergence(found: Investigation) -> Node | None:
     def when(fault: Diagnosis, node: Node) -> tuple[int, tuple[int, ...], int]:
         return order[NodeId((), (*node.scope, node.name)[0])], fault.iterations, order[node.id]
 
-    return min(((each, block.nodes[0]) for each, block in firsts), key=lambda pair: when(*pair))[1]
+    return min(((each, block.core[0]) for each, block in firsts), key=lambda pair: when(*pair))[1]
 
 
 def _smallest_fault(node: Node, own: Measurement, comparator: Comparator) -> float | None:
@@ -195,6 +200,8 @@ def _reason(unchecked: Unchecked | None, kept_on_cpu: bool) -> str:
             return f"the {unchecked.role} folded it away on the CPU"
         case "all noise":
             return "its rounding is as large as its values, so no check could tell them from zeros"
+        case "unused":
+            return "no output that the two models share depends on it"
         case "stopped":
             return "the run was stopped first"
         case "failed":
@@ -210,11 +217,13 @@ def as_rounding(difference: Difference) -> Difference:
 
 
 def _tensor_result(reference: Trace, name: str, accumulated: Difference | None, own: Measurement) -> TensorResult:
-    dtype = reference.dtype(name)
+    dtype, shape = reference.dtype(name), reference.shape(name)
+    if shape is None and own.differences and name not in own.differences:  # It lies inside a block, and is not traced.
+        shape = plain_types(reference.side.graph).get(name, TensorType()).sizes(reference.symbols)
     return TensorResult(
         name=name,
         dtype=None if dtype is None else dtype_name(dtype),
-        shape=reference.shape(name),
+        shape=shape,
         accumulated=accumulated,
         own=own.differences.get(name),
     )

@@ -2,10 +2,12 @@
 
 from collections import Counter
 from dataclasses import replace
+from itertools import starmap
 
 from ..comparison.judge import Judgement
 from ..store.results import ROLES
 from ..tensors.allowance import has_common_factor
+from ..tensors.channels import ruined_channels
 
 _AS_USUAL = 4
 _NEARLY_USUAL = 100  # Beyond that, measuring the noise would be wasted on what is almost surely a fault.
@@ -23,6 +25,8 @@ class Usual:
         self._noisy: Counter[str] = Counter()
         self.is_narrowed = False
         """Whether a side computes in a narrower float, so that an error above the acceptable one is a finding."""
+        self.is_of_a_lossy_copy = False
+        """Whether one model has narrower types. Only that error and ruined channels count then."""
 
     def learn(self, judgement: Judgement) -> None:
         for name, error in judgement.errors.items():
@@ -39,6 +43,9 @@ class Usual:
         One sample may magnify rounding far more than the next. So the usual excuses only a slight error; and in
         a sample of the user's, only once several others were measured to be noisy too.
         """
+        if self.is_of_a_lossy_copy and not judgement.failures:
+            outputs = ([judgement.outcomes[role].values[name].load() for role in ROLES] for name in judgement.errors)
+            return not (self._too_far(judgement) or any(starmap(ruined_channels, outputs)))
         if not (judgement.symptom or (self.is_narrowed and self._too_far(judgement))):
             return True
         if self._too_far(judgement) or not self.is_as_usual(judgement):
@@ -55,6 +62,8 @@ class Usual:
 
     def may_be_noise(self, judgement: Judgement) -> bool:
         """An error of 100% is never taken for agreement."""
+        if self.is_of_a_lossy_copy:
+            return False
         if not self._too_far(judgement):
             return self._is_within(_NEARLY_USUAL, judgement)
         return not self.is_narrowed and max(judgement.errors.values()) < 1 and self.is_as_usual(judgement)

@@ -82,7 +82,7 @@ class Harness:
 
     def examine(self, reproducer: Reproducer) -> Evidence:
         graph = reproducer.graph
-        alignment, healthy = align(graph, graph), self.sides[self.healthy].on(graph)
+        alignment, healthy = align(graph), self.sides[self.healthy].on(graph)
         start = Trace(healthy, reproducer.symbols, healthy.workspace.put(reproducer.feeds))
         # What rounding explains depends on the inner tensors too.
         reference = trace({self.healthy: start}, alignment.blocks)[self.healthy]

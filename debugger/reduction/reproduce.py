@@ -32,7 +32,7 @@ def reproduce(
 ) -> tuple[Harness, Evidence]:
     """Return the first harness that the finding shows in, and a reproducer. Raises DebuggerError if there is none."""
     result, graph = run.result, sides["baseline"].graph
-    finding, alignment = result.findings[index], align(graph, graph)
+    finding, alignment = result.findings[index], align(graph)
     harnesses = _harnesses(finding, sides, arbiter, result.tolerance or 0.0)
     inputs = {name: run.tensor(name, "baseline", sample=finding.sample) for name in graph.inputs}
     side = harnesses[0].sides["baseline"]

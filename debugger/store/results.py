@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from ..tensors.difference import Difference
+from ..tensors.ports import Port
 
 Role = Literal["baseline", "candidate"]
 Verdict = Literal["agree", "diverges", "inconclusive"]
@@ -11,6 +12,7 @@ Kind = Literal["values", "shape", "error", "crash", "hang", "nondeterministic", 
 WrongSide = Literal["baseline", "candidate", "both", "unknown"]
 Status = Literal["identical", "rounding", "inherited", "culprit", "unchecked"]
 Origin = Literal["given", "generated", "hunted"]
+Reason = Literal["overflow", "underflow", "clipping", "outlier channel", "shared scale", "rounding"]
 
 ROLES: tuple[Role, Role] = ("baseline", "candidate")
 
@@ -73,6 +75,29 @@ class RemedyInfo:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Cost:
+    """What one tensor or weight of the baseline's model costs the outputs, if only it has the narrower type."""
+
+    tensor: str
+    is_weight: bool = False
+    node: str
+    """The node that makes the tensor, or that reads the weight."""
+    error: float
+    """The largest error of an output, or of its ruined channels."""
+    dtype: str
+    """The narrower type."""
+    reason: Reason
+    limits: tuple[float, float] | None = None
+    """The range that the narrower type holds, if it is one for the whole tensor."""
+    step: float | None = None
+    extremes: tuple[float, float] | None = None
+    """The baseline's least and greatest finite value."""
+    axis: int | None = None
+    channels: tuple[int, ...] = ()
+    """Along `axis`: the outliers, or the first of the small channels that share their scale with large ones."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Finding:
     """One independent fault."""
 
@@ -99,7 +124,9 @@ class Finding:
     """The tensor that shows the fault."""
     difference: Difference | None = None
     other_nodes: tuple[str, ...] = ()
-    """The same nodes under their names in the candidate's model."""
+    """The nodes that stand for them in the candidate's model."""
+    ranking: tuple[Cost, ...] = ()
+    """For a second model of lower precision: the tensors and weights that cost the outputs most, in order."""
     sample: str = ""
     """The sample that shows it."""
     scope: tuple[str, ...] = ()
@@ -186,6 +213,33 @@ class SampleResult:
 
 
 @dataclass(frozen=True, kw_only=True)
+class RegionResult:
+    """Each model's nodes between neighbouring matched tensors. Regions may share a node, such as one of a mask."""
+
+    nodes: tuple[str, ...]
+    other_nodes: tuple[str, ...]
+    core: tuple[str, ...]
+    """Those of `nodes` that the data goes through here alone: no Cast, and no shape arithmetic."""
+    other_core: tuple[str, ...]
+    tensors: tuple[str, ...]
+    """Its results, by the baseline's names."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Matching:
+    """How the main graphs of two models were matched."""
+
+    ports: dict[str, Port] = field(repr=False)
+    """For each matched tensor of the baseline's, the inputs and outputs too, its twin in the candidate's."""
+    regions: tuple[RegionResult, ...] = field(repr=False)
+    matched: int
+    """How many computed tensors have a twin."""
+    tensors: int
+    """How many the baseline's model has, without Casts, quantise pairs, constants and shape arithmetic."""
+    other_tensors: int
+
+
+@dataclass(frozen=True, kw_only=True)
 class Comparison:
     """The result of `compare`."""
 
@@ -199,6 +253,7 @@ class Comparison:
     """The model's file name."""
     other_model: str | None = None
     """The candidate's file name, if it ran another model."""
+    matching: Matching | None = None
     created: str
     """When the run ended, in ISO 8601."""
     baseline: BackendInfo

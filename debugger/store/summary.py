@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from ..text import counted, percent
-from .results import Comparison, Finding, NodeResult, OutputResult, SampleResult
+from .results import Comparison, Cost, Finding, Matching, NodeResult, OutputResult, SampleResult
 
 _MOST_NAMES = 4
 
@@ -55,6 +55,39 @@ def output_text(output: OutputResult) -> str:
     if output.kind == "shape":
         return output.detail
     return "differs" if output.error is None else f"error {percent(output.error)}"
+
+
+def cost_in_words(cost: Cost) -> str:
+    """Return why a tensor or a weight loses precision."""
+    what, (low, high) = f"the weight '{cost.tensor}'" if cost.is_weight else f"'{cost.tensor}'", cost.extremes or (0, 0)
+    held = f"{cost.limits[0]:.4g} to {cost.limits[1]:.4g}" if cost.limits else "less"
+    steps = f"steps of {cost.step:.3g}" if cost.step else "its steps"
+    channels = f"channel{'s' * (len(cost.channels) > 1)} {', '.join(map(str, cost.channels))} of axis {cost.axis}"
+    match cost.reason:
+        case "overflow":
+            peak, top = max(-low, high), cost.limits[1] if cost.limits else 0
+            how = f"reaches {peak:.3g}" if peak > top else "overflows on the way"
+            return f"{what} {how}, and {cost.dtype} ends at {top:.5g}"
+        case "underflow":
+            return f"{what} has values too small for {cost.dtype}"
+        case "clipping":
+            return f"{what} runs from {low:.4g} to {high:.4g}, and is clipped to {held}"
+        case "outlier channel":
+            stretch = "stretch" if cost.channels[1:] else "stretches"
+            return f"in {what}, the outlying {channels} {stretch} the range to {held}, in {steps}"
+        case "shared scale":
+            return f"in {what}, the small {channels} and values up to {max(-low, high):.4g} share {steps}"
+        case "rounding":
+            return f"{what} is rounded to {cost.dtype}" + f", in {steps}" * bool(cost.step)
+
+
+def matching_in_words(matching: Matching) -> str:
+    """Return how much of each of two models was matched."""
+    largest = max((len(each.core) for each in matching.regions), default=0)
+    text = f"{matching.matched:,} of the original's {counted(matching.tensors, 'tensor')} and of the copy's {matching.other_tensors:,}"
+    if matching.matched >= max(matching.tensors, matching.other_tensors):
+        return f"{text}."
+    return f"{text}. The others were judged inside regions of up to {counted(largest, 'node')}."
 
 
 def samples_in_words(samples: Sequence[SampleResult]) -> str:

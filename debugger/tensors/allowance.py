@@ -37,6 +37,8 @@ class Allowance:
     """It was quantised, so some elements may land this far away."""
     slack: float = 0.0
     """What rounding a sampling position, or an interpolated integer, may add."""
+    limits: tuple[float, float] | None = None
+    """The range of a narrower model's type. What it loses beyond that is a cost, which is weighed at the outputs."""
     noise: Any = 0.0
     """How far other roundings move it: one number, or one for each element."""
     factor: float = 0.0
@@ -158,6 +160,8 @@ def _scored_parts(
             added = floor + _noise(first, part, allowance)
             if has_float16:
                 added = np.where(_is_out_of_float16(widened(first[part]), widened(second[part])), np.inf, added)
+            if allowance.limits and (is_beyond := _is_beyond(widened(first[part]), allowance.limits)).any():
+                added = np.where(is_beyond, np.inf, added)
             # Where every element is allowed the same addition, the largest is held most tightly.
             held = np.asarray(sizes if np.ndim(added) else largest)
             power = 0.0 if allowance.unstable else float(np.fmax.reduce(held / (held * share + added), None, initial=0))
@@ -181,6 +185,10 @@ def _sizes(flat: np.ndarray) -> tuple[np.ndarray, float]:
 def _noise(flat: np.ndarray, part: slice, allowance: Allowance) -> Any:
     noise = np.asarray(allowance.noise)
     return noise.reshape(-1)[part] if noise.size == flat.size else float(noise.min())
+
+
+def _is_beyond(values: np.ndarray, limits: tuple[float, float]) -> np.ndarray:
+    return (values < limits[0]) | (values > limits[1])
 
 
 def _is_out_of_float16(first: np.ndarray, second: np.ndarray) -> np.ndarray:

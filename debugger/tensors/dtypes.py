@@ -28,6 +28,11 @@ def smallest_normal(dtype: np.dtype) -> float:
 
 
 @functools.cache
+def largest(dtype: np.dtype) -> float:
+    return float(ml_dtypes.finfo(dtype).max)
+
+
+@functools.cache
 def dtype_name(dtype: np.dtype) -> str:
     return "string" if dtype.kind == "O" else dtype.name
 

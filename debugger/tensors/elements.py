@@ -9,7 +9,7 @@ import numpy as np
 
 from .dtypes import is_float
 
-_MASK_BELOW, _MASK_ABOVE = -9000.0, 1e30
+MASK_BELOW, _MASK_ABOVE = -9000.0, 1e30
 _PART = 2**17
 _SAMPLED = 1021  # A prime, so that the sample lines up with no axis.
 _ENOUGH_RATIOS = 8
@@ -60,12 +60,12 @@ def ordinary(values: np.ndarray) -> np.ndarray | slice:
     """Select the flat values that are finite and no mask constant, such as -10000 or -3.4e38."""
     if values.dtype.kind == "c":
         return np.isfinite(values)
-    if not values.size or (values.min() > _MASK_BELOW and float(values.max()) < _MASK_ABOVE):
+    if not values.size or (values.min() > MASK_BELOW and float(values.max()) < _MASK_ABOVE):
         return slice(None)
     finite = np.isfinite(values)
-    unmasked = finite & (values > _MASK_BELOW) & (values < _MASK_ABOVE)
+    unmasked = finite & (values > MASK_BELOW) & (values < _MASK_ABOVE)
     # A mask stands far from the rest. Without that gap, the tensor merely has large values.
-    stands_apart = unmasked.any() and np.abs(values[unmasked]).max() < -_MASK_BELOW / 4
+    stands_apart = unmasked.any() and np.abs(values[unmasked]).max() < -MASK_BELOW / 4
     return unmasked if stands_apart else finite
 
 
@@ -77,7 +77,7 @@ def scale_of(values: np.ndarray) -> float:
         with np.errstate(all="ignore"):
             square = float(np.einsum("i,i", widened_part, widened_part.conj()).real)
         # A small sum rules out masks and infinities with no further pass.
-        if not (square < _MASK_BELOW**2 or (np.isfinite(square) and isinstance(ordinary(widened_part), slice))):
+        if not (square < MASK_BELOW**2 or (np.isfinite(square) and isinstance(ordinary(widened_part), slice))):
             break
         squares += square
     else:
@@ -110,8 +110,8 @@ def error_between(first: Any, second: Any) -> float:
         gap, flat = gap_between(first[part], second[part]).astype(np.float64), widened(first[part]).real
         if has_masks:  # A mask may be rounded, or be more than float16 holds.
             is_huge = (flat < -1e8) & (widened(second[part]).real < -65000)
-            gap[is_huge | ((flat < _MASK_BELOW) & (gap < -flat / 100))] = 0
-        count += int(np.count_nonzero(np.isfinite(flat) & (flat > _MASK_BELOW))) if has_masks else gap.size
+            gap[is_huge | ((flat < MASK_BELOW) & (gap < -flat / 100))] = 0
+        count += int(np.count_nonzero(np.isfinite(flat) & (flat > MASK_BELOW))) if has_masks else gap.size
         if not np.isfinite(gap.max()):
             gap, is_finite = gap[np.isfinite(gap)], False
         norm = math.hypot(norm, np.linalg.norm(gap.clip(max=1e150, out=gap)))

@@ -6,7 +6,7 @@ import itertools
 import re
 import threading
 import weakref
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -98,8 +98,12 @@ class Workspace:
         return path
 
     def put(self, values: Mapping[str, Any]) -> dict[str, Stored]:
+        return self.put_each(values.items())
+
+    def put_each(self, values: Iterable[tuple[str, Any]]) -> dict[str, Stored]:
+        """Store each value as it is made, so that only one is in memory."""
         with self.new_path(".pack").open("wb") as pack:
-            return {name: self.adopt(packs.write(pack, packs.normalise(value))) for name, value in values.items()}
+            return {name: self.adopt(packs.write(pack, packs.normalise(value))) for name, value in values}
 
     def adopt(self, reference: dict[str, Any]) -> Stored:
         """Return the handle on a value that was just written. A large array's file lives as long as its handle."""

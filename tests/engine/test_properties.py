@@ -78,7 +78,7 @@ def test_a_cut_is_fed_what_it_reads_and_exposes_what_others_read(tmp_path_factor
     reads = [data.draw(st.tuples(st.integers(0, index), st.integers(0, index))) for index in range(8)]
     nodes = " ".join(f"t{index + 1} = Add(t{left}, t{right})" for index, (left, right) in enumerate(reads))
     graph = load_graph(save(tmp_path_factory.mktemp("cut"), f"m (float[1] t0) => (float[1] t8) {{ {nodes} }}"))
-    alignment = align(graph, graph)
+    alignment = align(graph)
     inside = data.draw(st.sets(st.sampled_from(alignment.blocks), min_size=1))
     parts = ([block for block in alignment.blocks if (block in inside) == chosen] for chosen in (True, False))
     cut, rest = (alignment.exposing_crossing(blocks).cut(graph) for blocks in parts)

@@ -8,10 +8,10 @@ import onnx
 from onnx.reference import ReferenceEvaluator
 from support import save
 
-from onnx_debugger.comparison.alignment import align
 from onnx_debugger.comparison.side import ModelSide
 from onnx_debugger.graph.load import load_graph
 from onnx_debugger.inputs.sample import make_sample, read_expected
+from onnx_debugger.method.examiner import alignment_for
 from onnx_debugger.method.pipeline import investigate
 from onnx_debugger.method.report import report
 from onnx_debugger.options import Options
@@ -116,7 +116,7 @@ class Fakes:
 
         return ModelSide(graph, FakeSpec("fake", options or {}), runner, self.workspace, **fields)
 
-    def compare(self, model, faults=None, *, other=None, align=align, baseline=None, candidate=None, **keywords):
+    def compare(self, model, faults=None, *, other=None, align=None, baseline=None, candidate=None, **keywords):
         """`faults` are the candidate's. `baseline` and `candidate` have more arguments of `side`."""
         self.workspace, options = Workspace(self._folder), Options(**keywords)
         graph = load_graph(save(self._folder, model))
@@ -128,7 +128,8 @@ class Fakes:
         sample = make_sample(graph, options)
         expected = self.workspace.put(read_expected(graph, options.expected))
         arbiter = self.side(graph, is_truth=True)
-        found = investigate(sides, align(graph, other_graph), arbiter, sample, expected, options, no_progress)
+        alignment = align(graph, other_graph) if align else alignment_for(sides, sample, no_progress)
+        found = investigate(sides, alignment, arbiter, sample, expected, options, no_progress)
         return report(found, sides, sample, options, "")
 
 

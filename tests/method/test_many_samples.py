@@ -31,7 +31,7 @@ def compare(tmp_path):
         (scratch := tmp_path / "scratch").mkdir(exist_ok=True)
         fakes.workspace = Workspace(scratch)
         sides = {"baseline": fakes.side(graph), "candidate": fakes.side(graph, faults, **(candidate or {}))}
-        examiner = Examiner(sides, align(graph, graph), fakes.side(graph, is_truth=True), options, progress)
+        examiner = Examiner(sides, align(graph), fakes.side(graph, is_truth=True), options, progress)
         with given_samples(graph, options, options.expected) as given:
             try_samples(examiner, given, ledger := Ledger())
         return merged(ledger, options, "", given.notes, is_complete=True)

@@ -133,7 +133,7 @@ def test_other_feeds_keep_indices_masks_axes_and_shared_sizes_valid(tmp_path_fac
         "axes": np.array([2]),
     }
     free = free_inputs(graph, feeds)
-    data, shapes = next(other_data(graph, free)), list(other_shapes([graph], free))
+    data, shapes = next(other_data(graph, free)), list(other_shapes([graph.inputs], free))
     assert not np.array_equal(data["x"], feeds["x"])
     assert shapes[0]["x"].shape == (batch + 1, length + 1)
     for fed in ({**feeds, **changed} for changed in (data, *shapes)):

@@ -10,10 +10,11 @@ from ...comparison.judge import judge
 from ...comparison.nesting import NestedSide, passing_through
 from ...comparison.side import ModelSide
 from ...comparison.visits import FEW_ITERATIONS, MOST_ITERATIONS, Visit, run_by_first, scopes_within, visits
-from ...errors import DebuggerError
 from ...graph.bodies import all_graphs, bodies
 from ...graph.dataflow import ancestors
 from ...inputs.sample import Sample
+from ...matching.interface import interfaces_of_bodies
+from ...matching.match import match
 from ...store.results import ROLES, Role
 from ..investigation import Examination, Investigation
 
@@ -29,11 +30,17 @@ def examine_bodies(
     """Return the runs of each block's bodies that were examined. `sides` are as the user named them."""
     examined: dict[Block, list[Investigation]] = {}
     sides = {role: replace(found.comparator.model_side(role), spec=side.spec) for role, side in sides.items()}
-    for block in (block for block in found.comparator.alignment.blocks if block.nodes[0].has_body):
+    for block in (block for block in found.comparator.alignment.blocks if has_own_bodies(block)):
         inner = (each.examination for runs in examined.values() for run in runs for each in run.with_bodies)
         left = max(disk - sum(each.bytes_kept for each in (found, *inner)), 0)
         examined[block] = _Control(found, block, sides, sample, left, investigate).examine()
     return examined
+
+
+def has_own_bodies(block: Block) -> bool:
+    """Whether the block is one If or loop in each model. One that is part of a larger block is judged with that."""
+    controls = [node.op_type for node in block.other_core if node.has_body]
+    return len(block.nodes) == len(block.other_core) == 1 and controls == [block.nodes[0].op_type]
 
 
 @dataclass
@@ -80,28 +87,30 @@ class _Control:
         comparator = plain.examination.comparator
         nested = comparator.between(*(NestedSide.of(comparator.model_side(role)) for role in ROLES))
         outputs = [name for name in plain.graph.outputs if name in comparator.reference.values]
-        if not outputs or (control := judge(nested, passing_through(comparator, outputs))).symptom or control.failures:
+        if comparator.alignment.ports or not outputs:
+            return None
+        if (control := judge(nested, passing_through(comparator, outputs))).symptom or control.failures:
             return None
         found = self._examined(visit, comparator.alignment, NestedSide.of)
         diagnoses = tuple(replace(each, needs_context=True, needs_body=True) for each in found.diagnoses)
         return replace(found, diagnoses=diagnoses) if any(each.blocks for each in found.faults) else None
 
     def _aligned(self, visit: Visit) -> Alignment | None:
-        """Bodies of two models that do not match are judged only as a whole."""
-        other = bodies(self.sides["candidate"].graph, self.block.other_nodes[0]).get(visit.body.scope[-1])
-        try:
-            return align(visit.body, other) if other else None
-        except DebuggerError:
-            return None
+        """Bodies of two models that are not fed the same tensors are judged only as a whole."""
+        baseline, candidate = (self._inside(self.sides[role], visit) for role in ROLES)
+        if baseline.graph is candidate.graph:
+            return align(visit.body)
+        interfaces = interfaces_of_bodies(self.outer.comparator.alignment, self.block, visit.body.scope[-1])
+        return interfaces and match(replace(visit.start, side=baseline), candidate, interfaces)
+
+    def _inside(self, side: ModelSide, visit: Visit) -> ModelSide:
+        (node,) = self.block.core if side.graph is self.outer.comparator.alignment.graph else self.block.other_core
+        return side.on(bodies(side.graph, node)[visit.body.scope[-1]])
 
     def _examined(
         self, visit: Visit, alignment: Alignment, as_side: Callable[[ModelSide], ModelSide] = copy
     ) -> Investigation:
-        attribute, nodes = visit.body.scope[-1], self.block.by_graph
-        sides = {
-            role: as_side(each).on(bodies(each.graph, nodes[each.graph][0])[attribute])
-            for role, each in self.sides.items()
-        }
+        sides = {role: self._inside(as_side(each), visit) for role, each in self.sides.items()}
         values = {name: stored.load() for name, stored in visit.start.values.items()}
         found = self.investigate(sides, alignment, replace(self.sample, values=values), self.disk)
         self.disk = max(self.disk - found.examination.bytes_kept, 0)

@@ -7,6 +7,7 @@ from ...comparison.comparator import Comparator
 from ...comparison.judge import Judgement, judge
 from ...comparison.side import Side
 from ...diagnosis import causes
+from ...diagnosis.conversion import explain_between_models, with_shared_nodes_once
 from ...diagnosis.diagnosis import Diagnosis
 from ...diagnosis.expectation import Expectation, shared_mistakes
 from ...diagnosis.explain import EXPERIMENTS, explain, explain_whole_model
@@ -18,7 +19,7 @@ from ..investigation import Examination
 
 MOST_EXPLAINED = 12
 # Later findings get only the experiments that say what kind of finding they are, or that held for the same operators.
-_KINDS = (causes.ChangedWeight, causes.ChangedNode, causes.Unspecified, causes.LostPrecision)
+_KINDS = (causes.Change, causes.Unspecified, causes.LostPrecision)
 _ALWAYS_TRIED = [cause for cause in EXPERIMENTS if issubclass(cause, _KINDS)]
 
 
@@ -27,6 +28,7 @@ def diagnose(found: Examination, arbiter: Side, expectation: Expectation, progre
     comparator, failing = found.comparator, found.failing
     culprits = [block for judgement in failing for block in judgement.region.blocks]
     diagnoses: list[Diagnosis] = []
+    explained = explain_between_models if comparator.alignment.ports else explain
     for done, judgement in enumerate(failing):
         progress("Explaining the findings", done, len(failing))
         own = judgement.region.blocks
@@ -38,7 +40,8 @@ def diagnose(found: Examination, arbiter: Side, expectation: Expectation, progre
         confirmed = {*_ALWAYS_TRIED, *(type(each.cause) for each in alike)}
         tried = [cause for cause in EXPERIMENTS if in_full or cause in confirmed]
         in_full = in_full or any(each.remedies for each in alike)
-        diagnoses.append(explain(comparator, arbiter, judgement, known_side, tried=tried, seek_remedy=in_full))
+        diagnoses.append(explained(comparator, arbiter, judgement, known_side, tried=tried, seek_remedy=in_full))
+    diagnoses = with_shared_nodes_once(comparator.alignment.blocks, diagnoses)
     for role in ROLES:
         losses = (causes.InnerOverflow, causes.LowerPrecision)
         diagnoses = _merged(

@@ -31,7 +31,7 @@ def check_expected(
 def _trials(comparator: Comparator, untouched: Untouched, names: Sequence[str]) -> Iterator[Trial]:
     """The model's outputs come from the untouched model, since exposing the other tensors may hide a fault."""
     reference, alignment = comparator.reference, comparator.alignment
-    outputs = () if untouched.failures else tuple(name for name in alignment.graph.outputs if name in names)
+    outputs = () if untouched.failures else tuple(name for name in alignment.outputs if name in names)
     if outputs:
         yield replace(untouched.trial, region=replace(untouched.trial.region, outputs=outputs))
     traced = [block for block in alignment.steady if all(name in reference.values for name in block.outputs)]

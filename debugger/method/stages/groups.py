@@ -65,6 +65,9 @@ def search_groups(
     counted = _failures_that_count(untouched, slow)
     search = _Search(comparator, innocent, progress)
     search.groups += later.failing
+    if alignment.is_lossy and not whole.failures:  # Its outputs differ by design, and their cost is weighed later.
+        yield Groups(later.failing, later.unlocated, notes=later.notes)
+        return
     if has_culprit or blamed:
         comparator.restart()
 
@@ -161,7 +164,7 @@ class _Search:
 
     def _judge(self, region: Region, attempts: int) -> Judgement:
         attempts = _ATTEMPTS_AT_A_RACE if self._comparator.patience else attempts
-        return judge(self._comparator, self._comparator.reference.trial(region), attempts=attempts)
+        return judge(self._comparator, self._comparator.trial(region), attempts=attempts)
 
 
 def _slow_sides(untouched: Untouched, screening: Screening) -> tuple[Role, ...]:

@@ -30,7 +30,7 @@ def isolate(
     culprits: Counter[str] = Counter()
     for done, block in enumerate(suspects):
         progress("Running each suspect alone", done, len(suspects))
-        op_type = block.nodes[0].op_type
+        op_type = block.core[-1].op_type
         measured[block] = _run_alone(comparator, screening.traces, untouched, block, culprits[op_type] < _CONFIRMED)
         if measured[block].failing:
             culprits[op_type] += 1
@@ -47,7 +47,7 @@ def _run_alone(
             for role, failure in judgement.failures.items()
         )
 
-    trial = comparator.reference.trial(exposing_all([block]))
+    trial = comparator.trial(exposing_all([block]))
     # Waiting for a hang twice would be slow, so a block that failed in the trace gets its fresh workers at once.
     if is_fresh := not all(trace.ran(block) for trace in traces.values()):
         comparator.restart()

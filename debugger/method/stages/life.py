@@ -74,15 +74,15 @@ def _variations(comparator: Comparator, trial: Trial, first: Outcomes) -> list[I
     """Return, for each run between the sample's first and its next, the changes to try until one is taken."""
     graph, sides = comparator.alignment.graph, [comparator.model_side(role) for role in ROLES]
     free = free_inputs(graph, {name: trial.feeds[name].load() for name in _not_drawn_from(comparator, trial)})
-    data, graphs = other_data(graph, free), [side.graph for side in sides]
+    data, models = other_data(graph, free), [graph.inputs, comparator.alignment.other_inputs]
     # Another shape would cost an engine, and would not fit a draw.
     if trial.form != "untouched" or any(side.traits.builds_engines for side in sides):
         return [data]
     # Stale buffers of one and the same shape are a GPU's fault above all. On CPUs, a large model gets one run for both.
     if any(side.traits.uses_gpu for side in sides) or not is_dear(comparator, first):
-        return [data, other_shapes(graphs, free)]
+        return [data, other_shapes(models, free)]
     changed = next(data, {})
-    resized = ({**changed, **each} for each in other_shapes(graphs, {**free, **changed}, cheapest_first=True))
+    resized = ({**changed, **each} for each in other_shapes(models, {**free, **changed}, cheapest_first=True))
     return [itertools.chain(resized, filter(None, [changed]), data)]
 
 

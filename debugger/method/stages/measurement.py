@@ -23,7 +23,7 @@ from ...tensors.workspace import Values
 class Unchecked:
     """Why a block does not count as checked."""
 
-    why: Literal["unfed", "random", "failed", "fell back", "folded", "all noise", "stopped"]
+    why: Literal["unfed", "random", "failed", "fell back", "folded", "all noise", "stopped", "unused"]
     role: Role | None = None
     provider: str = ""
     """Where it fell back to."""
@@ -68,7 +68,9 @@ def measurement_of(
         if not outcome.failure
     }
     units = _units(values, differences, allowances) if differences else 0.0
-    if not unchecked and any(_is_all_noise(values, name, each) for name, each in differences.items()):
+    if not (unchecked or block.is_lossy) and any(
+        _is_all_noise(values, name, each) for name, each in differences.items()
+    ):
         unchecked = Unchecked("all noise")
     return Measurement(differences, values, units, unchecked)
 

@@ -9,7 +9,7 @@ import numpy as np
 from ...comparison.alignment import Block, each_apart, exposing_all
 from ...comparison.comparator import Comparator, Outcomes
 from ...comparison.disk_budget import DiskBudget
-from ...comparison.judge import Judgement, beyond, compare_values, failures_in, within_noise
+from ...comparison.judge import Judgement, beyond, compare_values, failures_in, is_merely_missing, within_noise
 from ...comparison.rounding import plain_allowances
 from ...comparison.trace import Traces
 from ...comparison.tracing import trace_in_windows
@@ -73,7 +73,9 @@ def screen(comparator: Comparator, traces: Traces, disk: int, wanted: Collection
 
 def has_same_inputs(traces: Traces, block: Block) -> bool:
     """The traces share one file for each tensor that has the same bits on both sides."""
-    return all(traces["baseline"].values.get(name) == traces["candidate"].values.get(name) for name in block.inputs)
+    return not any(name in block.ports and block.ports[name].is_lossy for name in block.inputs) and all(
+        traces["baseline"].values.get(name) == traces["candidate"].values.get(name) for name in block.inputs
+    )
 
 
 def _compare_window(
@@ -95,7 +97,10 @@ def _unmeasurable(traces: Traces, window: Sequence[Block]) -> dict[Block, Measur
         failures = {role: failure for role, trace in traces.items() if (failure := trace.failure(block))}
         if not all(block in trace.outcomes for trace in traces.values()):
             unmeasurable[block] = Measurement(unchecked=Unchecked("unfed"))
-        elif any(failure.is_unsupported for failure in failures.values()):
+        elif any(
+            each.kind == "declined" or is_merely_missing(exposing_all([block]), role, each)
+            for role, each in failures.items()
+        ):
             unmeasurable[block] = Measurement.not_run(failures)
     return unmeasurable
 
@@ -125,7 +130,7 @@ def _passing(comparator: Comparator, runs: Mapping[Block, _Compared]) -> dict[Bl
         if not beyond(each.differences):
             passing[block] = each
             continue
-        trial = comparator.reference.trial(exposing_all([block]))
+        trial = comparator.trial(exposing_all([block]))
         plain = Judgement(trial, each.outcomes, None, dict(each.differences), dict(each.allowances))
         if noisy := within_noise(comparator, plain):
             passing[block] = replace(each, differences=noisy.differences, allowances=noisy.allowances)
@@ -139,9 +144,12 @@ def _run_apart(comparator: Comparator, traces: Traces, blocks: Sequence[Block]) 
     reference = comparator.reference
     # The baseline's trace was fed these very values. Only 16-bit nodes differ there, by float32 kept between them.
     names = (name for block in blocks for node in block.nodes for name in (*node.inputs, *node.outputs))
-    is_narrow = any(reference.dtype(name) in _NARROW for name in names)
+    trial = comparator.trial(each_apart(blocks), "screening")
+    is_narrow = any(reference.dtype(name) in _NARROW for name in names) or any(
+        block.ports[name].is_lossy for block in blocks for name in block.inputs if name in block.ports
+    )
     roles = ROLES if is_narrow or not all(is_listed(reference, block) for block in blocks) else ROLES[1:]
-    outcomes = comparator.run(reference.trial(each_apart(blocks), "screening"), roles)
+    outcomes = comparator.run(trial, roles)
     placed = {} if failures_in(outcomes) else place(traces, blocks, outcomes)
     compared = _compare(comparator, {block: {"baseline": reference.outcome_of(block), **outcomes} for block in placed})
     own = {block: replace(each, unchecked=placed[block]) for block, each in compared.items()}
@@ -163,7 +171,9 @@ def _compare(
             return _Compared(runs[block], dict.fromkeys(block.outputs, IDENTICAL), {})
         allowances = plain_allowances(comparator, exposing_all([block]))
         if inherit:
-            allowances = {name: replace(each, exact=False, carries="outliers") for name, each in allowances.items()}
+            allowances = {
+                name: replace(each, exact=False, carries="outliers", limits=None) for name, each in allowances.items()
+            }
         return _Compared(runs[block], compare_values(baseline, candidate, allowances), allowances)
 
     return {block: compared(block) for block in runs}

@@ -61,9 +61,10 @@ def run_untouched(
 
 
 def judge_untouched(comparator: Comparator, untouched: Untouched, has_culprit: bool, progress: Progress) -> Judgement:
-    """Once a culprit is known, no finding rests on the whole model, so its noise is not measured."""
+    """No finding rests on the whole model's noise once a culprit is known, or if one model has narrower types."""
     progress("Judging the untouched model", 0, 0)
-    return judge(comparator, untouched.trial, done=untouched.runs, measure_noise=not has_culprit)
+    is_needed = not (has_culprit or comparator.alignment.is_lossy)
+    return judge(comparator, untouched.trial, done=untouched.runs, measure_noise=is_needed)
 
 
 def run_twice(comparator: Comparator, trial: Trial, roles: Sequence[Role] = ROLES) -> list[Outcomes]:
@@ -89,7 +90,7 @@ def excusing_the_draw(comparator: Comparator, trial: Trial, runs: list[Outcomes]
 
 
 def _run(traces: Traces, alignment: Alignment) -> Untouched:
-    comparator, outputs = Comparator.of(traces, alignment), alignment.graph.outputs
+    comparator, outputs = Comparator.of(traces, alignment), alignment.outputs
     whole = comparator.reference.trial(Region.of(alignment.blocks, outputs), "untouched")
     if not (random := [block for block in alignment.blocks if block.is_random]):
         return Untouched.lived(traces, whole, live(comparator, whole))
@@ -128,6 +129,5 @@ def seeded(region: Region, random: Sequence[Block]) -> Region:
     for graph, nodes in (each for block in random for each in block.by_graph.items()):
         for node in nodes:
             if is_random(graph, node) and not node.has_body and node.attribute("seed") is None:
-                seed = node.index if node.op_type == "Dropout" else float(node.index)
-                region = region.with_node(node, node.with_attribute("seed", seed))
+                region = region.with_node(node, node.seeded(node.index))
     return region

@@ -7,7 +7,15 @@ from ...comparison.alignment import Region
 from ...comparison.comparator import Comparator
 from ...comparison.judge import Judgement, beyond, compare_values, judge
 from ...comparison.rounding import plain_allowances
-from ...diagnosis.causes import AnotherOrder, Float16Overflow, LossySetting, LowerPrecision, UndefinedValue
+from ...diagnosis.causes import (
+    AnotherOrder,
+    ChangedRegion,
+    Float16Overflow,
+    LossyCopy,
+    LossySetting,
+    LowerPrecision,
+    UndefinedValue,
+)
 from ...diagnosis.diagnosis import Diagnosis
 from ...diagnosis.explain import explain_whole_model
 from ...graph.dataflow import descendants, outputs_of
@@ -17,7 +25,8 @@ from ...tensors.elements import error_between
 from ...tensors.workspace import Values
 
 _MOST_FOLLOWED = 24  # Later findings reach every output that lies behind them and differs.
-COSTS = (LossySetting, LowerPrecision, Float16Overflow)
+_GROSS = 0.05
+COSTS = (LossyCopy, LossySetting, LowerPrecision, Float16Overflow)
 
 
 def weigh(
@@ -48,6 +57,8 @@ def weigh(
                 return all(error <= acceptable or name in spoilt for name, error in errors.items())
             case Float16Overflow():
                 return not whole.failures and all(error <= acceptable for error in errors.values())
+            case ChangedRegion():  # Such as a shift before a Softmax, which a converter is free to drop.
+                return not each.reaches_outputs and max(each.judgement.errors.values()) > _GROSS
             case UndefinedValue():
                 return not each.reaches_outputs
         return isinstance(each.cause, AnotherOrder)

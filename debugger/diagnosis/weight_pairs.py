@@ -1,0 +1,99 @@
+"""Which weights of two models stand for each other in a block, and where they differ by more than their types."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ..comparison.alignment import Block
+from ..graph.graph import Graph
+from ..graph.operators import is_quantised
+from ..tensors.dtypes import coarsest, epsilon, is_float, is_integer, largest, smallest_normal
+from ..tensors.elements import gap_between, widened
+from ..tensors.packs import same_bits
+from ..tensors.sketches import Sketch
+
+
+@dataclass(frozen=True)
+class WeightPair:
+    name: str
+    other: str
+    before: np.ndarray
+    """The baseline's, transposed if the candidate's is."""
+    after: np.ndarray
+    is_transposed: bool = False
+
+    @property
+    def is_alike(self) -> bool:
+        """Whether the two can be compared element by element."""
+        dtypes = self.before.dtype, self.after.dtype
+        is_of_a_kind = dtypes[0] == dtypes[1] or all(map(is_float, dtypes)) or all(map(is_integer, dtypes))
+        return is_of_a_kind and self.before.shape == self.after.shape
+
+    @cached_property
+    def out_of_range(self) -> np.ndarray:
+        """The flat elements that a narrower float cannot hold. Each converter has its own stand-in for them."""
+        if not (self.is_alike and is_float(self.after.dtype)) or self.after.itemsize >= self.before.itemsize:
+            return np.zeros(self.before.size, bool)
+        before, after, dtype = widened(self.before), widened(self.after), self.after.dtype
+        is_tiny = np.maximum(np.abs(before), np.abs(after)) <= smallest_normal(dtype)
+        return is_tiny | ((np.abs(before) > largest(dtype)) & (np.sign(before) == np.sign(after)))
+
+    @cached_property
+    def changed(self) -> np.ndarray:
+        """The flat elements that differ by more than rounding to the other's type explains."""
+        if not self.is_alike or same_bits(self.before, self.after):
+            return np.full(self.before.size, not self.is_alike)
+        gap, unit = gap_between(self.before, self.after), coarsest([self.before.dtype, self.after.dtype])
+        if unit is None or self.before.dtype == self.after.dtype:
+            return np.asarray(gap > 0)
+        return np.asarray((gap > epsilon(unit) * np.abs(widened(self.before))) | np.isinf(gap)) & ~self.out_of_range
+
+    @property
+    def is_changed(self) -> bool:
+        return not self.is_alike or bool(self.changed.any())
+
+    @property
+    def restored(self) -> np.ndarray:
+        """The baseline's, as the candidate would hold it."""
+        if not self.is_alike:
+            return self.before
+        return np.where(self.changed.reshape(self.after.shape), self.before.astype(self.after.dtype), self.after)
+
+
+def weights_in_place(block: Block) -> Iterator[WeightPair]:
+    """Yield the weights that the same operators read at the same input."""
+    if len(block.by_graph) == 1 or [node.op_type for node in block.core] != [node.op_type for node in block.other_core]:
+        return
+    graph, other = block.by_graph
+    for node, twin in zip(block.core, block.other_core, strict=True):
+        for name, other_name in zip(node.proto.input, twin.proto.input, strict=False):
+            before, after = graph.weight(name), other.weight(other_name)
+            if before is not None and after is not None:
+                yield WeightPair(name, other_name, before, after)
+
+
+def weight_pairs(block: Block) -> list[WeightPair]:
+    """Return those in place, and for each other weight of the candidate's the baseline's that is most like it."""
+    pairs = {each.other: each for each in weights_in_place(block)}
+    ours, theirs = (dict(_weights(graph, block)) for graph in block.by_graph)
+    for other, after in (each for each in theirs.items() if each[0] not in pairs):
+        options = [WeightPair(name, other, before, after) for name, before in ours.items()]
+        options += [WeightPair(name, other, each.T, after, True) for name, each in ours.items() if each.ndim == 2]
+        if alike := [each for each in options if each.is_alike]:
+            pairs[other] = min(alike, key=_distance)
+    return list(pairs.values())
+
+
+def _weights(graph: Graph, block: Block) -> Iterator[tuple[str, np.ndarray]]:
+    """Scales and zero points have no counterpart."""
+    for node in (node for node in block.by_graph[graph] if not is_quantised(node)):
+        yield from (
+            (name, each) for name in node.inputs if (each := graph.weight(name)) is not None and is_float(each.dtype)
+        )
+
+
+def _distance(pair: WeightPair) -> float:
+    before, after = Sketch.of(pair.before), Sketch.of(pair.after)
+    return before.distance(after) if before and after else np.inf
