@@ -32,7 +32,7 @@ def compare(
 ) -> Comparison:
     """Run a model on two backends, name the nodes where they part, and store the run in `out`.
 
-    With `other_model`, the candidate runs that file, which must have the same tensor names.
+    With `other_model`, the candidate runs that file, a converted copy whose names need not match.
     The keywords are the command's options. `inputs` and `expected` take a path, or arrays by name.
     They may hold many samples, of which `sample` picks one. `hunt` is the seconds to search for an input that fails.
     `memory` and `disk` are budgets in bytes. `progress` gets a stage's name, the steps done and the steps in all.

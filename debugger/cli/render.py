@@ -64,7 +64,7 @@ def show_comparison(result: Comparison) -> None:
     _show_inputs(result.inputs)
     show_notes(result.notes)
     say(f"  See it:     onnx-debugger app {quoted(result.run)}")
-    if result.findings and not result.other_model:
+    if result.findings:
         say(f"  Report it:  onnx-debugger bundle {quoted(result.run)} --output bug.zip")
 
 

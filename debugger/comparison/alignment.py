@@ -69,9 +69,8 @@ class Block:
     @cached_property
     def is_compound(self) -> bool:
         """Whether it is more than one operator, so that it rounds inside as a compound operator does."""
-        return len(self.by_graph) > 1 and (
-            len(self.nodes) > 1 or [node.op_type for node in self.other_nodes] != [self.nodes[0].op_type]
-        )
+        operators = {tuple((node.domain, node.op_type) for node in nodes) for nodes in self.by_graph.values()}
+        return len(operators) > 1 or len(self.nodes) > 1
 
     @cached_property
     def is_changed(self) -> bool:

@@ -1,15 +1,13 @@
 """What rounding explains in a region's outputs, going by its operators and dtypes alone."""
 
-from typing import Literal
-
 import numpy as np
 
 from ..graph import operators
 from ..graph.narrowing import quantiser_of
 from ..graph.node import Node
-from ..tensors.allowance import Allowance
+from ..tensors.allowance import Allowance, Carried
 from ..tensors.dtypes import coarsest, epsilon, is_float, largest
-from .alignment import Region
+from .alignment import Block, Region
 from .comparator import Comparator
 from .interpolation import sampling_slack
 from .trace import Trace
@@ -27,6 +25,7 @@ def plain_allowances(comparator: Comparator, region: Region) -> dict[str, Allowa
     quantised: set[str] = set()
     precision = comparator.precision_in(region)
     compound = {name: block for block in region.blocks if block.is_compound for name in block.outputs}
+    narrowed = {name: block for block in region.blocks if block.precision for name in block.outputs}
     for node in region.nodes:
         dtypes = [precision, *(arithmetic.get(name) for name in node.inputs)]
         if operators.computes(node):
@@ -41,6 +40,8 @@ def plain_allowances(comparator: Comparator, region: Region) -> dict[str, Allowa
     def allowance(name: str) -> Allowance:
         node = makers.get(name)
         carries = "bulk" if name in compound or not node else _carried(node, arithmetic.get(name))
+        if name in narrowed and any(map(reference.side.graph.is_weight, _read_by(narrowed[name]))):
+            carries = "rounded weights"
         return Allowance(
             exact=name not in rounded,
             arithmetic=arithmetic.get(name),
@@ -57,6 +58,10 @@ def plain_allowances(comparator: Comparator, region: Region) -> dict[str, Allowa
     return {name: allowance(name) for name in region.outputs}
 
 
+def _read_by(block: Block) -> list[str]:
+    return [name for node in block.nodes if not operators.is_exact(node) for name in node.inputs]
+
+
 def _limits(region: Region, name: str) -> tuple[float, float] | None:
     """Return the range of a narrower model's type for this tensor, where one block of it is judged."""
     block, *others = region.blocks or [None]
@@ -67,7 +72,7 @@ def _limits(region: Region, name: str) -> tuple[float, float] | None:
     return None if block.precision is None else (-largest(block.precision), largest(block.precision))
 
 
-def _carried(node: Node, arithmetic: np.dtype | None) -> Literal["nothing", "bulk"]:
+def _carried(node: Node, arithmetic: np.dtype | None) -> Carried:
     """One step is right to a few units of its result. But float32 kernels only approximate functions like Softplus."""
     is_approximated = operators.is_near_one(node) and arithmetic is not None and arithmetic.itemsize >= 4
     return "nothing" if operators.is_one_step(node) and not is_approximated else "bulk"

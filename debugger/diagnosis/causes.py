@@ -282,6 +282,8 @@ class LossyCopy(Cause):
     axis: int | None = None
     seen_error: float | None = None
     """If the candidate's backend hides part of the error, by keeping float32 between nodes: what it shows."""
+    true_error: float | None = None
+    """Otherwise, for such a backend: the error with every result rounded to float16."""
     accounted: float | None = None
     """If the narrower types explain little of the error: how much."""
     is_apart_from_faults: bool = False

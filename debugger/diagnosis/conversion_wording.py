@@ -84,7 +84,10 @@ def _operators(op_types: Sequence[str]) -> str:
 def of_lossy_copy(diagnosis: Diagnosis, cause: causes.LossyCopy) -> str:
     types = " and ".join(cause.types) or "its narrower types"
     if diagnosis.is_harmless:
-        return f"The models differ in precision ({types}), which costs the outputs at most {percent(cause.error)}"
+        text = f"The models differ in precision ({types}), which costs the outputs at most {percent(cause.error)}"
+        if cause.true_error is None:
+            return text
+        return f"{text}, or {percent(cause.true_error)} with each result rounded as on a GPU (simulated)"
     text = f"In {types}, the output '{cause.output}' has an error of {percent(cause.error)}"
     if cause.channels:
         which = listed(list(map(str, cause.channels)), _MOST_LISTED)
@@ -97,7 +100,7 @@ def of_lossy_copy(diagnosis: Diagnosis, cause: causes.LossyCopy) -> str:
     text += ", apart from the other findings" * cause.is_apart_from_faults
     if cause.seen_error is not None:
         text += (
-            f" when each result is rounded as on a GPU. This CPU backend hides that, and shows only "
+            f" when each result is rounded as on a GPU (simulated). The CPU hides that, and shows only "
             f"{percent(cause.seen_error)}, since it keeps float32 between nodes"
         )
     if cause.accounted is not None:

@@ -9,7 +9,7 @@ import numpy as np
 from ..comparison.alignment import Block
 from ..graph.graph import Graph
 from ..graph.operators import is_quantised
-from ..tensors.dtypes import coarsest, epsilon, is_float, is_integer, largest, smallest_normal
+from ..tensors.dtypes import epsilon, is_float, is_integer, largest, smallest_normal
 from ..tensors.elements import gap_between, widened
 from ..tensors.packs import same_bits
 from ..tensors.sketches import Sketch
@@ -36,19 +36,25 @@ class WeightPair:
         """The flat elements that a narrower float cannot hold. Each converter has its own stand-in for them."""
         if not (self.is_alike and is_float(self.after.dtype)) or self.after.itemsize >= self.before.itemsize:
             return np.zeros(self.before.size, bool)
-        before, after, dtype = widened(self.before), widened(self.after), self.after.dtype
-        is_tiny = np.maximum(np.abs(before), np.abs(after)) <= smallest_normal(dtype)
-        return is_tiny | ((np.abs(before) > largest(dtype)) & (np.sign(before) == np.sign(after)))
+        return _is_out_of_range(self.before.reshape(-1), self.after.reshape(-1))
 
     @cached_property
     def changed(self) -> np.ndarray:
         """The flat elements that differ by more than rounding to the other's type explains."""
         if not self.is_alike or same_bits(self.before, self.after):
             return np.full(self.before.size, not self.is_alike)
-        gap, unit = gap_between(self.before, self.after), coarsest([self.before.dtype, self.after.dtype])
-        if unit is None or self.before.dtype == self.after.dtype:
-            return np.asarray(gap > 0)
-        return np.asarray((gap > epsilon(unit) * np.abs(widened(self.before))) | np.isinf(gap)) & ~self.out_of_range
+        before, after = self.before.reshape(-1), self.after.reshape(-1)
+        if before.dtype == after.dtype or not is_float(before.dtype):
+            return np.asarray(gap_between(before, after) > 0)
+        wide, narrow = sorted((before, after), key=lambda each: epsilon(each.dtype))
+        with np.errstate(all="ignore"):  # Only the few that are no plain rounding need a closer look.
+            changed = np.asarray(
+                wide.astype(narrow.dtype).view(f"u{narrow.itemsize}") != narrow.view(f"u{narrow.itemsize}")
+            )
+        wide, narrow = wide[changed], narrow[changed]
+        is_near = gap_between(wide, narrow) <= epsilon(narrow.dtype) * np.abs(widened(wide))
+        changed[changed] = ~(is_near | _is_out_of_range(wide, narrow))
+        return changed
 
     @property
     def is_changed(self) -> bool:
@@ -60,6 +66,12 @@ class WeightPair:
         if not self.is_alike:
             return self.before
         return np.where(self.changed.reshape(self.after.shape), self.before.astype(self.after.dtype), self.after)
+
+
+def _is_out_of_range(wide: np.ndarray, narrow: np.ndarray) -> np.ndarray:
+    before, after = widened(wide), widened(narrow)
+    is_tiny = np.maximum(np.abs(before), np.abs(after)) <= smallest_normal(narrow.dtype)
+    return np.asarray(is_tiny | ((np.abs(before) > largest(narrow.dtype)) & (np.sign(before) == np.sign(after))))
 
 
 def weights_in_place(block: Block) -> Iterator[WeightPair]:

@@ -8,6 +8,7 @@ from ..tensors.ports import How, Layout
 from .skeleton import Skeleton, Step
 
 _COMMUTE = names("Add And Equal Max Mean Min Mul Or Sum Xor")
+_DEEPEST = 3
 
 Plausible = Callable[[str, str], bool]
 
@@ -80,10 +81,9 @@ def _backwards(pairs: Pairs, name: str, is_loose: bool) -> Iterator[tuple[str, s
         theirs = [each for each in theirs if each not in pairs.taken]
         if len(ours) != len(theirs):
             return
-        ours.sort(key=lambda each: _origin(pairs.baseline, each))
-        theirs.sort(key=lambda each: _origin(pairs.candidate, each))
-        origins = [_origin(pairs.baseline, each) for each in ours]
-        if not is_loose and len(set(origins)) < len(origins) and ours != theirs:
+        if sorted_alike := _by_origin(pairs, ours, theirs):
+            ours, theirs = sorted_alike
+        elif len(ours) > 1 and not is_loose and ours != theirs:
             return
     for one, other in zip(ours, theirs, strict=True):
         makers = pairs.baseline.producer.get(one), pairs.candidate.producer.get(other)
@@ -91,8 +91,17 @@ def _backwards(pairs: Pairs, name: str, is_loose: bool) -> Iterator[tuple[str, s
             yield one, other
 
 
-def _origin(skeleton: Skeleton, name: str, depth: int = 3) -> str:
-    """Return the operators that lead to a tensor, which tell the operands of a sum apart."""
+def _by_origin(pairs: Pairs, ours: list[str], theirs: list[str]) -> tuple[list[str], list[str]] | None:
+    """Return the operands of two sums in one order, if the operators that lead to them tell them apart."""
+    for depth in range(1, _DEEPEST + 1):
+        one = {_origin(pairs.baseline, name, depth): name for name in ours}
+        other = {_origin(pairs.candidate, name, depth): name for name in theirs}
+        if len(one) == len(ours) and one.keys() == other.keys():
+            return list(one.values()), [other[origin] for origin in one]
+    return None
+
+
+def _origin(skeleton: Skeleton, name: str, depth: int) -> str:
     if not (depth and (step := skeleton.producer.get(name))):
         return ""
     return f"{step.operator}({' '.join(sorted(_origin(skeleton, each, depth - 1) for each in step.inputs[:4]))})"

@@ -85,8 +85,8 @@ class ByValue:
             return ours.distance(theirs) if ours.sample.size > 1 and (ours.sample % 1).any() else np.inf
         return np.inf
 
-    def _rank(self, pair: Likeness[str, tuple[str, Layout]]) -> tuple[float, bool, bool, int, int]:
-        """Among equal tensors, such as scores before and after a mask of zeros, the structure decides."""
+    def _rank(self, pair: Likeness[str, tuple[str, Layout]]) -> tuple[bool, bool, float, int, int]:
+        """Among tensors that are about as near, such as those before and after a tiny bias, the structure decides."""
         distance, name, (other, layout) = pair
         step, twin = self._pairs.baseline.producer[name], self._pairs.candidate.producer[other]
-        return distance, layout != "plain", step.operator != twin.operator, -step.node.index, -twin.node.index
+        return step.operator != twin.operator, layout != "plain", distance, -step.node.index, -twin.node.index

@@ -15,10 +15,17 @@ from .packs import same_bits
 _WIDE_UNITS = 100
 _NARROW_UNITS = {"float16": 16, "bfloat16": 4}  # In float16, 100 units would be a tenth of the value.
 _MOST_ONE_STEP_AWAY = 0.25  # A wrong rounding rule moves half of the elements, and a near tie only a few.
+_UNITS_OF_WEIGHTS = 8
 _UNDERFLOW = 16
 _HUGE = 1e300
 _NOISE_OVER_HALF_A_STEP = 8
 _SURE = 8  # Standard errors.
+
+
+Carried = Literal["nothing", "bulk", "outliers", "rounded weights"]
+"""The error that a small element may carry besides its own: of the tensor's usual elements, or of its largest; or
+several times that, in a sum whose weights only one side has rounded.
+"""
 
 
 @dataclass(frozen=True)
@@ -29,8 +36,7 @@ class Allowance:
     """Its operator only moves or picks values."""
     arithmetic: np.dtype | None = None
     """The coarsest float that was computed with on the way, which may be coarser than the tensor's own."""
-    carries: Literal["nothing", "bulk", "outliers"] = "bulk"
-    """The error that a small element may carry besides its own: of the tensor's usual elements, or of its largest."""
+    carries: Carried = "bulk"
     floor: float = 0.0
     """What even a tiny element may be off by."""
     step: float = 0.0
@@ -214,7 +220,8 @@ def _share_and_floor(flat: np.ndarray, other: np.dtype, allowance: Allowance, sc
     if share and allowance.carries != "nothing":
         # A small element may be the sum of larger terms. In 16 bits that would hide much, so noise has to show it.
         size = bulk_of(flat, scale) if allowance.carries == "bulk" else scale
-        floor += (share if unit.itemsize >= 4 else epsilon(unit)) * size
+        units = _UNITS_OF_WEIGHTS if allowance.carries == "rounded weights" else 1
+        floor += (share if unit.itemsize >= 4 else units * epsilon(unit)) * size
     return allowance.tolerance + share, floor
 
 

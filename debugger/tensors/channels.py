@@ -10,6 +10,8 @@ from .elements import MASK_BELOW
 
 _RUINED = 0.5
 _ENOUGH_ELEMENTS = 4  # Fewer may lie near zero by chance.
+# Training leaves dead channels, which hold nothing but rounding: tiny in themselves, and beside the others.
+_DEAD, _DEAD_SHARE = 1e-6, 1e-5
 _OUTLYING, _UNLIKE = 4, 16
 _FEW, _SOME = 50, 10  # One in so many channels.
 
@@ -30,10 +32,10 @@ def ruined_channels(baseline: Any, candidate: Any) -> Channels | None:
         counted = np.isfinite(baseline) & (baseline > MASK_BELOW)
         right = np.where(counted, baseline, 0).astype(np.float64)
         squares, gaps = np.square(right), np.square(np.where(counted, right - candidate, 0))
-    found = []
+    found, dead = [], min(_DEAD, _DEAD_SHARE * float(squares.mean()) ** 0.5)
     for axis, others in _axes(right):
         if right.min() < 0 or not np.allclose(right.sum(axis), 1, atol=1e-2):
-            is_full = np.count_nonzero(right, others) >= _ENOUGH_ELEMENTS
+            is_full = np.count_nonzero(np.abs(right) > dead, others) >= _ENOUGH_ELEMENTS
             is_ruined = is_full & (gaps.sum(others) >= _RUINED**2 * squares.sum(others))
             found.append((is_ruined.mean(), Channels(axis, tuple(map(int, np.flatnonzero(is_ruined))))))
     share, channels = max(found, default=(0, None))

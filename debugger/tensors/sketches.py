@@ -17,7 +17,7 @@ B = TypeVar("B", bound=Hashable)
 
 _SAMPLED = 2039  # A prime, so that the sample lines up with no axis.
 _FEW_ELEMENTS, _NEAR_FOR_FEW = 32, 0.1  # A few numbers are roughly alike by chance.
-_TIE = 1e-6
+_SAME, _NEARLY_AS_NEAR = 1e-6, 1.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +54,7 @@ class Likeness(NamedTuple, Generic[A, B]):
 
 
 def mutually_nearest(firsts: Mapping[A, Sketch], seconds: Mapping[B, Sketch], within: float) -> list[Likeness[A, B]]:
-    """Return the pairs in which neither has a nearer partner, the nearest first. Equal tensors tie, at distance 0.
+    """Return the pairs in which neither has a clearly nearer partner, the nearest first. So a tensor may be in several.
 
     A tensor whose elements are all the same says nothing, and is in no pair.
     """
@@ -78,10 +78,10 @@ def _nearest(firsts: list[Sketch], seconds: list[Sketch], within: float) -> Iter
     gaps, spreads = np.sqrt(squares.clip(0)), np.array([each.spread for each in firsts])[:, None]
     least = gaps.min(0, keepdims=True), gaps.min(1, keepdims=True)
     within = min(within, _NEAR_FOR_FEW) if one.shape[1] < _FEW_ELEMENTS else within
-    is_pair = (gaps <= np.minimum(*least) + _TIE * spreads) & (gaps <= within * spreads)
+    is_pair = (gaps <= _NEARLY_AS_NEAR * np.minimum(*least) + _SAME * spreads) & (gaps <= within * spreads)
     for row, column in zip(*np.nonzero(is_pair), strict=True):
         distance = float(gaps[row, column] / spreads[row, 0])
-        yield distance * (distance > _TIE), int(row), int(column)
+        yield distance * (distance > _SAME), int(row), int(column)
 
 
 @functools.lru_cache(maxsize=256)

@@ -7,7 +7,7 @@ then fails, and so does one that reads it, although together they are right.
 import itertools
 from collections.abc import Collection, Iterator, Sequence
 
-from ...comparison.alignment import Alignment, Block
+from ...comparison.alignment import Alignment, Block, Region
 from ...comparison.judge import judge
 from ...graph.dataflow import ancestors, descendants, outputs_of
 from ...matching.blocks import aligned
@@ -22,15 +22,20 @@ def without_mismatches(found: Examination, progress: Progress) -> Alignment | No
     comparator, alignment = found.comparator, found.comparator.alignment
     failing = {block for block, each in found.measurements.items() if each.failing and block.is_changed}
     wrong, tries = set(_between_rewritten(alignment, failing)), _MOST_IN_VAIN
+
+    def pass_together(blocks: Sequence[Block]) -> Region | None:
+        progress("Checking the matches around the blocks that differ", 0, 0)
+        region = alignment.exposing_crossing(blocks)
+        judgement = judge(comparator, comparator.trial(region)) if comparator.reference.can_feed(region) else None
+        return region if judgement and not (judgement.symptom or judgement.failures) else None
+
     for first in sorted(failing, key=lambda block: block.index):
+        if doubtful := _hidden_by_losses(alignment, first):
+            wrong |= doubtful if pass_together([first, *{alignment.producer[name] for name in doubtful}]) else set()
         for blocks in itertools.islice(_around(alignment, first, failing), tries * wrong.isdisjoint(first.outputs)):
-            progress("Checking the matches around the blocks that differ", 0, 0)
-            region = alignment.exposing_crossing(blocks)
-            if comparator.reference.can_feed(region):
-                judgement = judge(comparator, comparator.trial(region))
-                if not (judgement.symptom or judgement.failures):
-                    wrong |= _undone(region.blocks, failing) - set(region.outputs)
-                    break
+            if region := pass_together(blocks):
+                wrong |= _undone(region.blocks, failing) - set(region.outputs)
+                break
             tries -= 1
     ports = {name: port for name, port in alignment.ports.items() if name not in wrong or name in alignment.outputs}
     return aligned(alignment.graph, alignment.other, ports) if len(ports) < len(alignment.ports) else None
@@ -42,6 +47,12 @@ def _between_rewritten(alignment: Alignment, failing: Collection[Block]) -> Iter
         for name in block.inputs:
             if (maker := alignment.producer.get(name)) in failing and maker and any(map(_is_rewritten, (block, maker))):
                 yield name
+
+
+def _hidden_by_losses(alignment: Alignment, block: Block) -> set[str]:
+    """Return the inputs whose own block may have passed a wrong match off as its loss of precision."""
+    made = (name for name in block.inputs if name in alignment.producer and _is_rewritten(block))
+    return {name for name in made if alignment.ports[name].how == "value" and alignment.producer[name].is_lossy}
 
 
 def _is_rewritten(block: Block) -> bool:

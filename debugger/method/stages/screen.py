@@ -130,7 +130,7 @@ def _passing(comparator: Comparator, runs: Mapping[Block, _Compared]) -> dict[Bl
         if not beyond(each.differences):
             passing[block] = each
             continue
-        trial = comparator.trial(exposing_all([block]))
+        trial = comparator.trial(exposing_all([block]), "screening")
         plain = Judgement(trial, each.outcomes, None, dict(each.differences), dict(each.allowances))
         if noisy := within_noise(comparator, plain):
             passing[block] = replace(each, differences=noisy.differences, allowances=noisy.allowances)
