@@ -1,4 +1,4 @@
-"""The list of samples. All but the first retell a public bug thread."""
+"""The list of samples. Most retell a public bug thread."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -21,6 +21,8 @@ class SampleModel:
     candidate: str | None
     """None where the defect is the model's own, which `inspect` shows."""
     baseline: str = "ort-cpu"
+    build_other: Callable[[], onnx.ModelProto] | None = None
+    """Builds the converted copy that the candidate runs, if the sample compares two models."""
 
     @property
     def simulated(self) -> bool:
@@ -38,6 +40,14 @@ class SampleModel:
         onnx.save(model, paths[0])
         np.savez(paths[1], allow_pickle=False, **inputs)
         return paths
+
+    def write_other(self, folder: Path) -> Path | None:
+        """Write the converted copy and return its path, or None if the sample has only one model."""
+        if self.build_other is None:
+            return None
+        folder.mkdir(parents=True, exist_ok=True)
+        onnx.save(self.build_other(), path := folder / f"{self.name}.converted.onnx")
+        return path
 
 
 _SAMPLES = (
@@ -97,6 +107,22 @@ _SAMPLES = (
         "As after that bug's first fix. NonMaxSuppression looks guilty, but only inherits the error.",
         models.detector_head,
         candidate=_SIMULATED + "transpose_race",
+    ),
+    SampleModel(
+        "float16-overflow",
+        "A float16 copy overflows, and the CPU hides it",
+        "A real copy, as ONNX Runtime's converter writes it: the squares in a T5-style norm pass 65504.",
+        models.rms_norm,
+        candidate="ort-cpu",
+        build_other=models.rms_norm_halved,
+    ),
+    SampleModel(
+        "folded-pad",
+        "An optimiser turns a mirrored border into zeros",
+        "A real bug in onnxslim 0.1.34: it folds a Pad into the next Conv, whatever its mode.",
+        models.padded_conv,
+        candidate="ort-cpu",
+        build_other=models.padded_conv_slimmed,
     ),
 )
 SAMPLES = {sample.name: sample for sample in _SAMPLES}

@@ -92,6 +92,75 @@ def detector_head() -> Built:
     return _model(graph, 13, kernels=(15, 3, 3, 3)), {"image": _ripples(1, 32, 32)}
 
 
+def padded_conv() -> Built:
+    front = """<int64[8] pads = {0, 0, 4, 4, 0, 0, 4, 4}> {
+        [squash] squashed = Tanh(image)
+        [mirror] padded = Pad<mode = "reflect">(squashed, pads)
+        [features] maps = Conv<dilations = [1, 1], group = 1, kernel_shape = [9, 9], pads = [0, 0, 0, 0],
+            strides = [1, 1]>(padded, kernels)
+    """
+    return _stylizer(front), {"image": _ripples(1, 40, 40)}
+
+
+def padded_conv_slimmed() -> onnx.ModelProto:
+    """The nodes and weights that onnxslim 0.1.34 makes of `padded_conv`."""
+    front = """{
+        [squash] squashed = Tanh(image)
+        [features] maps = Conv<dilations = [1, 1], group = 1, kernel_shape = [9, 9], pads = [4, 4, 4, 4],
+            strides = [1, 1]>(squashed, kernels)
+    """
+    return _stylizer(front)
+
+
+def _stylizer(front: str) -> onnx.ModelProto:
+    graph = f"""
+        stylizer (float[1,3,40,40] image) => (float[1,3,40,40] output) {front}
+            [activate] active = Relu(maps)
+            [mix] mixed = Conv(active, mixer)
+            [colour] output = Sigmoid(mixed)
+        }}
+    """
+    return _model(graph, 17, kernels=(4, 3, 9, 9), mixer=(3, 4, 1, 1))
+
+
+def rms_norm() -> Built:
+    # As in T5, a few channels of a few tokens are far larger than the rest. Their squares pass 65504.
+    hidden = 30 * np.random.default_rng(1).standard_normal((1, 32, 48), np.float32)
+    hidden[0, [0, 11, 12, 25], 7], hidden[0, [0, 19, 25], 30] = 420, -380
+    return _encoder("hidden", "output"), {"hidden": hidden}
+
+
+def rms_norm_halved() -> onnx.ModelProto:
+    """The nodes and weights that ONNX Runtime's float16 converter makes of `rms_norm`. A test holds it to that."""
+    casts = """
+        [graph_input_cast0] graph_input_cast_0 = Cast<to = 10>(hidden)
+        [graph_output_cast0] output = Cast<to = 1>(graph_output_cast_0)
+    """
+    model = _encoder("graph_input_cast_0", "graph_output_cast_0", casts)
+    for weight in model.graph.initializer:
+        weight.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(weight).astype(np.float16), weight.name))
+    return model
+
+
+def _encoder(source: str, result: str, casts: str = "") -> onnx.ModelProto:
+    graph = f"""
+        encoder (float[1,32,48] hidden) => (float[1,32,48] output) <float two = {{2}}, float epsilon = {{1e-6}}> {{
+            [widen] wide = MatMul({source}, wi)
+            [activate] active = Relu(wide)
+            [narrow] update = MatMul(active, wo)
+            [residual] stream = Add({source}, update)
+            [square] squares = Pow(stream, two)
+            [mean] variance = ReduceMean<axes = [-1]>(squares)
+            [stabilise] positive = Add(variance, epsilon)
+            [root] size = Sqrt(positive)
+            [normalise] normal = Div(stream, size)
+            [scale] {result} = Mul(gain, normal)
+            {casts}
+        }}
+    """
+    return _model(graph, 17, wi=(48, 96), wo=(96, 48), gain=(48,))
+
+
 def _model(graph: str, opset: int, **weights: tuple[int, ...]) -> onnx.ModelProto:
     """Parse the graph, and give it seeded weights of these shapes."""
     # Left to its default, the IR version would be too new for ONNX Runtime.
