@@ -56,6 +56,8 @@ def match(start: Trace, candidate: ModelSide, interfaces: Interfaces | None = No
         by_value = ByValue(pairs, ours, theirs, ends)
         by_value.add_pairs()
         spread(pairs, by_value.is_plausible)
+        by_value.add_guesses()
+        spread(pairs, by_value.is_plausible)
         alignment = so_far((ours.dtypes, theirs.dtypes))
     for block in alignment.blocks:
         _check_draws(block)

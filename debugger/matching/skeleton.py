@@ -1,5 +1,6 @@
 """A model without what converters change freely: Casts, quantise pairs, folded constants and shape arithmetic."""
 
+import math
 from collections.abc import Hashable
 from functools import cached_property
 
@@ -20,6 +21,12 @@ class Step:
     def __init__(self, graph: Graph, node: Node, inputs: tuple[str, ...]) -> None:
         self._graph, self.node, self.inputs, self.outputs = graph, node, inputs, node.outputs
         self.operator = _SAME_AS.get(node.op_type, node.op_type.removeprefix("QLinear"))
+
+    @cached_property
+    def kernel_size(self) -> int:
+        """How many elements its largest matrix or kernel has, which fusing leaves as it is. 0 if it has none."""
+        shapes = (self._graph.initializers[name].dims for name in self.node.inputs if name in self._graph.initializers)
+        return max((math.prod(shape) for shape in shapes if len(shape) > 1), default=0)
 
     @cached_property
     def settings(self) -> Hashable:

@@ -46,6 +46,21 @@ def spread(pairs: Pairs, guess: Plausible | None = None) -> None:
                 waiting.append(ours)
 
 
+def inputs_of_kernels(pairs: Pairs) -> Iterator[tuple[str, str]]:
+    """Guess from their order which steps with weights are twins, and yield what those are fed.
+
+    A converter fuses into such a step what follows it, so its input stays as it was.
+    """
+    alike: dict[int, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
+    for side, (skeleton, matched) in enumerate(((pairs.baseline, pairs.twins), (pairs.candidate, pairs.taken))):
+        for step in skeleton.steps:
+            if step.kernel_size and step.inputs and step.inputs[0] not in matched:
+                alike[step.kernel_size][side].append(step.inputs[0])
+    for ours, theirs in alike.values():
+        if len(ours) == len(theirs):
+            yield from zip(ours, theirs, strict=True)
+
+
 def _forwards(pairs: Pairs, name: str, is_loose: bool) -> Iterator[tuple[str, str]]:
     """A converter may fold a step's reader into it and keep its operator, so the readers must be alike too."""
 

@@ -15,7 +15,7 @@ from ..tensors.dtypes import is_float
 from ..tensors.ports import LAYOUTS, Layout
 from ..tensors.sketches import Likeness, Sketch, mutually_nearest
 from .skeleton import skeleton_of
-from .structure import Pairs
+from .structure import Pairs, inputs_of_kernels
 
 # Twins may lie so many times further apart than the models' outputs do, within these bounds.
 _FURTHER, _NEAR, _HARDLY_RELATED = 30, 0.05, 1.2
@@ -72,10 +72,22 @@ class ByValue:
         ):
             self._pairs.add(name, other, "value", layout)
 
-    def is_plausible(self, name: str, other: str) -> bool:
-        """Behind a gross fault the values tell nothing, and only the shapes are left to go by."""
-        if not (ours := self._ours.get(name)) or not (theirs := self._theirs.get((other, "plain"))):
-            return True
+    def add_guesses(self) -> None:
+        """Behind a gross fault the values tell nothing. A guess that is wrong fails later, and is dropped then."""
+        pairs, steps = self._pairs, self._pairs.candidate.producer
+        layouts = {
+            steps[twin].node.domain: pairs.hows[name][1]
+            for name, twin in pairs.twins.items()
+            if twin in steps and pairs.hows[name][1] != "plain"
+        }
+        for name, other in list(inputs_of_kernels(pairs)) if self._within == _HARDLY_RELATED else ():
+            layout = layouts.get(steps[other].node.domain, "plain") if other in steps else "plain"
+            if self.is_plausible(name, other, layout):
+                pairs.add(name, other, "order", layout)
+
+    def is_plausible(self, name: str, other: str, layout: Layout = "plain") -> bool:
+        if not (ours := self._ours.get(name)) or not (theirs := self._theirs.get((other, layout))):
+            return layout == "plain"
         return ours.distance(theirs) <= self._within or (self._within == _HARDLY_RELATED and ours.shape == theirs.shape)
 
     def _distance(self, name: str, other: str) -> float:

@@ -18,6 +18,15 @@ def compare(tmp_path):
 
 
 @pytest.fixture
+def compare_two(tmp_path):
+    def run(model, other, **options):
+        paths = save(tmp_path, model, "a.onnx"), save(tmp_path, other, "b.onnx")
+        return onnx_debugger.compare(*paths, out=tmp_path / "run", **options)
+
+    return run
+
+
+@pytest.fixture
 def with_faults(compare, monkeypatch):
     """Compare a model, by default the small network, with a backend that has these faults planted."""
 

@@ -1,32 +1,35 @@
-"""Two files with the same tensor names: each side runs its own."""
+"""Two files: a model and its converted copy, whose names need not match."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import onnx
+import planted
 import pytest
+from conversions import optimised, renamed, with_weight
 from support import NETWORK, build, command, named, network, require, save, statuses
 
-import onnx_debugger
-from onnx_debugger import DebuggerError, open_run, write_bundle
+from onnx_debugger import DebuggerError, open_run
 
+PAIRS = Path(__file__).parents[1] / "pairs"
 PAIR = "m (float[2,4] x) => (float[2,4] y, float[2,4] z) {{ {} }}"
+CONVOLUTIONS = """
+    m (float[1,8,8,8] x) => (float[1,16,8,8] y) {
+        [conv1] c1 = Conv<pads = [1, 1, 1, 1]>(x, w1) [norm1] n1 = BatchNormalization(c1, scale, shift, mean, variance)
+        [relu1] r1 = Relu(n1)
+        [conv2] c2 = Conv<pads = [1, 1, 1, 1]>(r1, w2) [norm2] n2 = BatchNormalization(c2, scale, shift, mean, variance)
+        [relu2] r2 = Relu(n2)
+        [conv3] c3 = Conv<pads = [1, 1, 1, 1]>(r2, w3) [norm3] n3 = BatchNormalization(c3, scale, shift, mean, variance)
+        [relu3] y = Relu(n3)
+    }
+"""
 
 
-@pytest.fixture
-def compare_two(tmp_path):
-    def run(model, other, **options):
-        paths = save(tmp_path, model, "a.onnx"), save(tmp_path, other, "b.onnx")
-        return onnx_debugger.compare(*paths, out=tmp_path / "run", **options)
-
-    return run
-
-
-def changed(name, change):
-    model = network()
-    (tensor,) = (each for each in model.graph.initializer if each.name == name)
-    tensor.CopyFrom(onnx.numpy_helper.from_array(change(onnx.numpy_helper.to_array(tensor).copy()), name))
-    return model
+def convolutions():
+    ramp = np.linspace(0.5, 2, 16, dtype=np.float32)
+    shapes = {"w1": (16, 8, 3, 3), "w2": (16, 16, 3, 3), "w3": (16, 16, 3, 3)}
+    return build(CONVOLUTIONS, **shapes, scale=ramp, shift=ramp - 1, mean=ramp / 4, variance=ramp[::-1].copy())
 
 
 def one_element(weight):
@@ -36,7 +39,7 @@ def one_element(weight):
 
 @pytest.mark.parametrize(("weight", "node"), [("w1", "conv1"), ("w3", "project"), ("root", "temper")])
 def test_a_changed_weight_is_named_with_its_node(compare_two, weight, node):
-    result = compare_two(network(), changed(weight, one_element))
+    result = compare_two(network(), with_weight(network(), weight, one_element))
 
     (finding,) = result.findings
     assert (finding.nodes, finding.pattern, finding.wrong_side) == ((node,), "changed weight", "candidate")
@@ -76,31 +79,126 @@ def test_a_changed_attribute_or_operator_is_located(compare_two):
     text = NETWORK.replace("Softmax<axis = -1>", "Softmax<axis = 1>").replace("Tanh(s)", "Sigmoid(s)")
     result = compare_two(network(), build(text, w1=(8, 4, 3, 3), w2=(8, 8, 3, 3), w3=(144, 144)))
     assert named(result) == [("tanh",), ("softmax",)]
-    assert [(each.pattern, each.diagnosis.parameters) for each in result.findings] == [
-        ("changed node", {"op_type": "Tanh", "other_op_type": "Sigmoid", "attributes": []}),
-        ("changed node", {"op_type": "Softmax", "other_op_type": "Softmax", "attributes": ["axis"]}),
-    ]
+    assert "Sigmoid in place of Tanh" in result.findings[0].cause
+    assert "axis is 1 in the copy and -1 in the original" in result.findings[1].cause
+
+
+@pytest.mark.parametrize("rename", [False, True])
+@pytest.mark.parametrize("name", sorted(each.parent.name for each in PAIRS.glob("*/case.json")))
+def test_a_real_conversion_bug_is_one_finding_at_its_culprits(compare_two, name, rename):
+    known = json.loads((PAIRS / name / "case.json").read_text())
+    original, copy = (onnx.load(PAIRS / name / f"{each}.onnx") for each in ("original", "converted"))
+    copy = renamed(copy) if rename else copy
+    (finding,) = compare_two(original, copy, inputs=PAIRS / name / "inputs.npz").findings
+    assert list(finding.nodes[: 1 if finding.ranking else None]) == known["culprit_nodes"]
+    assert (finding.kind.replace("precision", "values"), finding.wrong_side) == (known["kind"], "candidate")
+    assert finding.other_nodes
+    assert set(finding.other_nodes) <= {node.name for node in copy.graph.node}
+
+
+@pytest.mark.parametrize("level", ["BASIC", "EXTENDED", "ALL"])
+def test_an_optimised_copy_agrees_and_its_changed_weight_is_named_at_the_fused_nodes(compare_two, level):
+    inputs = {"x": np.random.default_rng(0).standard_normal((1, 8, 8, 8), np.float32)}
+    copy = renamed(optimised(convolutions(), level))
+    result = compare_two(convolutions(), copy, inputs=inputs)
+    assert (result.verdict, result.checked, result.matching.tensors) == ("agree", 9, 9)
+    assert result.matching.matched >= 3
+
+    weight = [node for node in copy.graph.node if "Conv" in node.op_type][1].input[1]
+    for change in (lambda each: each * 1.01, lambda each: each.transpose(1, 0, 3, 2)[::-1]):
+        (nodes,) = named(compare_two(convolutions(), with_weight(copy, weight, change), inputs=inputs))
+        assert {"conv2", "norm2"} <= set(nodes) <= {"conv2", "norm2", "relu2"}
+
+
+def test_a_factor_that_moved_to_another_node_is_no_difference(compare_two):
+    text = "m (float[4,8] x) => (float[4,8] y) { a = MatMul(x, v) r = Relu(a) b = MatMul(r, w) [last] y = Mul(b, k) }"
+    model = build(text, v=(8, 8), w=(8, 8), k=(1, 8))
+    moved = with_weight(with_weight(model, "v", lambda each: each * 4), "w", lambda each: each / 4)
+    assert compare_two(model, moved).verdict == "agree"
+    assert named(compare_two(model, with_weight(moved, "k", lambda each: each * 1.01))) == [("last",)]
+
+
+def test_a_shift_that_the_softmax_removes_is_only_a_note(compare_two):
+    start = "m (float[4,8] x) => (float[4,8] y) { a = MatMul(x, w) "
+    model = build(start + "top = ReduceMax<axes = [1]>(a) s = Sub(a, top) y = Softmax(s) }", w=(8, 8))
+    assert compare_two(model, renamed(build(start + "y = Softmax(a) }", w=(8, 8)))).verdict == "agree"
+
+
+def test_a_dropped_and_an_added_node_are_named(compare_two):
+    text = "m (float[4,8] x) => (float[4,8] y) {{ [first] a = MatMul(x, w) {} [last] y = MatMul({}, w) }}"
+    longer, shorter = build(text.format("[act] b = Relu(a)", "b"), w=(8, 8)), build(text.format("", "a"), w=(8, 8))
+    (dropped,), (added,) = compare_two(longer, renamed(shorter)).findings, compare_two(shorter, longer).findings
+    assert (dropped.nodes, dropped.pattern) == (("act",), "dropped node")
+    assert (added.pattern, added.diagnosis.parameters["node"]) == ("added node", "act")
+
+
+def test_a_fault_in_a_mask_that_every_layer_shares_is_one_finding(compare_two):
+    text = """m (float[4,8] x, float[4,8] keep) => (float[4,8] y) {{
+        {} a = Add(x, mask) b = Tanh(a) c = Add(b, mask) d = Tanh(c) y = Add(d, mask) }}"""
+    model = build(text.format("[flip] f = Neg(keep) [mask] mask = Exp(f)"))
+    (nodes,) = named(compare_two(model, renamed(build(text.format("mask = Cos(keep)")))))
+    assert set(nodes) == {"flip", "mask"}
+
+
+def test_inputs_and_outputs_may_differ_in_name_order_and_type(compare_two):
+    model = (
+        "m (float[2,4] a, float[2,4] b, int64[2] i) => (float[2,4] y, float[2,4] z) { y = Sub(a, b) z = Gather(a, i) }"
+    )
+    other = """m (int32[2] k, double[2,4] q, double[2,4] p) => (double[2,4] second, double[2,4] first)
+        { second = Gather(p, k) first = Sub(p, q) }"""
+    result = compare_two(model, other)
+    assert (result.verdict, result.checked) == ("agree", 2)
+    twins = {name: port.name for name, port in open_run(result.run).result.matching.ports.items()}
+    assert twins == {"a": "p", "b": "q", "i": "k", "y": "first", "z": "second"}
+    assert any("'a' with 'p'" in note for note in result.notes)
+
+
+def test_an_output_that_the_copy_lacks_is_never_agreement(compare_two):
+    result = compare_two(
+        PAIR.format("y = Neg(x) [sine] z = Sin(x)"), "m (float[2,4] x) => (float[2,4] y) { y = Neg(x) }"
+    )
+    assert (result.verdict, statuses(result)["sine"]) == ("inconclusive", "unchecked")
+    assert "no output for 'z'" in result.summary
 
 
 @pytest.mark.parametrize(
     ("other", "cause"),
     [
-        (PAIR.format("t = Neg(x) y = Neg(t) z = Sin(x)"), "has no node that makes 't'"),
-        (PAIR.format("z = Sin(x) y = Neg(z)"), "needs 'z', a later tensor"),
-        (PAIR.format("y = Neg(x) z = Sin(x)").replace("float", "double"), "has no input 'x' of float32"),
-        (PAIR.format("y = Neg(x) z = Sin(x)").replace("2,4", "3,4"), "takes the input 'x' as 3x4"),
-        ("m (float[2,4] x) => (float[2,4] y) { y = Neg(x) z = Sin(x) }", "has no output 'z'"),
+        (PAIR.format("y = Neg(x) z = Sin(x)").replace("2,4", "3,4"), "takes the input 'x' as float32 3x4"),
+        ("m (float[2,4] x, int64[1] more) => (float[2,4] y) { y = Neg(x) }", "takes the input 'more' as int64 1"),
     ],
 )
-def test_models_that_do_not_share_their_tensors_are_refused(compare_two, tmp_path, other, cause):
+def test_a_copy_that_cannot_be_fed_the_same_is_refused(compare_two, tmp_path, other, cause):
     with pytest.raises(DebuggerError, match=cause):
         compare_two(PAIR.format("y = Neg(x) z = Sin(x)"), other)
     assert not (tmp_path / "run").exists()
 
 
-def test_the_command_takes_two_files_and_offers_no_bundle(tmp_path):
+def test_a_fault_of_the_backend_is_told_from_one_of_the_conversion(compare_two, monkeypatch):
+    monkeypatch.setenv("NVIDIA_TF32_OVERRIDE", "0")
+    candidate = planted.plant(monkeypatch, {"tanh": "scale:1.01"})
+    result = compare_two(network(), with_weight(network(), "w3", one_element), candidate=candidate)
+    assert [(each.nodes, each.pattern) for each in result.findings] == [
+        (("tanh",), "scaled output"),
+        (("project",), "changed weight"),
+    ]
+
+
+def test_a_change_in_a_renamed_body_is_named_at_its_node(compare_two):
+    model = build(
+        """m (float[4,8] x, bool c) => (float[4,8] y) { s = Sin(x) [choose] y = If(c) <
+            then_branch = t () => (float[4,8] a) { [mix] p = MatMul(s, w) a = Tanh(p) },
+            else_branch = e () => (float[4,8] b) { b = Neg(s) }> }""",
+        w=(8, 8),
+    )
+    assert compare_two(model, renamed(model)).verdict == "agree"
+    (finding,) = compare_two(model, renamed(with_weight(model, "w", one_element))).findings
+    assert (finding.nodes, finding.scope) == (("mix",), ("choose", "then_branch"))
+
+
+def test_the_command_takes_two_files(tmp_path):
     save(tmp_path, network(), "a.onnx")
-    save(tmp_path, changed("w3", one_element), "b.onnx", save_as_external_data=True, location="b.data")
+    save(tmp_path, with_weight(network(), "w3", one_element), "b.onnx", save_as_external_data=True, location="b.data")
 
     done = command("compare", "a.onnx", "b.onnx", "--out", "run", cwd=tmp_path)
     assert (done.returncode, done.stdout.splitlines()[0]) == (
@@ -108,9 +206,7 @@ def test_the_command_takes_two_files_and_offers_no_bundle(tmp_path):
         "DIVERGES  b.onnx on ort-cpu against a.onnx on ort-cpu, 19 nodes checked on 2 samples",
     )
     assert '"w3"' in done.stdout
-    assert "bundle" not in done.stdout
-    with pytest.raises(DebuggerError, match="compares two models"):
-        write_bundle(tmp_path / "run", tmp_path / "bug.zip")
+    assert "Matched:    19 of the original's 19 tensors" in done.stdout
     assert json.loads(command("compare", "a.onnx", "a.onnx", "--json", cwd=tmp_path).stdout)["verdict"] == "agree"
 
 
