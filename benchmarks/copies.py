@@ -60,8 +60,8 @@ def planted(models: Path) -> bool:
         readers = {node.name for node in copy.graph.node if weight in node.input}
         assert result.matching
         regions = [each for each in result.matching.regions if not readers.isdisjoint(each.other_nodes)]
-        # A region may be large only if the copy has fused it into few nodes.
-        is_narrow = all(min(len(each.nodes), len(each.other_nodes)) <= SPARE_NODES for each in result.findings)
+        # A region may be large only if the copy has fused it into one node.
+        is_narrow = all(len(each.nodes) <= SPARE_NODES or len(each.other_nodes) == 1 for each in result.findings)
         is_there = [set(each.nodes) <= {name for one in regions for name in one.nodes} for each in result.findings]
         named += (is_named := bool(is_there) and all(is_there) and is_narrow)
         found = [(each.nodes[:2], len(each.nodes), each.pattern) for each in result.findings]

@@ -164,10 +164,6 @@ def _scored_parts(
         gap, (sizes, largest) = gap_between(first[part], second[part]), _sizes(first[part])
         with np.errstate(all="ignore"):
             added = floor + _noise(first, part, allowance)
-            if has_float16:
-                added = np.where(_is_out_of_float16(widened(first[part]), widened(second[part])), np.inf, added)
-            if allowance.limits and (is_beyond := _is_beyond(widened(first[part]), allowance.limits)).any():
-                added = np.where(is_beyond, np.inf, added)
             # Where every element is allowed the same addition, the largest is held most tightly.
             held = np.asarray(sizes if np.ndim(added) else largest)
             power = 0.0 if allowance.unstable else float(np.fmax.reduce(held / (held * share + added), None, initial=0))
@@ -176,6 +172,10 @@ def _scored_parts(
             scores = np.zeros_like(gap) if allowance.unstable else gap / sizes
         if np.isnan(scores.max()):  # Nothing over nothing, or an infinite gap where the noise is infinite too.
             scores[np.isnan(scores)] = 0
+        if (has_float16 or allowance.limits) and (far := np.flatnonzero(scores > 1)).size:
+            ours, theirs = (widened(each[part][far]) for each in (first, second))
+            low, high = allowance.limits or (-np.inf, np.inf)
+            scores[far[(ours < low) | (ours > high) | (has_float16 & _is_out_of_float16(ours, theirs))]] = 0
         yield part.start, gap, scores, power
 
 
@@ -193,13 +193,10 @@ def _noise(flat: np.ndarray, part: slice, allowance: Allowance) -> Any:
     return noise.reshape(-1)[part] if noise.size == flat.size else float(noise.min())
 
 
-def _is_beyond(values: np.ndarray, limits: tuple[float, float]) -> np.ndarray:
-    return (values < limits[0]) | (values > limits[1])
-
-
 def _is_out_of_float16(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Where one side has flushed a subnormal number to zero, or cannot hold a float32 mask constant."""
-    flushed = ((first == 0) | (second == 0)) & (np.abs(first - second) < smallest_normal(np.dtype(np.float16)))
+    with np.errstate(all="ignore"):
+        flushed = ((first == 0) | (second == 0)) & (np.abs(first - second) < smallest_normal(np.dtype(np.float16)))
     low, high = np.minimum(first, second), np.maximum(first, second)
     return flushed | ((high < -65000) & (np.where(np.isinf(low), high, low) < -1e8))
 
