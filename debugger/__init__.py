@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .api import compare, inspect, list_backends, write_bundle
+    from .api import compare, inspect, list_backends, record, write_bundle
     from .errors import BackendUnavailableError, DebuggerError
     from .store.inspection import Inspection
     from .store.results import BackendInfo, Comparison, Finding, NodeResult
@@ -23,6 +23,7 @@ __all__ = [
     "inspect",
     "list_backends",
     "open_run",
+    "record",
     "write_bundle",
 ]
 _HOMES = (".errors", ".store.results", ".store.inspection", ".store.run", ".api")

@@ -3,7 +3,9 @@
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
+from .errors import DebuggerError
 from .options import InputOptions, Options, Tensors
 from .progress import Progress, no_progress
 from .store.inspection import Inspection
@@ -34,6 +36,7 @@ def compare(
 
     With `other_model`, the candidate runs that file, a converted copy whose names need not match.
     The keywords are the command's options. `inputs` and `expected` take a path, or arrays by name.
+    Expected tensors whose names the model lacks, such as those of `record`, are matched by shape and value.
     They may hold many samples, of which `sample` picks one. `hunt` is the seconds to search for an input that fails.
     `memory` and `disk` are budgets in bytes. `progress` gets a stage's name, the steps done and the steps in all.
     Raises DebuggerError for bad input or an unavailable backend; a divergence is a result, not an error.
@@ -57,6 +60,25 @@ def compare(
     )
     models = [Path(each) for each in (model, other_model) if each is not None]
     return compare_models(models, options, None if out is None else Path(out), progress or no_progress)
+
+
+def record(module: Any, args: Any, path: str | os.PathLike[str], *, kwargs: Mapping[str, Any] | None = None) -> Path:
+    """Run a PyTorch module, save each submodule's output for `compare(expected=...)`, and return the file's path.
+
+    `args` and `kwargs` are those of `torch.onnx.export`. NAME.npz holds the inputs too, and other sizes of them that
+    the module takes; NAME.inputs.npz has the inputs alone. The module is left as it was.
+    It warns of a module in training mode, and raises DebuggerError without PyTorch.
+    """
+    try:
+        from .inputs.recorder import record_module
+    except ModuleNotFoundError as error:
+        if error.name != "torch":
+            raise
+        raise DebuggerError(
+            "Recording a module needs PyTorch: pip install torch. From another framework, save the layers' outputs "
+            "with `numpy.savez`, under any names."
+        ) from error
+    return record_module(module, args, kwargs or {}, Path(path))
 
 
 def inspect(

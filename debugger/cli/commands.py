@@ -81,7 +81,7 @@ def inspect(model: Path, json: bool, **settings: Any) -> None:
 def compare(model: Path, fail_on: str, json: bool, **settings: Any) -> None:
     """Name the nodes where two backends part.
 
-    With OTHER_MODEL, which must have the same tensor names, the candidate runs that file, by default on ort-cpu.
+    With OTHER_MODEL, a converted copy whose names need not match, the candidate runs that file, by default on ort-cpu.
 
     Exits 0 if they agree, 1 if they diverge, 3 if inconclusive.
     """
@@ -127,4 +127,5 @@ def sample(context: click.Context, name: str | None, json: bool) -> None:
     if chosen.candidate is None:
         context.invoke(inspect, **fed)
     else:
-        context.invoke(compare, baseline=chosen.baseline, candidate=chosen.candidate, **fed)
+        other = chosen.write_other(model.parent)
+        context.invoke(compare, other_model=other, baseline=chosen.baseline, candidate=chosen.candidate, **fed)

@@ -44,7 +44,9 @@ def comparison(command: Callable[..., None]) -> Callable[..., None]:
         click.option(
             "--tolerance", type=float, metavar="SHARE", help="Accept this share of a tensor's scale. Never needed."
         ),
-        click.option("--expected", type=PATH, help="Trusted values of any named tensors."),
+        click.option(
+            "--expected", type=PATH, help="Trusted tensors, matched by name or else by value, such as a recording."
+        ),
         inputs,
         click.option(
             "--candidate", metavar="SPEC", help="The backend in doubt. By default, the best GPU backend here."

@@ -261,6 +261,21 @@ class SharedMistake(Cause):
     overflows: bool = False
 
 
+@dataclass(frozen=True, kw_only=True)
+class Departure(SharedMistake):
+    """A region that is fed a recording's values gives another result than the recording has."""
+
+    id = "departure"
+    recorded: str
+    submodules: tuple[str, ...]
+    error: float | None = field(compare=False)
+    """None if the region does not run."""
+    size: str = field(compare=False)
+    """The shapes of the inputs, if they are not those of the recording's first call."""
+    has_unknown_inputs: bool = field(compare=False)
+    """Whether it reads the model's inputs, and the recording does not say what those were."""
+
+
 @dataclass(frozen=True)
 class NarrowModel(Cause):
     """The model's own narrow types take both sides away from the expected values."""

@@ -10,13 +10,14 @@ from ..comparison.judge import Judgement
 from ..graph.node import Node
 from ..runtimes.spec import NO_TF32, Setting, Spec
 from ..store.results import ROLES, CauseInfo, Finding, RemedyInfo, Role, opposite
-from ..text import counted, format_shape, percent
+from ..text import counted, format_shape, listed, percent
 from . import causes
 from .conversion_wording import of_change, of_lossy_copy
 from .diagnosis import Diagnosis
 from .remedies import ChangeSession, DisableOptimizers, RaisePrecision, Remedy
 
 _FAILURES = {"error": "raises an error", "crash": "crashes", "hang": "hangs"}
+_MOST_SUBMODULES = 3
 _OPENINGS = {"both": "Both sides are wrong", "unknown": "The sides differ"}
 
 
@@ -42,6 +43,7 @@ def finding_of(
         difference=judgement.differences.get(diagnosis.tensor or "") if diagnosis.evidence else None,
         reaches_outputs=diagnosis.reaches_outputs,
         other_nodes=tuple(dict.fromkeys(node.name for block in diagnosis.blocks for node in block.other_core)),
+        submodules=cause.submodules if isinstance(cause, causes.Departure) else (),
         ranking=diagnosis.ranking,
         sample=sample,
         scope=diagnosis.nodes[0].scope if diagnosis.nodes else (),
@@ -88,6 +90,8 @@ def _sentence(diagnosis: Diagnosis, error: float | None) -> str:
             effect = "" if diagnosis.reaches_outputs is None else f", which {effect}"
             cast = f"{diagnosis.nodes[0].label} casts {source:g} to {dtype}"
             return f"{cast}. That is undefined, and each side gives another value{effect}"
+        case causes.Departure() as cause:
+            return _of_departure(diagnosis, cause)
         case causes.SharedMistake() as cause:
             return _of_shared_mistake(diagnosis, cause)
         case causes.WholeModelOnly():
@@ -248,6 +252,23 @@ def _of_shared_mistake(diagnosis: Diagnosis, cause: causes.SharedMistake) -> str
         f"{text}. Any of the {len(nodes)} nodes that lead to it may be why: "
         "add some of their outputs to the expected values (--expected) to narrow this down"
     )
+
+
+def _of_departure(diagnosis: Diagnosis, cause: causes.Departure) -> str:
+    judgement, nodes = diagnosis.judgement, diagnosis.nodes
+    names = listed([f"'{name}'" for name in cause.submodules], _MOST_SUBMODULES, separator=" and ")
+    where = f"the submodule{'s' * (len(cause.submodules) > 1)} {names}"
+    who, s = (nodes[0].label, "s") if len(nodes) == 1 else (_listed(nodes), "")
+    if failure := judgement.failures.get("baseline"):
+        effect = f"fail{s} ({failure.brief})"
+    elif diagnosis.kind == "shape":
+        effect = f"give{s} another shape ({judgement.differences[diagnosis.tensor or ''].detail})"
+    else:
+        effect = f"{'is' if s else 'are'} off by {percent(cause.error or 0)}"
+    text = f"The model departs from the recording in {where}: fed the recorded values, {who} {effect}"
+    if cause.size:
+        text += f". This shows only with inputs of {cause.size}, so the export has probably frozen a size or a branch"
+    return text + ". Or the recording was made with other inputs than these" * cause.has_unknown_inputs
 
 
 def _of_whole_model(judgement: Judgement) -> str:

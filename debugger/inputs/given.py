@@ -18,8 +18,10 @@ from ..text import counted, listed, printable
 from .files import opened, read_only_sample, read_sample
 from .folders import sample_folder
 from .formats import Given, Wanted, reading
+from .recorded_inputs import checked_against, inputs_of, paired
+from .recording import Recording, split_expected
 from .sample import Sample, read_expected, sample_of, wanted_inputs, wanted_outputs
-from .stacks import ArrayFile, loaded, stacked_inputs, unstacked
+from .stacks import ArrayFile, loaded, shape_of, stacked_inputs, unstacked
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,8 @@ class Example:
 
     sample: Sample
     expected: Mapping[str, np.ndarray]
+    recording: Recording | None = None
+    """Those of them whose names the model does not have."""
 
 
 @dataclass(frozen=True)
@@ -108,13 +112,23 @@ class GivenSamples:
                 self._stacks.add(name)
                 self.count += count - 1
                 self.notes.append(f"'{name}' was split along its first axis into {counted(count, 'sample')}.")
-            answers = _parts(expected, self._stacked_types(expected), count) if expected else itertools.repeat(None)
+            answers = self._answers(expected, count) if expected else itertools.repeat(None)
             parts = _parts(inputs, {each: self._slots[each] for each in stacked}, count)
             for each, part, answer in zip(names, parts, answers, strict=False):
                 if chosen in (None, each):
                     yield self._example(each, part, answer)
         except DebuggerError as error:
             yield Unreadable(name, str(error))
+
+    def _answers(self, expected: _Content, count: int) -> Iterator[_Content]:
+        """A recording may be larger than the memory, so it stays in its file unless it is a stack."""
+        named, recording = split_expected(self._graph, expected.values)
+        stacked = self._stacked_types(expected)
+        if recording and (count == 1 or recording.manifest):
+            return itertools.repeat(expected)
+        shapes = {name: shape_of(expected.values[name]) for name in recording.call.makers} if recording else {}
+        unnamed = (name for name, shape in shapes.items() if name not in named and shape and shape[0] % count == 0)
+        return _parts(expected, {**stacked, **dict.fromkeys(unnamed, TensorType())}, count)
 
     def _check_not_stacked(self, expected: _Content) -> None:
         """Nothing tells which part of a stack goes with which file, and as a whole it would be a false finding."""
@@ -133,14 +147,43 @@ class GivenSamples:
         return {name: types.get(name, TensorType()) for name in computed}
 
     def _example(self, name: str, inputs: _Content, expected: _Content | None) -> Example | Unreadable:
+        graph = self._graph
         try:
-            sample = sample_of(self._graph, self._options, name, inputs.values, inputs.origins, list(inputs.notes))
+            named, recording = split_expected(graph, expected.values) if expected else (None, None)
+            if recording and recording.manifest:
+                name = "recorded" if self._options.inputs is None else name
+                inputs = _with_recorded(inputs, recording, paired(graph, recording))
+            sample = sample_of(graph, self._options, name, inputs.values, inputs.origins, list(inputs.notes))
             sample.notes.extend(expected.notes if expected else ())
             if self.count > 1 and sample.is_made_up:
                 sample.notes.append(f"Not given, and so generated: {listed(sorted(sample.generated))}.")
-            return Example(sample, read_expected(self._graph, expected.values if expected else None))
+            if recording:
+                named = {each: recording.load(each) for each in recording.places} or None
+                recording = checked_against(graph, recording, sample) if recording.manifest else recording
+            return Example(sample, read_expected(graph, named), recording)
         except DebuggerError as error:
             return Unreadable(name, str(error))
+
+    def at_other_sizes(self, places: Mapping[str, str]) -> Iterator[Example | Unreadable]:
+        """Yield the first sample's recording at each other size. `places` has what was matched at the first."""
+        first, graph = self.first, self._graph
+        for recording in first.recording.at_other_sizes if first.recording else ():
+            name, pairs = f"recorded at {recording.call.prefix.removesuffix('/')}", recording.fed_as
+            inputs = _with_recorded(_Content({}, {}), recording, pairs)
+            try:
+                values, origins = ({**first.sample.values, **inputs.values}, {**first.sample.origins, **inputs.origins})
+                sample = sample_of(graph, InputOptions(), name, values, origins, [])
+                known = {tensor: array for tensor, array in places.items() if array in recording.call.makers}
+                outputs = {tensor: recording.load(array) for tensor, array in known.items() if tensor in graph.outputs}
+                yield Example(replace(sample, notes=[]), outputs, replace(recording, places=known))
+            except DebuggerError as error:
+                yield Unreadable(name, str(error))
+
+
+def _with_recorded(inputs: _Content, recording: Recording, pairs: Mapping[str, str]) -> _Content:
+    """What the user did not give is taken from the recording."""
+    origins = {name: f"the recording's '{array}'" for name, array in pairs.items()}
+    return _Content({**inputs_of(recording, pairs), **inputs.values}, {**origins, **inputs.origins}, inputs.notes)
 
 
 def _no_such_sample(chosen: str, names: Sequence[str]) -> DebuggerError:

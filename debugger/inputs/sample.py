@@ -148,15 +148,13 @@ def _names_in(inputs: Tensors, wanted: Wanted) -> set[str]:
 
 
 def read_expected(graph: Graph, expected: Mapping[str, Any] | None) -> dict[str, np.ndarray]:
-    """Return the trusted values of computed tensors. Raises DebuggerError if the model has no such tensors."""
+    """Return the trusted values of the computed tensors among these, which go by the model's names."""
     if expected is None:
         return {}
     arrays = {}
     for name, value in expected.items():
         if name in graph.inputs or graph.is_weight(name):
             continue
-        if name not in graph.producer:
-            raise DebuggerError(f"The model has no tensor '{name}' to expect. {suggest(name, graph.producer)}")
         try:
             arrays[name] = _with_its_dtype(np.asarray(value), plain_types(graph).get(name, TensorType()).dtype)
         except ValueError as error:

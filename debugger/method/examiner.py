@@ -76,7 +76,16 @@ class Examiner:
             self._under_way.append((sample, origin, examination))
 
         found = investigate(
-            self.sides, self.alignment, self.arbiter, sample, expected, options, self.progress, keep, session=session
+            self.sides,
+            self.alignment,
+            self.arbiter,
+            sample,
+            expected,
+            options,
+            self.progress,
+            keep,
+            session,
+            example.recording,
         )
         # A model may well need sizes or values other than those that were tried to break it.
         examined = self._summed_up(found, sample, origin, *(((), ()) if sample.tried else self._defects(found, sample)))

@@ -11,6 +11,7 @@ from ..diagnosis.expectation import Expectation
 from ..graph.graph import Graph
 from .stages.groups import Groups
 from .stages.measurement import Measurement
+from .stages.recording import Replayed
 from .stages.screen import Screening
 from .stages.untouched import Untouched
 
@@ -71,6 +72,7 @@ class Investigation:
     bodies: tuple["Investigation", ...] = ()
     """The runs of its bodies that were examined, at any depth."""
     iterations: tuple[int, ...] = ()
+    replayed: Replayed | None = None
 
     @classmethod
     def incomplete(cls, found: Examination) -> "Investigation":

@@ -12,6 +12,7 @@ from ..comparison.trace import Trace
 from ..comparison.tracing import windows_of
 from ..diagnosis.causes import LowerPrecision
 from ..diagnosis.explain import curing_the_model
+from ..inputs.recording import Recording
 from ..inputs.sample import Sample
 from ..options import Options
 from ..progress import Progress
@@ -29,6 +30,7 @@ from .stages.inner_faults import InnerFaults
 from .stages.isolate import isolate
 from .stages.later_runs import search_later_runs, session_of_body
 from .stages.mismatches import without_mismatches
+from .stages.recording import replay_recording
 from .stages.screen import screen
 from .stages.settings import chosen_precision, diagnose_narrowed, run_as_given
 from .stages.untouched import Untouched, judge_untouched, run_untouched
@@ -45,6 +47,7 @@ def investigate(
     progress: Progress,
     keep: Keep = keep_nothing,
     session: Sequence[Values] = (),
+    recording: Recording | None = None,
 ) -> Investigation:
     """`keep` gets what is known after each step, in case the user stops the run.
 
@@ -60,7 +63,7 @@ def investigate(
     found = last = _examine(untouched, sides, alignment, options, progress, wanted=expected, keep=keep)
     untouched = found.untouched
     if coarser := without_mismatches(found, progress):  # Of two models.
-        return investigate(sides, coarser, arbiter, sample, expected, options, progress, keep, session)
+        return investigate(sides, coarser, arbiter, sample, expected, options, progress, keep, session, recording)
 
     # 7. Do all this for the bodies of If, Loop and Scan too.
     def in_body(sides: Mapping[Role, ModelSide], alignment: Alignment, fed: Sample, disk: int) -> Investigation:
@@ -71,8 +74,12 @@ def investigate(
     examined = examine_bodies(found, sides, sample, options.disk_budget, in_body)
     inner = InnerFaults(found, examined)
 
-    # 8. Hold both sides against the expected values.
-    expectation = check_expected(found.comparator, untouched, expected, options.acceptable_error, progress)
+    # 8. Hold both sides against the expected values. Those that go by other names are matched first.
+    comparator, replayed = found.comparator, None
+    if recording:
+        replayed = replay_recording(comparator, recording, options.disk_budget - found.bytes_kept, progress)
+        comparator, expected = replace(comparator, precision=replayed.precision), {**replayed.outputs, **expected}
+    expectation = check_expected(comparator, untouched, expected, options.acceptable_error, progress)
 
     # 9. Find each fault's wrong side, cause and remedy.
     diagnoses = inner.among(diagnose(inner.unexplained(), arbiter, expectation, progress))
@@ -93,9 +100,11 @@ def investigate(
     # 11. Ask what each difference does to the outputs. One that does no harm is a note, and no finding.
     diagnoses = weigh(diagnoses, found.comparator, last.whole, options.acceptable_error, progress)
     diagnoses = with_conversion_cost(found, last.whole, diagnoses, options.acceptable_error, progress)
+    diagnoses += replayed.faults(expectation) if replayed else ()
     diagnoses += diagnose_unexpected(found.comparator, arbiter, expectation, diagnoses, progress)
     bodies = tuple(each for runs in examined.values() for run in runs for each in run.with_bodies)
-    return Investigation(found, expectation, last.whole, tuple(inner.resolved(diagnoses, expectation)), bodies=bodies)
+    resolved = tuple(inner.resolved(diagnoses, expectation))
+    return Investigation(found, expectation, last.whole, resolved, bodies=bodies, replayed=replayed)
 
 
 def planned_builds(sides: Mapping[Role, ModelSide], alignment: Alignment, sample: Sample) -> int:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..comparison.judge import Judgement
 from ..comparison.side import ModelSide
-from ..diagnosis.causes import AnotherOrder
+from ..diagnosis.causes import AnotherOrder, Departure
 from ..diagnosis.diagnosis import Diagnosis
 from ..diagnosis.wording import finding_of, sentence_of
 from ..inputs.sample import Sample
@@ -32,6 +32,7 @@ from ..tensors.workspace import Stored, Values
 from ..text import counted, percent
 from .investigation import Examination, Investigation
 from .matching_report import matching_of, missing_outputs, notes_on_matching
+from .recording_report import match_of, notes_on_recording, why_no_agreement
 from .stages.measurement import own_views
 from .statuses import CONSTANT, as_rounding, first_divergence, node_results
 
@@ -65,6 +66,7 @@ def report(
         model=model,
         other_model=None if other_graph is graph else other_model,
         matching=matching_of(found.examination.comparator.alignment),
+        recording=match_of(found),
         created=datetime.now().astimezone().isoformat(timespec="seconds"),
         baseline=baseline,
         candidate=candidate,
@@ -130,7 +132,7 @@ def why_not_run(whole: Judgement) -> str:
 def tensors_to_store(found: Investigation) -> SampleTensors:
     expectation = found.expectation
     views: dict[tuple[View, Source], Values] = {
-        ("accumulated", "expected"): expectation.expected,
+        ("accumulated", "expected"): {**(found.replayed.values if found.replayed else {}), **expectation.expected},
         ("expected", "expected"): expectation.expected,
     }
     for role in ROLES:
@@ -187,7 +189,9 @@ def _verdict(found: Investigation, nodes: Sequence[NodeResult], findings: int, d
     if findings:
         first = first_divergence(found)
         where = f" first at {first.label}{place_in_words(first.scope)}" if first else ""
-        return "diverges", f"The {subject} diverge{where}: {counted(findings, 'finding')}, {counts}."
+        is_export = all(isinstance(each.cause, Departure) for each in found.faults)
+        opening = "model departs from the recording" if is_export else f"{subject} diverge"
+        return "diverges", f"The {opening}{where}: {counted(findings, 'finding')}, {counts}."
     if not found.is_complete:
         return "inconclusive", f"No fault had been found: {counts}."
     if doubt:
@@ -197,6 +201,8 @@ def _verdict(found: Investigation, nodes: Sequence[NodeResult], findings: int, d
         return "inconclusive", f"{opening} {why}."
     if missing := missing_outputs(alignment):
         return "inconclusive", f"No fault found ({counts}), but the copy has no output for {missing}."
+    if why := why_no_agreement(found):
+        return "inconclusive", f"No fault found ({counts}), but {why}"
     if not checked:
         return "inconclusive", f"No node could be checked: {counted(unchecked, 'operator')}, {counts}."
     for output in _outputs(found):
@@ -218,6 +224,7 @@ def _verdict(found: Investigation, nodes: Sequence[NodeResult], findings: int, d
                 f"No fault found ({counts}), but '{name}' is {percent(found.expectation.error(name))} away from its "
                 "expected value, and rounding alone can move it as far."
             )
+    subject += " and the recording" * bool(found.replayed)
     return "agree", f"The {subject} agree{' on the nodes that were checked' * bool(unchecked)}: {counts}."
 
 
@@ -259,7 +266,8 @@ def _notes(found: Investigation, options: Options) -> Iterator[str]:
             f"accuracy_level={max(levels)} lets {counted(len(levels), 'node')} compute in a narrower type. The sides "
             f"make the same choice: the outputs' error is at most {percent(max(found.as_given.errors.values()))}."
         )
-    if expectation.expected:
+    yield from notes_on_recording(found)
+    if expectation.expected and not found.replayed:
         counts = f"{len(expectation.compared)} of {len(expectation.expected)}"
         yield f"{counts} expected tensors were compared on both sides."
     if found.as_given is not found.examination.whole and found.faults:

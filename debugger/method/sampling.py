@@ -19,16 +19,23 @@ def try_samples(examiner: Examiner, given: GivenSamples, ledger: Ledger) -> None
     options, graph, first = examiner.options, examiner.alignment.graph, given.first.sample
 
     # 1. Go through the first node by node. That also shows how far apart the sides usually lie.
-    origin: Origin = "generated" if options.inputs is None else "given"
+    origin: Origin = (
+        "generated" if options.inputs is None and (first.is_made_up or not given.first.recording) else "given"
+    )
     ledger.take_notes(first)
     ledger.enter_examined(examiner.examine(given.first, origin, options.disk_budget))
-    if given.count == 1 and not (first.is_made_up or options.hunt):
+    resized = _other_sizes(given, ledger)
+    if given.count == 1 and not (first.is_made_up or options.hunt or resized):
         return
     # The first sample may have shown some matches between two models to be wrong.
     examiner = replace(examiner, alignment=ledger.kept[0].found.examination.comparator.alignment)
     survey = Survey(examiner, ledger)
 
-    # 2. Run the user's other samples. If there are none, vary what was generated.
+    # 2. Run a recording's other sizes, and the user's other samples. If there are none, vary what was generated.
+    survey.run(resized, "given")
+    if resized and survey.is_lossy:
+        with survey.at_full_precision():
+            survey.run(resized, "given")
     if given.count > 1:
         survey.run(_readable(examiner, given, ledger), "given")
         if survey.is_lossy:
@@ -58,6 +65,24 @@ def builds_for(examiner: Examiner, given: GivenSamples) -> int:
     if given.count > 1 or examiner.options.hunt:
         return planned + sum(1 + bool(side.spec.precision_settings()) for side in building)
     return planned + len(building) * any(varied_samples(alignment.graph, examiner.options, first))
+
+
+def _other_sizes(given: GivenSamples, ledger: Ledger) -> list[Example]:
+    """Return the other sizes of a recording that the model takes. A fault of the first would only show again."""
+    replayed = ledger.kept[0].found.replayed
+    if not (replayed and replayed.recording.manifest and replayed.outputs):
+        return []
+    if replayed.departures:
+        ledger.notes += ["The recording's other sizes were not tried, as the first shows a fault."] * bool(
+            replayed.recording.at_other_sizes
+        )
+        return []
+    taken = [each for each in given.at_other_sizes(replayed.places) if isinstance(each, Example)]
+    if not taken:
+        ledger.notes.append(
+            "Only one input size was compared, as there is no other that both the module and the export take."
+        )
+    return taken
 
 
 def _apart(made_up: Iterable[Sample], ledger: Ledger) -> Iterator[Sample]:

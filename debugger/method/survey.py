@@ -146,7 +146,9 @@ class Survey:
         """Whether there is more to learn from it than its outputs tell, even if they agree."""
         if glance.example.sample.tried:
             return not (self._has_valid_sample or _is_unfit(glance))
-        expects_inner_tensors = not set(glance.example.expected) <= set(self._side.graph.outputs)
+        example = glance.example
+        is_unmatched = example.recording is not None and not example.recording.call.prefix
+        expects_inner_tensors = is_unmatched or not set(example.expected) <= set(self._side.graph.outputs)
         return expects_inner_tensors or not self._oddities.issuperset(_oddities_of(glance.whole))
 
     def _unsettled(self, glances: Sequence[Glance]) -> list[Glance]:

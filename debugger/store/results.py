@@ -125,6 +125,8 @@ class Finding:
     difference: Difference | None = None
     other_nodes: tuple[str, ...] = ()
     """The nodes that stand for them in the candidate's model."""
+    submodules: tuple[str, ...] = ()
+    """Those of a recording that its nodes stand for. There are several where the export has fused them."""
     ranking: tuple[Cost, ...] = ()
     """For a second model of lower precision: the tensors and weights that cost the outputs most, in order."""
     sample: str = ""
@@ -240,6 +242,15 @@ class Matching:
 
 
 @dataclass(frozen=True, kw_only=True)
+class RecordingMatch:
+    """How the expected tensors whose names the model does not have were matched."""
+
+    tensors: dict[str, str] = field(repr=False)
+    """For each that was, the model's tensor."""
+    unmatched: tuple[str, ...] = field(repr=False)
+
+
+@dataclass(frozen=True, kw_only=True)
 class Comparison:
     """The result of `compare`."""
 
@@ -254,6 +265,7 @@ class Comparison:
     other_model: str | None = None
     """The candidate's file name, if it ran another model."""
     matching: Matching | None = None
+    recording: RecordingMatch | None = None
     created: str
     """When the run ended, in ISO 8601."""
     baseline: BackendInfo

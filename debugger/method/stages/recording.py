@@ -1,0 +1,124 @@
+"""Match a recording's tensors with the model's, and name the regions and the submodules where the two part."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from ...comparison.comparator import Comparator
+from ...diagnosis.causes import Departure
+from ...diagnosis.diagnosis import Diagnosis
+from ...diagnosis.expectation import Expectation
+from ...inputs.recording import Recording
+from ...progress import Progress
+from ...recorded.pool import Pool
+from ...recorded.replay import Replay
+from ...recorded.walk import Fault, Walk
+from ...store.results import ROLES
+from ...store.run import Source
+from ...tensors.workspace import Values
+
+
+@dataclass(frozen=True)
+class Replayed:
+    """What a recording showed."""
+
+    recording: Recording
+    tensors: Mapping[str, str]
+    """For each recorded tensor that was matched, the model's."""
+    places: Mapping[str, str]
+    """For each of the model's tensors that was matched, the recorded one."""
+    outputs: Values
+    """The recorded values of the model's outputs."""
+    values: Values = field(repr=False)
+    """Those of all matched tensors, as far as the disk budget allows."""
+    precision: np.dtype | None
+    departures: Sequence[Diagnosis]
+    transposed: Sequence[str]
+    unjudged: int
+    is_cut_short: bool
+
+    def faults(self, expectation: Expectation) -> Iterator[Diagnosis]:
+        """Yield the departures, each with whether an output behind it is wrong, or could not be seen to be right."""
+        right = set(expectation.compared).difference(expectation.far, *expectation.missed.values())
+        for each in self.departures:
+            behind = expectation.downstream(each.blocks).intersection(expectation.alignment.outputs)
+            yield replace(each, reaches_outputs=not behind <= right)
+
+
+def replay_recording(comparator: Comparator, recording: Recording, disk: int, progress: Progress) -> Replayed:
+    reference = comparator.reference
+    pool = Pool(recording, {name: reference.value(name) for name in reference.side.graph.inputs})
+    walk = Walk(Replay(comparator, pool))
+    walk.run(progress)
+    pins, stored = walk.pins, walk.replay.stored
+    matched = pool.inputs | {entry.name: tensor for tensor, entry in reversed(pins.items())}
+    tensors = {name: matched[first] for name, first in pool.first.items() if first in matched}
+    values = {}
+    for tensor, entry in pins.items():
+        if disk > 0:
+            values[tensor] = stored(entry, None)
+            disk -= values[tensor].size_in_bytes
+    departures = (_diagnosis(walk, tensor, fault, tensors) for tensor, fault in walk.faults.items())
+    # Of several names for one value, the last is the likeliest to be there at another size too.
+    returned = {pool.first[name]: name for name in recording.call.outputs}
+    return Replayed(
+        recording=recording,
+        tensors=tensors,
+        places={
+            tensor: returned.get(entry.name, entry.name) if tensor in comparator.alignment.outputs else entry.name
+            for tensor, entry in pins.items()
+        },
+        outputs={name: stored(pins[name], None) for name in comparator.alignment.outputs if name in pins},
+        values=values,
+        precision=pool.precision,
+        departures=list(filter(None, departures)),
+        transposed=[entry.name for entry in pins.values() if entry.axes],
+        unjudged=len(walk.unjudged),
+        is_cut_short=walk.is_cut_short,
+    )
+
+
+def _diagnosis(walk: Walk, tensor: str, fault: Fault, matched: Mapping[str, str]) -> Diagnosis | None:
+    """None if neither side supports the region, which is no fault of the export's."""
+    judgement = next((each for each in fault.judged.values() if each.differences), fault.judged["baseline"])
+    reference, entry, blocks = walk.replay.comparator.reference, walk.pins[tensor], fault.blocks
+    if not judgement.symptom:
+        return None
+    evidence: dict[Source, Values] = {}
+    if judgement.failures:
+        blocks = tuple(filter(reference.failure, judgement.region.blocks))[:1] or blocks
+    else:
+        evidence = {role: fault.judged[role].outcomes["baseline"].values for role in ROLES}
+        evidence["expected"] = judgement.outcomes["candidate"].values
+    pool = walk.replay.pool
+    is_first = all(name not in walk.pins for name in judgement.region.inputs)
+    cause = Departure(
+        "expected",
+        recorded=entry.name,
+        submodules=_makers(pool, entry.name, matched),
+        error=judgement.errors.get(tensor),
+        size=pool.recording.call.prefix.removesuffix("/"),
+        has_unknown_inputs=is_first and not (pool.recording.manifest or pool.inputs),
+    )
+    seen = Diagnosis.of(judgement, reference)
+    return replace(
+        seen,
+        blocks=blocks,
+        shows_at=blocks[-1],
+        needs_context=False,
+        wrong_side="both",
+        evidence=evidence,
+        cause=cause,
+    )
+
+
+def _makers(pool: Pool, name: str, matched: Mapping[str, str]) -> tuple[str, ...]:
+    """Return a tensor's submodule, after those just before it whose own results the export has fused away."""
+    call = pool.recording.call
+    names = [name]
+    for earlier in reversed([*call.makers][: pool.position[name]] if pool.recording.manifest else []):
+        if earlier in matched:
+            break
+        names += [earlier] * (pool.first[earlier] == earlier)
+    return tuple(dict.fromkeys(call.makers[each] for each in reversed(names)))

@@ -1,0 +1,1 @@
+"""Hold a model against tensors from another framework, whose names it does not have."""
