@@ -5,6 +5,7 @@ the steps account for: that of the result, those of the inputs, and one step in 
 """
 
 import math
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -28,6 +29,8 @@ from .trial import Trial
 
 # Rounding moves a value by 0.29 steps on average, so a whole step in each weight is 3.5 times what quantising did.
 _MARGIN = 1.5
+_FITTED = ("DynamicQuantizeLinear", "DynamicQuantizeMatMul")
+_LARGEST = sys.float_info.max
 _UNSEEN_SHARE = 0.2  # What is allowed for the quantisers whose input or result no matched tensor shows.
 
 
@@ -50,7 +53,7 @@ class Quantisers:
         inputs, others = {}, [node for node in region.cut(baseline).nodes if makes_steps(node)]
         for node in (node for node in cut.nodes if makes_steps(node) and node not in last):
             name, quantiser = fed.get(node.input_at(0)), quantiser_of(graph, node.outputs[0])
-            if name and (node.op_type.startswith("Dynamic") or (node.op_type == "QuantizeLinear" and quantiser)):
+            if name and (node.op_type in _FITTED or (node.op_type == "QuantizeLinear" and quantiser)):
                 inputs[name] = quantiser
             else:
                 others.append(node)
@@ -81,7 +84,10 @@ def quantisation_allowances(
 
     errors = {name: _Error(ours[name].load(), theirs[name].load(), quantisers.of_outputs.get(name)) for name in failing}
     for error in errors.values():
-        error.allowed += _UNSEEN_SHARE * quantisers.has_others
+        # A body is examined node by node. As a whole, only the outputs' error says what it may lose.
+        error.allowed += (
+            _LARGEST if any(node.has_body for node in trial.region.nodes) else _UNSEEN_SHARE * quantisers.has_others
+        )
     experiments: list[Callable[[], tuple[Values, Values]]] = [with_weights_moved, with_inputs_rounded]
     for experiment in experiments:
         if not all(error.is_explained for error in errors.values()):

@@ -139,6 +139,13 @@ class LostRange(LostPrecision):
 
 
 @dataclass(frozen=True)
+class SaturatingKernel(LostPrecision):
+    """A quantised copy is right, but this CPU's integer kernel saturates."""
+
+    id = "saturating kernel"
+
+
+@dataclass(frozen=True)
 class FrozenDimension(Pattern):
     id = "frozen dimension"
     axis: int = field(compare=False)
@@ -301,6 +308,8 @@ class LossyCopy(Cause):
     """Otherwise, for such a backend: the error with every result rounded to float16."""
     accounted: float | None = None
     """If the narrower types explain little of the error: how much."""
+    saturating: tuple[str, ...] = ()
+    """The nodes whose integer kernels saturate on this CPU."""
     is_apart_from_faults: bool = False
     """Whether the error was measured with the other findings' nodes left as in the baseline."""
 

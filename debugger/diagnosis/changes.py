@@ -123,7 +123,9 @@ def _spare_node(mismatch: Mismatch, role: Role) -> Node | None:
     wanted = mismatch.wrong if role == "baseline" else mismatch.right
     counts = {node.op_type: [each.op_type for each in theirs].count(node.op_type) for node in ours}
     spare = (node for node in ours if [each.op_type for each in ours].count(node.op_type) > counts[node.op_type])
-    passed = ((node, name) for node in spare for name in node.inputs if not graph.is_weight(name))
+    passed = (
+        (node, name) for node in spare if len(node.outputs) == 1 for name in node.inputs if not graph.is_weight(name)
+    )
     for node, name in itertools.islice(passed, MOST_TRIES):
         identity = Node.of(node.index, helper.make_node("Identity", [name], node.outputs[:1], node.name), node.scope)
         if mismatch.are_alike(

@@ -14,8 +14,10 @@ from .diagnosis import Diagnosis
 from .explain import explain
 from .mismatch import Mismatch
 from .precision import inner_overflow
+from .saturation import saturating_kernel
 
 _EXPERIMENTS = (
+    saturating_kernel,
     changes.changed_weight,
     changes.lost_range,
     inner_overflow,
@@ -76,7 +78,28 @@ def _only_at(diagnosis: Diagnosis, nodes: Sequence[Node]) -> Diagnosis:
     return diagnosis.at(diagnosis.blocks[0].naming(nodes))
 
 
-def with_shared_nodes_once(blocks: Sequence[Block], diagnoses: Sequence[Diagnosis]) -> list[Diagnosis]:
+def each_change_once(blocks: Sequence[Block], diagnoses: Sequence[Diagnosis]) -> list[Diagnosis]:
+    return _with_like_failures_once(_with_shared_nodes_once(blocks, diagnoses))
+
+
+def _with_like_failures_once(diagnoses: Sequence[Diagnosis]) -> list[Diagnosis]:
+    """A converter that breaks one node breaks all of its kind, and a backend may lack a type for every operator."""
+    kept: list[Diagnosis] = []
+    for each in diagnoses:
+        symptom = each.judgement.symptom if isinstance(each.cause, causes.FailingCopy) else None
+        alike = (
+            at
+            for at, one in enumerate(kept)
+            if one.cause == each.cause and symptom and symptom.resembles(one.judgement.symptom)
+        )
+        if (at := next(alike, None)) is None:
+            kept.append(each)
+        else:
+            kept[at] = replace(kept[at], blocks=(*kept[at].blocks, *each.blocks), repeats=kept[at].repeats + 1)
+    return kept
+
+
+def _with_shared_nodes_once(blocks: Sequence[Block], diagnoses: Sequence[Diagnosis]) -> list[Diagnosis]:
     """A fault in nodes that several blocks share shows in each of them, and is told once, at those nodes."""
     changed = {each.blocks[0].index: each for each in diagnoses if isinstance(each.cause, causes.Change)}
     holders: dict[Node, set[int]] = {}

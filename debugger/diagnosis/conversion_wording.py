@@ -17,10 +17,11 @@ def of_change(diagnosis: Diagnosis, cause: causes.Change, clause: Callable[[caus
     """`clause` words what a region acts as."""
     symptom = diagnosis.judgement.symptom
     if symptom and symptom.failure:
-        twins = listed([node.label for block in diagnosis.blocks for node in block.other_core], _MOST_LISTED)
+        twins = listed([node.label for node in diagnosis.blocks[0].other_core], _MOST_LISTED)
         verb = {"crash": "crashes", "hang": "hangs"}.get(symptom.kind, "does not load or run")
         said = symptom.failure.brief.removeprefix("Load model from the model failed:")
-        return f"The copy {verb} at {twins or 'this place'}, where the original runs; the runtime says: {said}"
+        more = f" and {counted(diagnosis.repeats, 'more place')}" * bool(diagnosis.repeats)
+        return f"The copy {verb} at {twins or 'this place'}{more}, where the original runs; the runtime says: {said}"
     text = f"{_OPENINGS.get(diagnosis.wrong_side, 'The models differ')}: {_what_changed(cause, clause)}"
     if diagnosis.is_harmless:
         return f"{text}. That is at {diagnosis.nodes[-1].label}, and moves no output for these inputs"
@@ -82,6 +83,15 @@ def _operators(op_types: Sequence[str]) -> str:
 
 
 def of_lossy_copy(diagnosis: Diagnosis, cause: causes.LossyCopy) -> str:
+    if not cause.saturating:
+        return _of_cost(diagnosis, cause)
+    nodes = listed([f'"{name}"' for name in cause.saturating], 2)
+    return (
+        f"{_of_cost(diagnosis, cause)}. On this CPU the integer kernel saturates at {nodes}; quantise with reduce_range"
+    )
+
+
+def _of_cost(diagnosis: Diagnosis, cause: causes.LossyCopy) -> str:
     types = " and ".join(cause.types) or "its narrower types"
     if diagnosis.is_harmless:
         text = f"The models differ in precision ({types}), which costs the outputs at most {percent(cause.error)}"

@@ -8,7 +8,7 @@ import numpy as np
 from ..comparison.alignment import Block, exposing_all
 from ..comparison.comparator import Comparator
 from ..comparison.quantisation import Quantisers, maker_of_steps, quantised_weights
-from ..graph.narrowing import quantiser_of
+from ..graph.narrowing import narrow_types, quantiser_of
 from ..graph.node import Node
 from ..store.results import Cost
 from ..tensors.channels import dwarfed_channels, outlying_channels
@@ -40,7 +40,9 @@ def _of_narrow_float(comparator: Comparator, block: Block, whole: Mistakes) -> L
     name = max(whole, key=lambda name: float(gap_between(*(each.load() for each in whole[name])).max(initial=0)))
     right, given = (widened(each.load()) for each in whole[name])
     if (dtype := block.precision) is None:
-        return _loss(block, block.core[-1], name, right, whole, "a quantised type")
+        return _loss(
+            block, block.core[-1], name, right, whole, " and ".join(sorted(narrow_types(comparator.alignment.other)))
+        )
     limits, is_lost = (-largest(dtype), largest(dtype)), np.abs(right) < smallest_normal(dtype)
     gap = gap_between(right, given)
     for pair in weight_pairs(block):  # A weight counts only where it explains much more than rounding.

@@ -32,7 +32,7 @@ class Cut:
         read = dict.fromkeys(name for node in ordered for name in node.inputs)
         severed = frozenset(made.intersection(read, severing))
         fed = [name for name in read | dict.fromkeys(exposed) if name not in made or name in severed]
-        inputs = tuple(name for name in fed if not graph.is_weight(name))
+        inputs = tuple(name for name in fed if not (graph.is_weight(name) or name in graph.dangling))
         return cls(ordered, inputs, tuple(filter(graph.is_weight, fed)), exposed, severed)
 
     def fed_as(self, name: str) -> str:

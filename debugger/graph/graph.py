@@ -61,6 +61,8 @@ class Graph:
         self.opsets = {domain_of(opset.domain): opset.version for opset in proto.opset_import}
         self.producer = producers(self.nodes)
         self.consumers = consumers(self.nodes)
+        self.dangling = {*self.consumers, *self.outputs}.difference(self.producer, self.inputs, self.initializers)
+        """What is read although nothing produces it. Only a broken copy has any, and no cut is fed them."""
 
     @property
     def oldest_ir_version(self) -> int:

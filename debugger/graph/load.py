@@ -18,10 +18,11 @@ from .node import bodies_of, graphs_of
 from .weights import detach_weights, has_linked_data
 
 
-def load_graph(path: str | os.PathLike[str], weights_file: str = "weights.bin") -> Graph:
+def load_graph(path: str | os.PathLike[str], weights_file: str = "weights.bin", *, is_copy: bool = False) -> Graph:
     """Load a model, whose cuts will find their large weights in `weights_file`.
 
-    Raises DebuggerError if the file holds no valid graph.
+    Raises DebuggerError if the file holds no valid graph. But a converted copy may read a tensor that nothing
+    produces, since comparing it with its original shows where.
     """
     path = Path(path)
     proto = read_model(path)
@@ -33,7 +34,7 @@ def load_graph(path: str | os.PathLike[str], weights_file: str = "weights.bin") 
         weights = detach_weights(proto, path.parent, weights_file)
         if (had_functions := bool(proto.functions)) or not is_sorted:
             proto = _inlined_and_sorted(proto, sort=not is_sorted)
-            if unmade := _first_unmade(proto.graph):
+            if not is_copy and (unmade := _first_unmade(proto.graph)):
                 raise ValueError(f"it uses the tensor '{unmade}', which nothing produces")
         given = set().union(*names)
         for each in graphs_of(proto.graph):

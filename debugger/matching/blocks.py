@@ -91,7 +91,7 @@ def _cone(graph: Graph, outputs: Collection[str], matched: Collection[str]) -> t
     for name in waiting:
         if name in graph.inputs or (name in matched and name not in outputs and not graph.is_weight(name)):
             fed.append(name)
-        elif not graph.is_weight(name) and (node := graph.producer[name]) not in nodes:
+        elif not graph.is_weight(name) and (node := graph.producer.get(name)) and node not in nodes:
             nodes.add(node)
             waiting += node.inputs
     return tuple(sorted(nodes, key=lambda node: node.index)), fed

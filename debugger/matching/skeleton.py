@@ -1,7 +1,7 @@
 """A model without what converters change freely: Casts, quantise pairs, folded constants and shape arithmetic."""
 
 import math
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 from functools import cached_property
 
 from ..graph.dataflow import consumers, producers
@@ -44,7 +44,7 @@ class Skeleton:
     def __init__(self, graph: Graph) -> None:
         self._sources: dict[str, str] = {}
         self._faces: dict[str, str] = {}
-        fed = set(graph.inputs)
+        fed = {*graph.inputs, *graph.dangling}
         candidates = []
         for node in graph.operators:
             if fed.isdisjoint(node.inputs) and not is_random(graph, node):
@@ -65,6 +65,10 @@ class Skeleton:
         self.steps.reverse()
         self.producer, self.readers = producers(self.steps), consumers(self.steps)
         self.nodes = {step.node for step in self.steps}
+
+    def are_neighbours(self, names: Collection[str]) -> bool:
+        """Whether all these results but one are computed straight from another of them."""
+        return sum(set(names).isdisjoint(self.producer[name].inputs) for name in set(names)) == 1
 
     def source(self, name: str) -> str:
         """Return the tensor that this one is a mere conversion of."""

@@ -1,6 +1,7 @@
 """Match tensors by shape and value, where a converter has fused or rewritten the steps between them."""
 
 import itertools
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
@@ -67,10 +68,18 @@ class ByValue:
         self._within = min(max(_FURTHER * apart, _NEAR), _HARDLY_RELATED)
 
     def add_pairs(self) -> None:
-        for _, name, (other, layout) in sorted(
-            mutually_nearest(self._ours, self._theirs, self._within), key=self._rank
-        ):
-            self._pairs.add(name, other, "value", layout)
+        """Equal tensors in different places, such as each layer's indices, are left to the structure."""
+        pairs, found = self._pairs, sorted(mutually_nearest(self._ours, self._theirs, self._within), key=self._rank)
+        ours: dict[tuple[str, float], list[str]] = defaultdict(list)
+        theirs: dict[tuple[str, float], list[str]] = defaultdict(list)
+        for distance, name, (other, _) in found:
+            ours[other, distance].append(name)
+            theirs[name, distance].append(other)
+        for distance, name, (other, layout) in found:
+            if pairs.baseline.are_neighbours(ours[other, distance]) and pairs.candidate.are_neighbours(
+                theirs[name, distance]
+            ):
+                pairs.add(name, other, "value", layout)
 
     def add_guesses(self) -> None:
         """Behind a gross fault the values tell nothing. A guess that is wrong fails later, and is dropped then."""

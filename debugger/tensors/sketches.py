@@ -80,7 +80,7 @@ def _nearest(firsts: list[Sketch], seconds: list[Sketch], within: float) -> Iter
     within = min(within, _NEAR_FOR_FEW) if one.shape[1] < _FEW_ELEMENTS else within
     is_pair = (gaps <= _NEARLY_AS_NEAR * np.minimum(*least) + _SAME * spreads) & (gaps <= within * spreads)
     for row, column in zip(*np.nonzero(is_pair), strict=True):
-        distance = float(gaps[row, column] / spreads[row, 0])
+        distance = round(float(gaps[row, column] / spreads[row, 0]), 9)
         yield distance * (distance > _SAME), int(row), int(column)
 
 

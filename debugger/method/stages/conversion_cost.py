@@ -9,7 +9,7 @@ from ...comparison.comparator import Comparator
 from ...comparison.judge import Judgement, Symptom, judge
 from ...comparison.noise import neutral
 from ...comparison.true_float16 import RoundingSide, may_hide_float16
-from ...diagnosis.causes import InnerOverflow, LossyCopy, LostRange
+from ...diagnosis.causes import InnerOverflow, LossyCopy, LostRange, SaturatingKernel
 from ...diagnosis.diagnosis import Diagnosis
 from ...diagnosis.injection import Injection
 from ...graph.narrowing import narrow_types
@@ -61,11 +61,12 @@ def with_conversion_cost(
     """Return the diagnoses with one for that cost, in place of those for single blocks that run out of range."""
     comparator, alignment = found.comparator, found.comparator.alignment
     faults = [each for each in diagnoses if not _is_out_of_range(each)]
-    if not alignment.is_lossy or alignment.graph.scope or not whole.differences:
+    if not alignment.is_lossy or not whole.differences:
         return faults
     blamed = {block.index for each in faults if not each.is_harmless for block in each.judgement.region.blocks}
     own = OwnMistakes(found, [block for block in alignment.steady if block.is_lossy and block.index not in blamed])
-    damage, cause = _Damage(whole, acceptable), LossyCopy(_types(alignment), "", 0)
+    saturating = tuple(each.nodes[0].name for each in diagnoses if isinstance(each.cause, SaturatingKernel))
+    damage, cause = _Damage(whole, acceptable), LossyCopy(_types(alignment), "", 0, saturating=saturating)
     if any(each.reaches_outputs and not each.is_harmless for each in faults):
         injection = Injection(comparator, own.tensors, {})
         apart = _judged(comparator, whole, injection.still, injection.outputs(own.of(own.blocks)))
@@ -85,13 +86,15 @@ def with_conversion_cost(
     seen = Diagnosis.of(replace(damage.judgement, symptom=Symptom("values")), comparator.reference, damage.output)
     seen = replace(seen, kind="precision", blocks=(), needs_context=False, input_shapes=(), shows_at=None, cause=cause)
     if not damage.is_too_much:
-        return [*faults, replace(seen, is_harmless=True)]
+        return faults if alignment.graph.scope else [*faults, replace(seen, is_harmless=True)]
     seen = replace(seen, wrong_side="candidate", reaches_outputs=True)
     return [*faults, ranked(comparator, seen, cause, own, damage.ruined, progress)]
 
 
 def _is_out_of_range(diagnosis: Diagnosis) -> bool:
-    return isinstance(diagnosis.cause, LostRange | InnerOverflow) and all(each.is_lossy for each in diagnosis.blocks)
+    return isinstance(diagnosis.cause, LostRange | InnerOverflow | SaturatingKernel) and all(
+        each.is_lossy for each in diagnosis.blocks
+    )
 
 
 def _types(alignment: Alignment) -> tuple[str, ...]:

@@ -7,7 +7,7 @@ from ...comparison.comparator import Comparator
 from ...comparison.judge import Judgement, judge
 from ...comparison.side import Side
 from ...diagnosis import causes
-from ...diagnosis.conversion import explain_between_models, with_shared_nodes_once
+from ...diagnosis.conversion import each_change_once, explain_between_models
 from ...diagnosis.diagnosis import Diagnosis
 from ...diagnosis.expectation import Expectation, shared_mistakes
 from ...diagnosis.explain import EXPERIMENTS, explain, explain_whole_model
@@ -41,7 +41,7 @@ def diagnose(found: Examination, arbiter: Side, expectation: Expectation, progre
         tried = [cause for cause in EXPERIMENTS if in_full or cause in confirmed]
         in_full = in_full or any(each.remedies for each in alike)
         diagnoses.append(explained(comparator, arbiter, judgement, known_side, tried=tried, seek_remedy=in_full))
-    diagnoses = with_shared_nodes_once(comparator.alignment.blocks, diagnoses)
+    diagnoses = each_change_once(comparator.alignment.blocks, diagnoses)
     for role in ROLES:
         losses = (causes.InnerOverflow, causes.LowerPrecision)
         diagnoses = _merged(

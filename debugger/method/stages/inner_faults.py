@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from ...comparison.alignment import Block, exposing_all
 from ...comparison.judge import Judgement, judge
-from ...diagnosis.causes import LossySetting
+from ...diagnosis.causes import LossyCopy, LossySetting
 from ...diagnosis.diagnosis import Diagnosis
 from ...diagnosis.expectation import Expectation
 from ...diagnosis.remedies import RaisePrecision
@@ -16,6 +16,8 @@ from ...graph.node import NodeId
 from ..investigation import Examination, Investigation
 from .body_rounding import only_rounds
 from .weigh import COSTS
+
+_OF_OUTPUTS = (LossySetting, LossyCopy)
 
 
 class InnerFaults:
@@ -55,9 +57,9 @@ class InnerFaults:
         for each in diagnoses:
             inner = next((inner for stand_in, inner in self._pairs if stand_in.judgement is each.judgement), None)
             if inner is None:
-                if not isinstance(each.cause, LossySetting):
+                if not isinstance(each.cause, _OF_OUTPUTS):
                     yield each
-                elif has_cost:
+                elif has_cost or isinstance(each.cause, LossyCopy):
                     yield self._with_costliest(each)
                 continue
             outer, block = each.judgement, each.blocks[0]
@@ -92,12 +94,14 @@ class InnerFaults:
         return failing is not None and only_rounds(self._found.comparator, failing, self._examined[block])
 
     def _with_costliest(self, cost: Diagnosis) -> Diagnosis:
-        """A setting's cost is measured on the model's outputs, but the nodes that bear it may lie in a body."""
-        runs = self._examined.get(cost.blocks[0], ()) if cost.blocks else ()
-        inner = (each for run in runs for each in run.diagnoses if isinstance(each.cause, LossySetting) and each.blocks)
+        """A cost is measured on the model's outputs, but the nodes that bear it may lie in a body."""
+        runs = [run for block, each in self._examined.items() for run in each if cost.nodes[:1] == block.core]
+        inner = (each for run in runs for each in run.diagnoses if type(each.cause) is type(cost.cause) and each.blocks)
         if (first := next(inner, None)) is None:
             return cost
-        return replace(cost, blocks=first.blocks, shows_at=first.shows_at, iterations=first.iterations)
+        return replace(
+            cost, blocks=first.blocks, shows_at=first.shows_at, iterations=first.iterations, ranking=first.ranking
+        )
 
 
 def _needs_a_setting(inner: Diagnosis) -> bool:
@@ -121,6 +125,6 @@ def _distinct(found: Examination, block: Block, runs: Sequence[Investigation]) -
         # An error on a side that runs the body in its place only shows what that runtime makes of being cut.
         is_of_cutting = each.kind == "error" and failed.isdisjoint(each.judgement.failures)
         ids = {node.id for node in each.nodes}
-        if ids and named.isdisjoint(ids) and not (is_of_cutting or isinstance(each.cause, LossySetting)):
+        if ids and named.isdisjoint(ids) and not (is_of_cutting or isinstance(each.cause, _OF_OUTPUTS)):
             named |= ids
             yield each

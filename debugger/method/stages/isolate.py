@@ -49,7 +49,9 @@ def _run_alone(
 
     trial = comparator.trial(exposing_all([block]))
     # Waiting for a hang twice would be slow, so a block that failed in the trace gets its fresh workers at once.
-    if is_fresh := not all(trace.ran(block) for trace in traces.values()):
+    failures = [failure for trace in traces.values() if (failure := trace.failure(block))]
+    is_fresh = bool(failures)
+    if not all(each.is_unsupported for each in failures) and (confirm or not block.is_changed):
         comparator.restart()
     judgement = judge(comparator, trial, attempts=_ATTEMPTS)
     if fails_only_when_cut_out(judgement):  # Some runtimes need axes or shapes to be constant.

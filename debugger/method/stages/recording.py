@@ -16,6 +16,7 @@ from ...recorded.replay import Replay
 from ...recorded.walk import Fault, Walk
 from ...store.results import ROLES
 from ...store.run import Source
+from ...tensors.elements import error_between
 from ...tensors.workspace import Values
 
 
@@ -86,18 +87,20 @@ def _diagnosis(walk: Walk, tensor: str, fault: Fault, matched: Mapping[str, str]
     if not judgement.symptom:
         return None
     evidence: dict[Source, Values] = {}
+    error = None
     if judgement.failures:
         blocks = tuple(filter(reference.failure, judgement.region.blocks))[:1] or blocks
     else:
         evidence = {role: fault.judged[role].outcomes["baseline"].values for role in ROLES}
         evidence["expected"] = judgement.outcomes["candidate"].values
+        error = error_between(*(judgement.outcomes[role].values[tensor].load() for role in reversed(ROLES)))
     pool = walk.replay.pool
     is_first = all(name not in walk.pins for name in judgement.region.inputs)
     cause = Departure(
         "expected",
         recorded=entry.name,
         submodules=_makers(pool, entry.name, matched),
-        error=judgement.errors.get(tensor),
+        error=error,
         size=pool.recording.call.prefix.removesuffix("/"),
         has_unknown_inputs=is_first and not (pool.recording.manifest or pool.inputs),
     )
