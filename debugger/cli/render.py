@@ -52,7 +52,8 @@ def show_comparison(result: Comparison) -> None:
         say()
         say(f"  And {counted(sum(map(len, rest)), 'more finding')}; the app and --json list them.")
     say()
-    if inherited := sum(node.status == "inherited" for node in result.nodes):
+    inherited = sum(node.status == "inherited" for node in result.nodes)
+    if inherited and not any(each.ranking for each in result.findings):  # There, every node loses some of its own.
         say(f"  {inherited} later {'node only inherits' if inherited == 1 else 'nodes only inherit'} the error.")
     if result.matching:
         say(f"  Matched:    {matching_in_words(result.matching)}")
@@ -130,8 +131,8 @@ def _show_finding(result: Comparison, finding: Finding, alike: Sequence[Finding]
         say(f"  In the copy: {listed([f'{name!r}' for name in finding.other_nodes], _MOST_REASONS)}", dim=True)
     say(f"  {finding.cause}")
     if finding.ranking:
-        rows = [(percent(each.error), each.node, each.reason, cost_in_words(each)) for each in finding.ranking]
-        show_table(("Cost", "Node", "Reason", ""), rows)
+        rows = [(percent(each.error), each.tensor, each.reason, cost_in_words(each, "it")) for each in finding.ranking]
+        show_table(("Cost", "Tensor or weight", "Reason", ""), rows)
     if alike:
         say(f"  {same_again(alike)}")
     if finding.ranking:

@@ -57,9 +57,10 @@ def output_text(output: OutputResult) -> str:
     return "differs" if output.error is None else f"error {percent(output.error)}"
 
 
-def cost_in_words(cost: Cost) -> str:
-    """Return why a tensor or a weight loses precision."""
-    what, (low, high) = f"the weight '{cost.tensor}'" if cost.is_weight else f"'{cost.tensor}'", cost.extremes or (0, 0)
+def cost_in_words(cost: Cost, what: str = "") -> str:
+    """Return why a tensor or a weight loses precision. `what` stands for its name."""
+    what = what or "the weight " * cost.is_weight + f"'{cost.tensor}'"
+    low, high = cost.extremes or (0, 0)
     held = f"{cost.limits[0]:.4g} to {cost.limits[1]:.4g}" if cost.limits else "less"
     steps = f"steps of {cost.step:.3g}" if cost.step else "its steps"
     channels = f"channel{'s' * (len(cost.channels) > 1)} {', '.join(map(str, cost.channels))} of axis {cost.axis}"

@@ -11,7 +11,8 @@ from ...diagnosis.diagnosis import Diagnosis
 from ...diagnosis.expectation import Expectation
 from ...inputs.recording import Recording
 from ...progress import Progress
-from ...recorded.pool import Pool
+from ...recorded.experiment import Pair
+from ...recorded.pool import Entry, Pool
 from ...recorded.replay import Replay
 from ...recorded.walk import Fault, Walk
 from ...store.results import ROLES
@@ -38,6 +39,7 @@ class Replayed:
     transposed: Sequence[str]
     unjudged: int
     is_cut_short: bool
+    unrelated: Pair | None
 
     def faults(self, expectation: Expectation) -> Iterator[Diagnosis]:
         """Yield the departures, each with whether an output behind it is wrong, or could not be seen to be right."""
@@ -60,8 +62,10 @@ def replay_recording(comparator: Comparator, recording: Recording, disk: int, pr
         if disk > 0:
             values[tensor] = stored(entry, None)
             disk -= values[tensor].size_in_bytes
-    departures = (_diagnosis(walk, tensor, fault, tensors) for tensor, fault in walk.faults.items())
-    # Of several names for one value, the last is the likeliest to be there at another size too.
+    # Outputs alone locate nothing, and the arbiter may do better with them.
+    faults = walk.faults if recording.manifest or pins.keys() - comparator.alignment.outputs else {}
+    departures = (_diagnosis(walk, tensor, fault, tensors) for tensor, fault in faults.items())
+    # At another size the module's results are always there, and those of its last layers may not be.
     returned = {pool.first[name]: name for name in recording.call.outputs}
     return Replayed(
         recording=recording,
@@ -77,6 +81,7 @@ def replay_recording(comparator: Comparator, recording: Recording, disk: int, pr
         transposed=[entry.name for entry in pins.values() if entry.axes],
         unjudged=len(walk.unjudged),
         is_cut_short=walk.is_cut_short,
+        unrelated=walk.unrelated,
     )
 
 
@@ -95,14 +100,13 @@ def _diagnosis(walk: Walk, tensor: str, fault: Fault, matched: Mapping[str, str]
         evidence["expected"] = judgement.outcomes["candidate"].values
         error = error_between(*(judgement.outcomes[role].values[tensor].load() for role in reversed(ROLES)))
     pool = walk.replay.pool
-    is_first = all(name not in walk.pins for name in judgement.region.inputs)
     cause = Departure(
         "expected",
         recorded=entry.name,
         submodules=_makers(pool, entry.name, matched),
         error=error,
         size=pool.recording.call.prefix.removesuffix("/"),
-        has_unknown_inputs=is_first and not (pool.recording.manifest or pool.inputs),
+        has_unknown_inputs=fault.has_unknown_inputs,
     )
     seen = Diagnosis.of(judgement, reference)
     return replace(
@@ -123,5 +127,6 @@ def _makers(pool: Pool, name: str, matched: Mapping[str, str]) -> tuple[str, ...
     for earlier in reversed([*call.makers][: pool.position[name]] if pool.recording.manifest else []):
         if earlier in matched:
             break
-        names += [earlier] * (pool.first[earlier] == earlier)
+        sketch = pool.sketches.get(Entry(earlier))
+        names += [earlier] * bool(sketch and sketch.spread)
     return tuple(dict.fromkeys(call.makers[each] for each in reversed(names)))
