@@ -2,6 +2,8 @@
 
 import contextlib
 import os
+import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 from ..bundle.archive import is_bundle
@@ -12,7 +14,8 @@ from ..inputs.files import read_files, read_tensors
 from ..inputs.folders import TEST_DATA, sample_folder
 from ..inputs.formats import SUFFIXES, Wanted
 from ..inputs.images import IMAGE_SUFFIXES
-from ..inputs.sample import input_types
+from ..inputs.recording import MANIFEST
+from ..inputs.sample import input_types, wanted_outputs
 from ..store.removal import was_run
 from ..sweep.store import was_sweep
 from ..text import listed
@@ -50,7 +53,9 @@ def place_of(path: Path, site: Site) -> dict[str, str]:
         return place_of(files[0], site)
     model = _find_model(path, files)
     inputs = _find_inputs(path, model)
-    places = {"model": model, "inputs": inputs, "folder": None if uploads.upload_of(path, site.uploads) else path}
+    recording = _find_recording(files)
+    places = {"model": model, "inputs": None if inputs == recording else inputs, "expected": recording}
+    places |= {"folder": None if uploads.upload_of(path, site.uploads) else path}
     return {name: site.reference(place) for name, place in places.items() if place}
 
 
@@ -63,8 +68,41 @@ def _find_model(folder: Path, files: list[Path]) -> Path:
             "Give the model together with its weights and inputs. A bundle goes alone."
         )
     if len(models) > 1:
-        raise DebuggerError(f"There are {len(models)} models: {listed(names)}. Give one at a time.")
+        raise DebuggerError(
+            f"There are {len(models)} models: {listed(names)}. "
+            "Give one at a time: the original first, and then its copy as the second model."
+        )
     return models[0]
+
+
+def second_model_in(path: Path) -> Path:
+    """Return the model that a file is, or that a folder holds. Raises DebuggerError unless it loads."""
+    model = _find_model(path, uploads.files_in(path)) if path.is_dir() else path
+    load_graph(model, is_copy=True)
+    return model
+
+
+def is_recording(path: Path) -> bool:
+    """Whether `record` wrote the file."""
+    if path.suffix.lower() == ".npz":
+        with contextlib.suppress(OSError, zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+            return f"{MANIFEST}.npy" in archive.namelist()
+    return False
+
+
+def _find_recording(files: list[Path]) -> Path | None:
+    recordings = list(filter(is_recording, files))
+    return recordings[0] if len(recordings) == 1 else None
+
+
+def expected_in(path: Path, model: Path, site: Site) -> Path:
+    """Return what to take of the files that were given as expected values. Raises DebuggerError for an unfit one."""
+    if path.is_dir() and uploads.upload_of(path, site.uploads):
+        files = uploads.files_in(path)
+        path = files[0] if len(files) == 1 else _find_recording(files) or path
+    if not path.is_dir():
+        read_tensors(path, replace(wanted_outputs(load_graph(model)), is_lazy=True))
+    return path
 
 
 def _is_model(path: Path) -> bool:
@@ -106,13 +144,24 @@ def inputs_in(path: Path, model: Path, site: Site) -> Path:
     return files[0] if len(files) == 1 else _find_inputs(path, model) or path
 
 
-def unused_files(model: Path, inputs: Path | None, site: Site, typed: Path | None = None) -> list[str]:
-    """Return the files that came with the model or its inputs, or lie in the `typed` folder, and that neither reads."""
-    uploaded = (uploads.upload_of(path, site.uploads) for path in (model, inputs or model))
+def unused_files(
+    model: Path,
+    inputs: Path | None,
+    site: Site,
+    typed: Path | None = None,
+    other: Path | None = None,
+    expected: Path | None = None,
+) -> list[str]:
+    """Return the files that came with any of these, or lie in the `typed` folder, and that nothing reads."""
+    uploaded = (uploads.upload_of(path, site.uploads) for path in (model, inputs, other, expected) if path)
     folders = dict.fromkeys(filter(None, (typed, *uploaded)))
     if not folders:
         return []
-    used = {model, *(model.parent / location for location in weight_files(model))}
+    models = [model, other] if other else [model]
+    used = {*models, *(each.parent / location for each in models for location in weight_files(each))}
+    if expected:  # The run names what it leaves of a folder. A recording holds the inputs that lie beside it.
+        used.update(uploads.files_in(expected), [expected])
+        used.update([expected.with_suffix(".inputs.npz")] * is_recording(expected))
     if inputs:
         wanted = _inputs_of(model)
         if many := inputs.is_dir() and sample_folder(inputs, wanted):

@@ -9,6 +9,7 @@ from ..graph.graph import Graph
 from ..graph.node import Node, NodeId, Scope
 from ..store.results import ROLES, Finding, NodeResult, opposite
 from ..store.run import Run
+from .formats import side_name
 from .palette import ShownStatus
 
 _CLEAN = ("identical", "rounding")
@@ -66,15 +67,20 @@ def _failures(run: Run, graph: Graph, results: dict[str, NodeResult]) -> Iterato
         lacking = {role for name in unmeasured for role in ROLES if run.at(result).tensor(name, role) is None}
         if len(lacking) == 1:
             [role] = lacking
-            why = f"The {role} gave no values for {node.label}, so its later nodes were fed the {opposite(role)}'s."
+            one, other = (side_name(each, has_copy=bool(run.result.other_model)) for each in (role, opposite(role)))
+            why = f"The {one} gave no values for {node.label}, so its later nodes were fed the {other}'s."
             yield [node], why + " The untouched model has no outputs to compare." * (not run.result.outputs)
 
 
 def _hidden_findings(run: Run, graph: Graph, results: dict[str, NodeResult]) -> Iterator[tuple[list[Node], str]]:
     nodes = {node.name: node for node in graph.nodes}
+    matched = run.result.matching.regions if run.result.matching and not graph.scope else ()
     for finding in (each for each in run.result.findings if each.scope == graph.scope):
         is_of_one_side = finding.wrong_side != "both" and finding.kind != "precision"
-        if is_of_one_side and finding.nodes and not any(_shows_a_fault(results[name]) for name in finding.nodes):
+        # Of two models, only the last nodes of a region have values.
+        regions = (each.nodes for each in matched if not set(finding.nodes).isdisjoint(each.core))
+        watched = set(finding.nodes).union(*regions)
+        if is_of_one_side and finding.nodes and not any(_shows_a_fault(results[name]) for name in watched):
             yield [nodes[name] for name in finding.nodes], _why_hidden(finding, nodes[finding.nodes[-1]])
 
 

@@ -1,5 +1,6 @@
 """The command that does what the app was asked to."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -7,9 +8,9 @@ from ..options import Options
 from ..text import format_shape, quoted
 
 
-def command_line(model: Path, options: Options) -> str:
+def command_line(models: Sequence[Path], options: Options) -> str:
     """It works in the folder where the app was started."""
-    words = ["onnx-debugger", "compare", str(model)]
+    words = ["onnx-debugger", "compare", *map(str, models)]
     shown: dict[str, Any] = {"baseline": options.baseline, "candidate": options.candidate, **options.changed}
     for name, value in shown.items():
         if name == "dims":

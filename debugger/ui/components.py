@@ -42,12 +42,12 @@ def links(key: str, markup: Markup, on_pick: Handler) -> None:
     _mount("links", key, {"markup": str(markup)}, pick=on_pick)
 
 
-def node_links(key: str, markup: Markup) -> None:
+def node_links(key: str, markup: Markup, on_open: Callable[[NodeId], None] = open_node) -> None:
     """Show markup in which each `node_link` opens its node."""
 
     def pick(value: str) -> None:
         *scope, name = json.loads(value)
-        open_node(NodeId(tuple(scope), name))
+        on_open(NodeId(tuple(scope), name))
 
     links(key, markup, pick)
 

@@ -8,6 +8,11 @@ import numpy as np
 from ..text import format_shape
 
 
+def side_name(side: str, *, has_copy: bool) -> str:
+    """With two models, a side goes by its model."""
+    return {"baseline": "original", "candidate": "copy"}.get(side, side) if has_copy else side
+
+
 def type_text(dtype: object, shape: Sequence[int | str | None] | None) -> str:
     return f"{dtype or ''} {format_shape(shape)}".strip()
 

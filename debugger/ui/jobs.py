@@ -6,7 +6,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -85,18 +85,21 @@ class Job:
 
 
 class RunJob(Job):
-    def __init__(self, model: Path, options: Options, out: Path, setup: Mapping[str, str]) -> None:
-        self.model = model
+    def __init__(self, models: Sequence[Path], options: Options, out: Path, setup: Mapping[str, str]) -> None:
+        self.models = models
+        """The one that both sides run, or else the original and its copy."""
+        self.title = " against ".join(model.name for model in reversed(models))
         self.options = options
         self.setup = setup
         """The parameters of the model's page that asks for this run."""
-        self.request = _request(model, options)
-        super().__init__("compare", {"model": model, "out": out, **vars(options)}, out)
+        self.request = _request(models, options)
+        files = dict(zip(("model", "other_model"), models, strict=False))
+        super().__init__("compare", {**files, "out": out, **vars(options)}, out)
 
 
-def _request(model: Path, options: Options) -> object:
+def _request(models: Sequence[Path], options: Options) -> object:
     """A model that was exported again makes another request."""
-    return stamp(model), stamp(path_of(options.inputs)), options
+    return [*map(stamp, (*models, path_of(options.inputs), path_of(options.expected)))], options
 
 
 _runs: dict[Path, RunJob] = {}
@@ -105,13 +108,13 @@ _builds: dict[tuple[str, int, bool], Job] = {}
 _starting = threading.Lock()
 
 
-def start(model: Path, options: Options, out: Path, setup: Mapping[str, str]) -> RunJob:
+def start(models: Sequence[Path], options: Options, out: Path, setup: Mapping[str, str]) -> RunJob:
     """Start a comparison, or return the same one if it is running, as after a double click."""
     with _starting:
         for job in running():
-            if job.request == _request(model, options):
+            if job.request == _request(models, options):
                 return job
-        _runs[out] = RunJob(model, options, out, setup)
+        _runs[out] = RunJob(models, options, out, setup)
         return _runs[out]
 
 

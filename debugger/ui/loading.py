@@ -11,9 +11,10 @@ from ..graph.load import load_graph
 from ..graph.node import NodeId
 from ..options import InputOptions, path_of
 from ..store.inspection import Inspection
-from ..store.run import Run, open_run
+from ..store.run import MODEL_FILES, Run, open_run
 from .blind_spots import BlindSpot, blind_spots
-from .outline import Outline, outline_of_model, outline_of_run
+from .counterpart import Counterpart
+from .outline import Outline, outline_of_copy, outline_of_model, outline_of_run
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,8 @@ class OpenRun:
     run: Run
     outline: Outline
     blind_spots: dict[NodeId, BlindSpot]
+    counterpart: Counterpart | None
+    """The second model, if the run has one."""
 
 
 @dataclass(frozen=True)
@@ -34,9 +37,13 @@ def stamp(path: Path | None) -> str:
     return f"{path}@{path.stat().st_mtime_ns}" if path and path.exists() else str(path)
 
 
+def _bare(graph: Graph) -> Graph:
+    return Graph(graph.path, graph.without_weights(), {}, needs_repair=False)
+
+
 @st.cache_resource(max_entries=4, show_spinner=False)
-def _bare_graph(version: str, _model: Path) -> Graph:
-    return Graph(_model, load_graph(_model).without_weights(), {}, needs_repair=False)
+def _bare_graph(version: str, _model: Path, is_copy: bool = False) -> Graph:
+    return _bare(load_graph(_model, is_copy=is_copy))
 
 
 @st.cache_resource(max_entries=4, show_spinner=False)
@@ -44,13 +51,28 @@ def _run(version: str, _folder: Path) -> OpenRun:
     run = open_run(_folder)
     graph = _bare_graph(version, run.model_path)
     spots = blind_spots(run, graph)
-    return OpenRun(run, outline_of_run(version, run.result, graph, spots), spots)
+    outline, counterpart = outline_of_run(version, run.result, graph, spots), None
+    if matching := run.result.matching:
+        graphs = load_graph(run.model_path), load_graph(copy_in(run), is_copy=True)
+        counterpart = Counterpart(
+            matching, graphs, outline, outline_of_copy(version, _bare(graphs[1]), matching, outline)
+        )
+    return OpenRun(run, outline, spots, counterpart)
 
 
 @st.cache_resource(max_entries=8, show_spinner=False)
 def _model(version: str, _path: Path, _options: InputOptions) -> OpenModel:
     inspection = api.inspect(_path, **vars(_options))
     return OpenModel(inspection, outline_of_model(version, inspection, _bare_graph(stamp(_path), _path)))
+
+
+def copy_in(run: Run) -> Path:
+    return run.model_path.with_name([*MODEL_FILES][1])
+
+
+def load_copy(model: Path) -> Graph:
+    """Return a second model, without its large weights."""
+    return _bare_graph(stamp(model), model, is_copy=True)
 
 
 def load_run(folder: Path) -> OpenRun:

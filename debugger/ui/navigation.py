@@ -38,9 +38,12 @@ def _show(parameters: dict[str, str | None]) -> None:
 
 
 def open_node(node: NodeId | None, **others: str | None) -> None:
-    """`others` are more parameters to set or remove, in the same step of the browser's history."""
+    """`others` are more parameters to set or remove, in the same step of the browser's history.
+
+    `twin`, the open node of a second model, belonged to the node before.
+    """
     place = {"node": node.name if node else None, "scope": "/".join(node.scope) if node and node.scope else None}
-    _show({**st.query_params, **place, **others})
+    _show({**st.query_params, **place, "twin": None, **others})
 
 
 def node_in_url(nodes: Collection[NodeId]) -> NodeId | None:

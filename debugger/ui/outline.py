@@ -6,10 +6,12 @@ from functools import cached_property
 
 from ..graph.bodies import all_graphs
 from ..graph.graph import Graph
+from ..graph.narrowing import dtypes_of
 from ..graph.node import Node, NodeId, Scope
-from ..graph.shapes import TensorType
+from ..graph.shapes import TensorType, plain_types
 from ..store.inspection import Inspection, NodeInfo, TensorInfo
-from ..store.results import Comparison, InputInfo, NodeResult, TensorResult
+from ..store.results import Comparison, InputInfo, Matching, NodeResult, TensorResult
+from ..tensors.dtypes import dtype_name
 from .blind_spots import BlindSpot
 from .ids import control_of, id_of
 from .palette import ShownStatus
@@ -79,6 +81,30 @@ def _outline(
 
 def outline_of_model(version: str, inspection: Inspection, graph: Graph) -> Outline:
     return _outline(version, graph, inspection.inputs, inspection.nodes)
+
+
+def outline_of_copy(version: str, graph: Graph, matching: Matching, original: Outline) -> Outline:
+    """A run says nothing of the copy's own tensors, so each has its twin's shape, or else the inferred one."""
+
+    def tensor(name: str) -> TensorInfo:
+        dtype, shape = dtypes_of(graph).get(name), plain_types(graph).get(name, TensorType()).shape
+        twin = original.tensor((), twins[name]) if name in twins else None
+        return TensorInfo(
+            name=name, dtype=None if dtype is None else dtype_name(dtype), shape=twin.shape if twin else shape
+        )
+
+    twins = {port.name: name for name, port in matching.ports.items() if port.layout != "channels last"}
+    nodes = [
+        NodeInfo(
+            name=node.name,
+            op_type=node.op_type,
+            domain=node.domain,
+            inputs=node.inputs,
+            outputs=tuple(map(tensor, node.outputs)),
+        )
+        for node in graph.nodes
+    ]
+    return _outline(f"{version} copy", graph, map(tensor, graph.inputs), nodes)
 
 
 def outline_of_run(version: str, result: Comparison, graph: Graph, spots: Mapping[NodeId, BlindSpot]) -> Outline:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from ..store.results import ROLES, Finding, NodeResult, TensorResult
 from ..store.run import Run, Source, View
 from ..tensors.difference import Difference
+from .formats import side_name
 from .ids import id_of
 
 
@@ -19,6 +20,12 @@ class TensorView:
     difference: Difference | None = None
     sides: tuple[Source, Source] = ("baseline", "candidate")
     is_asked_for: bool = False
+
+
+def hidden_error(finding: Finding) -> tuple[float, float] | None:
+    """If the copy's backend hides what float16 costs: the output's error there, and with each result rounded."""
+    known = finding.diagnosis.parameters if finding.diagnosis else {}
+    return None if known.get("seen_error") is None else (known["seen_error"], known["error"] or 1.0)
 
 
 def views_of(run: Run, node: NodeResult, tensor: TensorResult, sample: str, *, in_blind_spot: bool) -> list[TensorView]:
@@ -41,13 +48,16 @@ def views_of(run: Run, node: NodeResult, tensor: TensorResult, sample: str, *, i
         # Of a node that is guilty alone, the own view is the finding.
         elif finding.difference != tensor.own or finding.kind == "nondeterministic":
             meaning = "These values come from the experiment that showed the fault."
+            if hidden_error(finding):
+                meaning = "The whole copy ran with each result rounded to float16, as on a GPU (simulated)."
             views.append(TensorView(label, meaning, index, finding, finding.difference))
     if run.at(whole).tensor(tensor.name, "expected") is not None:
         for side in ROLES:
-            meaning = f"The {side} against the values given as expected."
+            whose = side_name(side, has_copy=bool(result.other_model))
+            meaning = f"The {whose} against the values given as expected."
             judged = result.expected.get(side, {}).get(tensor.name)
             stored_as: View = "expected" if judged else "accumulated"
-            views.append(TensorView(f"Expected, {side}", meaning, stored_as, whole, judged, ("expected", side)))
+            views.append(TensorView(f"Expected, {whose}", meaning, stored_as, whole, judged, ("expected", side)))
     for label, place in _other_places(run, node, sample):
         if place != node and run.at(place).tensor(tensor.name, "baseline") is not None:
             views.append(TensorView(label, fed, "accumulated", place, is_asked_for=True))

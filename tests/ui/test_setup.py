@@ -200,7 +200,7 @@ def test_every_size_in_a_url_is_used_or_refused(tmp_path):
         with pytest.raises(DebuggerError, match=cause):
             sizes.read(inspection, parameters)
 
-    assert "x=4x?x?" in command_line(Path("m.onnx"), Options(candidate="ort-cpu", **vars(options)))
+    assert "x=4x?x?" in command_line([Path("m.onnx")], Options(candidate="ort-cpu", **vars(options)))
     assert "4x3x16" in command("inspect", path, "--shape", "x=4x?x?", "--shape", "z=2", cwd=tmp_path).stdout
     with pytest.raises(DebuggerError, match="must have the shape 4 x 3"):
         api.inspect(path, shapes=options.shapes, inputs={"x": np.ones((2, 3, 1), "f4")})

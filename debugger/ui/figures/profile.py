@@ -33,6 +33,8 @@ class _Point:
     """Only where an output of the untouched model is beyond rounding."""
     blame: float | None
     """Where a culprit's cross stands."""
+    is_inner: bool
+    """Whether it lies inside a region of two models, which has values only at its end."""
 
 
 def _score(differences: Iterable[Difference | None]) -> float | None:
@@ -51,6 +53,8 @@ def _blame(finding: Finding | None, own: float | None, accumulated: float | None
 def _points(result: Comparison, spots: Mapping[NodeId, BlindSpot]) -> Iterator[_Point]:
     findings = {node: finding for finding in reversed(result.findings) for node in ids_of(finding)}
     differing = {name: output for name, output in result.outputs.items() if output.beyond_rounding}
+    regions = result.matching.regions if result.matching else ()
+    members, ends = ({name for each in regions for name in getattr(each, key)} for key in ("nodes", "tensors"))
     for position, node in enumerate(result.nodes, start=1):
         if node.op_type == "Constant":
             continue
@@ -65,6 +69,7 @@ def _points(result: Comparison, spots: Mapping[NodeId, BlindSpot]) -> Iterator[_
             own,
             _score(differing.get(out.name) for out in node.outputs if not node.scope),
             _blame(findings.get(id_of(node)), own, accumulated) if node.status == "culprit" else None,
+            not node.scope and node.name in members and ends.isdisjoint(out.name for out in node.outputs),
         )
 
 
@@ -77,12 +82,10 @@ def _words(score: float | None) -> str:
 
 def _hover_text(point: _Point) -> str:
     node = point.node
-    lines = [
-        "/".join([*node.scope, node.name]),
-        f"{node.op_type}, {point.status}",
-        f"accumulated: {_words(point.accumulated)}",
-    ]
-    lines += [f"own: {_words(point.own)}", *([f"untouched: {_words(point.untouched)}"] if point.untouched else [])]
+    lines = ["/".join([*node.scope, node.name]), f"{node.op_type}, {point.status}"]
+    measures = [f"accumulated: {_words(point.accumulated)}", f"own: {_words(point.own)}"]
+    lines += ["measured at the end of its region"] if point.is_inner else measures
+    lines += [f"untouched: {_words(point.untouched)}"] if point.untouched else []
     return "<br>".join(html.escape(line, quote=False) for line in lines)
 
 
@@ -122,7 +125,8 @@ def profile_figure(result: Comparison, spots: Mapping[NodeId, BlindSpot]) -> str
 
     few = len(points) < 50
     positions = [point.position for point in points]
-    line: dict[str, Any] = {"name": "accumulated", "x": positions, "y": [level(point.accumulated) for point in points]}
+    levels = {point.position: level(point.accumulated) for point in points if not point.is_inner}
+    line: dict[str, Any] = {"name": "accumulated", "x": list(levels), "y": list(levels.values())}
     line |= {"mode": "lines+markers" if few else "lines", "marker": {"size": 5}, "hoverinfo": "skip"}
     own = [(point.position, point.own) for point in points if point.own is not None]
     culprits = [(point.position, point.blame) for point in points if point.blame is not None]

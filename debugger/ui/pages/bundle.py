@@ -12,7 +12,7 @@ from ...text import counted
 from .. import markup, palette
 from ..loading import stamp
 from ..markup import tag
-from ..panels.verdict import backend_line, show_workaround
+from ..panels.verdict import backends_row, show_workaround
 
 _MOST_FILES = 32
 
@@ -29,7 +29,7 @@ def show(path: Path) -> None:
         lines = (
             tag("h1.heading", manifest.title),
             tag("div.text", finding.cause, " ", tag("span.muted", f"Wrong side: {finding.wrong_side}.")),
-            tag("div.row", backend_line("Baseline", manifest.baseline), backend_line("Candidate", manifest.candidate)),
+            backends_row(manifest.baseline, manifest.candidate),
             *(tag("div.muted", note) for note in manifest.notes),
             None if manifest.anonymized else tag("div.muted", "The bundle may hold real names, weights and inputs."),
         )

@@ -9,6 +9,7 @@ import streamlit as st
 from ...store.results import SampleResult
 from ...store.run import Run
 from .. import jobs
+from ..loading import copy_in
 from ..navigation import go
 from ..panels import limits
 from ..site import Site
@@ -17,20 +18,21 @@ from . import progress
 
 def offer_hunt(run: Run, site: Site) -> None:
     """A hunt stops at once if there is a finding."""
-    if not (run.result.findings or run.result.other_model) and limits.hunt_button():
+    if not run.result.findings and limits.hunt_button():
         job = jobs.find(run.folder)
         _follow(run, site, {}, hunt=limits.hunt_seconds(job.setup if job else {}))
 
 
 def offer_alone(run: Run, site: Site, sample: SampleResult) -> None:
-    if not run.result.other_model and st.button("Compare it alone", help="Node by node, in a run of its own."):
+    if st.button("Compare it alone", help="Node by node, in a run of its own."):
         _follow(run, site, {"only": sample.name}, sample=sample.name, hunt=None)
 
 
 def _follow(run: Run, site: Site, setup: Mapping[str, str], **changes: Any) -> None:
     if job := jobs.find(run.folder):
-        progress.start(job.model, replace(job.options, **changes), {**job.setup, **setup}, site)
-    # A run does not keep the paths that it was given, but it has a copy of the model.
+        progress.start(job.models, replace(job.options, **changes), {**job.setup, **setup}, site)
+    # A run does not keep the paths that it was given, but it has copies of the models.
     sides = {"baseline": run.result.baseline.spec, "candidate": run.result.candidate.spec}
-    go(model=site.reference(run.model_path), **sides, **setup)
+    other = site.reference(copy_in(run)) if run.result.other_model else None
+    go(model=site.reference(run.model_path), other=other, **sides, **setup)
     st.rerun()

@@ -24,7 +24,11 @@ def show(site: Site) -> None:
     with st.container(key="narrow"):
         markup.show(
             tag("h1.title", "Find the node where two backends part"),
-            tag("div.muted", "Open an ONNX model to read its shapes, then run it node by node on two backends."),
+            tag(
+                "div.muted",
+                "Open an ONNX model to read its shapes, then run it node by node on two backends, against a converted "
+                "copy, or against a recording.",
+            ),
         )
         file_picker.ask(
             "The .onnx file, with its external weights and its inputs if it has any, or a zip of them; or a bundle",
@@ -39,9 +43,11 @@ def show(site: Site) -> None:
 
 # Written once, so that a second click does not rewrite the files that a run is reading.
 @st.cache_resource(show_spinner=False, validate=lambda paths: all(path.exists() for path in paths))
-def _sample_files(name: str, folder: Path) -> tuple[Path, Path]:
+def _sample_files(name: str, folder: Path) -> list[Path]:
+    """Return the inputs, the model, and its copy if it has one."""
     try:
-        return SAMPLES[name].write(folder)
+        model, inputs = SAMPLES[name].write(folder)
+        return [inputs, model, *filter(None, [SAMPLES[name].write_other(folder)])]
     except OSError as error:
         raise DebuggerError(
             f"Cannot write to '{folder}': {error.strerror}. Start the app in another folder."
@@ -49,11 +55,12 @@ def _sample_files(name: str, folder: Path) -> tuple[Path, Path]:
 
 
 def _open_sample(name: str, site: Site, *, compare: bool) -> None:
-    model, inputs = _sample_files(name, site.uploads / name)
-    setup = {"model": site.reference(model), "inputs": site.reference(inputs), "sample": name}
+    inputs, *models = _sample_files(name, site.uploads / name)
+    setup = dict(zip(("model", "other"), map(site.reference, models), strict=False))
+    setup |= {"inputs": site.reference(inputs), "sample": name}
     if compare:
         options = Options(baseline=SAMPLES[name].baseline, candidate=SAMPLES[name].candidate, inputs=inputs)
-        progress.start(model, options, setup, site)
+        progress.start(models, options, setup, site)
     go(**setup)
     st.rerun()
 
@@ -66,4 +73,4 @@ def _offer_samples(site: Site) -> None:
         with next(cards).container(border=True, height="stretch", vertical_alignment="distribute"):
             markup.show(sample_title(sample, "strong"), tag("div.muted", sample.description))
             if st.button("Open", key=f"sample-{name}", type="secondary" if number else "primary"):
-                _open_sample(name, site, compare=number == 0)
+                _open_sample(name, site, compare=number == 0 or sample.build_other is not None)

@@ -1,6 +1,6 @@
 """A comparison that is running, was cancelled, or failed."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import streamlit as st
@@ -15,9 +15,9 @@ from ..panels.verdict import imitation_badge
 from ..site import Site
 
 
-def start(model: Path, options: Options, setup: Mapping[str, str], site: Site) -> None:
+def start(models: Sequence[Path], options: Options, setup: Mapping[str, str], site: Site) -> None:
     """Start a comparison, and leave for its page. Only a click may lead here, never a URL: a spec can run code."""
-    job = jobs.start(model, options, site.new_run(model), setup)
+    job = jobs.start(models, options, site.new_run(models[0]), setup)
     go(run=site.reference(job.out))
     st.rerun()
 
@@ -26,7 +26,7 @@ def show(job: jobs.RunJob) -> None:
     baseline, candidate = job.options.baseline, job.options.candidate or ""
     with st.container(key="narrow"):
         markup.show(
-            tag("h1.title", job.model.name),
+            tag("h1.title", job.title),
             tag(
                 "div.muted",
                 markup.name(candidate),
@@ -46,7 +46,7 @@ def show(job: jobs.RunJob) -> None:
                 markup.show_error("The run gave no verdict.", job.error)
             offer_return(job)
         markup.show(tag("div.muted", "The same from a terminal:"))
-        st.code(command_line(job.model, job.options), language=None, wrap_lines=True)
+        st.code(command_line(job.models, job.options), language=None, wrap_lines=True)
         components.preload_plotly()
 
 

@@ -8,7 +8,7 @@ from streamlit.delta_generator import DeltaGenerator
 
 from ...errors import DebuggerError
 from ...graph.node import NodeId
-from ...store.results import Finding, SampleResult
+from ...store.results import Cost, Finding, SampleResult
 from ...store.summary import alike_findings
 from ...text import percent
 from .. import components, jobs, markup, palette
@@ -19,7 +19,7 @@ from ..loading import OpenRun, load_run
 from ..markup import tag
 from ..navigation import node_in_url, open_node
 from ..outline import Outline
-from ..panels import difference, graph, node_facts, node_table, samples, verdict
+from ..panels import bodies, both_models, difference, graph, node_facts, node_table, ranking, samples, verdict
 from ..site import Site
 from . import follow_up, report
 
@@ -30,7 +30,9 @@ def _profile(version: str, _opened: OpenRun) -> str:
 
 
 def _node_of(finding: Finding, outline: Outline) -> NodeId | None:
-    """Return the node whose output shows a finding, or else the last of its group."""
+    """Return the costliest node, the one whose output shows a finding, or else the last of its group."""
+    if finding.ranking:
+        return NodeId((), finding.ranking[0].node)
     if producer := outline.graphs[finding.scope].producer.get(finding.tensor or ""):
         return producer.id
     return ids_of(finding)[-1] if finding.nodes else None
@@ -52,7 +54,9 @@ def _selection(opened: OpenRun) -> tuple[NodeId | None, int | None]:
 
 
 def _open_finding(index: int, opened: OpenRun) -> None:
-    open_node(_node_of(opened.run.result.findings[index], opened.outline), finding=str(index + 1), sample=None)
+    open_node(
+        _node_of(opened.run.result.findings[index], opened.outline), finding=str(index + 1), sample=None, tensor=None
+    )
 
 
 def _open_sample(sample: SampleResult, opened: OpenRun) -> None:
@@ -89,16 +93,22 @@ def show(folder: Path, site: Site, masthead: DeltaGenerator) -> None:
         markup.show(tag("span.text", " against ".join(filter(None, (result.other_model, result.model)))))
         if index is not None:
             _step_through_findings(opened, node, index)
-            if not result.other_model:
-                report.offer(index)
+            report.offer(index)
         follow_up.offer_hunt(opened.run, site)
     verdict.show(result, index)
     verdict.show_defects(result)
     samples.show(opened, index, partial(_open_sample, opened=opened), partial(follow_up.offer_alone, opened.run, site))
-    left, right = st.columns([1, 2], gap="medium")
+    cost = None
+    if index is not None and result.findings[index].ranking:
+        ranking.show(opened, index, cost := ranking.open_cost(result.findings[index], node))
+    left, right = st.columns([5, 6] if opened.counterpart else [1, 2], gap="medium")
     with left:
         markup.show(verdict.status_legend(outline.statuses))
-        graph.show(outline, node, height=540)
+        bodies.show(outline, node)
+        if opened.counterpart:
+            both_models.show_graphs(opened.counterpart, node, height=540)
+        else:
+            graph.show(outline, graph.Selection(node), height=540)
     if node:
         with right:
             components.plot(
@@ -109,12 +119,12 @@ def show(folder: Path, site: Site, masthead: DeltaGenerator) -> None:
                 cursor=outline.positions[node] + 1,
                 on_pick=lambda position: open_node(id_of(result.nodes[position - 1])),
             )
-            _show_node(opened, node, index)
+            _show_node(opened, node, index, cost)
     with left:
         node_table.show(outline, node, height=380)
         markup.show(verdict.inputs_table(result))
         if job := jobs.find(folder):
-            st.code(command_line(job.model, job.options), language=None, wrap_lines=True)
+            st.code(command_line(job.models, job.options), language=None, wrap_lines=True)
 
 
 def _power(smallest_fault: float) -> str:
@@ -124,8 +134,8 @@ def _power(smallest_fault: float) -> str:
     return f"Its check would have caught {caught}."
 
 
-def _show_node(opened: OpenRun, chosen: NodeId, index: int | None) -> None:
-    result, outline = opened.run.result, opened.outline
+def _show_node(opened: OpenRun, chosen: NodeId, index: int | None, cost: Cost | None) -> None:
+    result, outline, models = opened.run.result, opened.outline, opened.counterpart
     node = result.nodes[outline.positions[chosen]]
     finding = None if index is None else result.findings[index]
     if finding and finding.nodes and chosen not in (*ids_of(finding), _node_of(finding, outline)):
@@ -146,9 +156,15 @@ def _show_node(opened: OpenRun, chosen: NodeId, index: int | None) -> None:
     # Containers keep their places as nodes change, so the browser updates the figures instead of rebuilding them.
     with st.container():
         if finding:
-            verdict.show_evidence(finding)
+            region = models.region_of(chosen) if models and not chosen.scope else None
+            verdict.show_evidence(finding, region.nodes if region else ())
+        if models:
+            both_models.show_region(models, chosen)
     with st.container(gap="xsmall"):
-        difference.show(opened, node, index)
-    node_facts.show(outline, chosen)
+        difference.show(opened, models.with_results(node) if models else node, index, cost)
+    if models:
+        both_models.show_facts(models, chosen)
+    else:
+        node_facts.show(outline, chosen)
     if finding:
         verdict.show_workaround(finding)

@@ -16,7 +16,7 @@ from .. import components, fields, markup, palette
 from ..loading import stamp
 from ..markup import tag
 from ..navigation import go
-from ..panels.verdict import backend_line
+from ..panels.verdict import backends_row
 from ..site import Site
 
 _MODELS_ON_A_PAGE = 50
@@ -79,7 +79,7 @@ def _show_verdict(sweep: Sweep, running: bool) -> None:
     badges = (_badge(state, f"{state}: {count:,}") for state, count in counts.items())
     lines = (
         tag("div.row", word, tag("h1.heading", sweep.headline(is_running=running)), *badges),
-        tag("div.row", backend_line("Baseline", sweep.baseline), backend_line("Candidate", sweep.candidate)),
+        backends_row(sweep.baseline, sweep.candidate),
         *(tag("div.muted", note) for note in sweep.notes),
     )
     markup.show(markup.tinted("div.notice.verdict.stack", look.colour, *lines))

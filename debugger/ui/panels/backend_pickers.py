@@ -11,6 +11,7 @@ from ...runtimes.registry import parse_spec
 from ...runtimes.spec import Spec
 from .. import fields, markup
 from ..backend_list import BackendList
+from ..formats import side_name
 from ..markup import tag
 from ..navigation import edit
 from ..site import Site
@@ -47,15 +48,16 @@ def _remark(spec: Spec, known: BackendList) -> Markup | None:
     return None
 
 
-def pick(role: str, default: str | None, known: BackendList, site: Site) -> str | None:
+def pick(role: str, default: str | None, known: BackendList, site: Site, *, has_copy: bool = False) -> str | None:
     """Return the URL's spec, or else the default. Return None if there is neither, or it cannot be used."""
+    label = f"Backend of the {side_name(role, has_copy=True)}" if has_copy else role.capitalize()
     text = st.query_params.get(role, default)
     shown = _without_menus(text) if text else None
     offered = [backend.spec for backend in known.backends if backend.available]
     try:
         with st.container(horizontal=True):
             st.selectbox(
-                role.capitalize(),
+                label,
                 list(dict.fromkeys([*offered, *filter(None, [shown])])),
                 0 if shown else None,
                 accept_new_options=True,
@@ -74,7 +76,7 @@ def pick(role: str, default: str | None, known: BackendList, site: Site) -> str 
             markup.show(*remarks)
         return str(spec)
     except DebuggerError as error:
-        markup.show_error(f"This {role} cannot be used.", error)
+        markup.show_error(f"This {label.lower()} cannot be used.", error)
         return None
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+import streamlit as st
 from markupsafe import Markup
 
 from ...graph.node import NodeId, Scope, bodies_of
@@ -37,7 +38,16 @@ def _trail(outline: Outline, scope: Scope) -> Iterator[Markup]:
         yield tag("div", body, f"{control.op_type} ", markup.node_link(control.id))
 
 
-def show(outline: Outline, node: NodeId) -> None:
+def show(outline: Outline, node: NodeId | None) -> None:
+    main = outline.graphs[()]
+    with st.container():
+        if node:
+            _show_links(outline, node)
+        elif main.controls and len(main.operators) == 1:  # A merged decoder: all that there is to see lies inside.
+            _show_links(outline, main.controls[0].id)
+
+
+def _show_links(outline: Outline, node: NodeId) -> None:
     """Say which body is drawn, and offer the one beside it and those of the open node."""
     beside = _row(outline, "Beside it:", control_of(node.scope), without=node.scope) if node.scope else None
     if any(rows := [*_trail(outline, node.scope), beside, _row(outline, "Look inside:", node)]):

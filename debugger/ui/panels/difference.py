@@ -5,19 +5,20 @@ from typing import Any
 import numpy as np
 import streamlit as st
 
-from ...store.results import NodeResult, TensorResult
+from ...store.results import Cost, NodeResult, TensorResult
 from ...tensors.elements import is_text
 from ...tensors.packs import same_bits
 from ...text import counted, format_shape
 from .. import components, markup
 from ..figures.heatmaps import pooled_figure
-from ..formats import number_text
+from ..formats import number_text, side_name
 from ..ids import id_of
 from ..loading import OpenRun
 from ..markup import tag
+from ..ranges import range_of_twin
 from ..tensors.pairs import Pair
 from ..views import TensorView, most_telling, views_of
-from . import slices, tensor_numbers
+from . import slices, tensor_numbers, value_range
 from .shown import Shown
 
 
@@ -26,10 +27,11 @@ def _pair(version: str, _left: np.ndarray, _right: np.ndarray, relative: bool) -
     return Pair.of(_left, _right, relative=relative)
 
 
-def _pick_output(opened: OpenRun, node: NodeResult, key: str) -> TensorResult:
+def _pick_output(opened: OpenRun, node: NodeResult, cost: Cost | None, key: str) -> TensorResult:
     if len(node.outputs) == 1:
         return node.outputs[0]
     blamed = {finding.tensor for finding in opened.run.result.findings if finding.scope == node.scope}
+    blamed = {cost.tensor} if cost and any(each.name == cost.tensor for each in node.outputs) else blamed
     outputs = {output.name: output for output in node.outputs}
     worst = max(
         node.outputs,
@@ -83,19 +85,19 @@ def _judgement(view: TensorView) -> str:
     return f"They differ only by rounding, by {number_text(difference.absolute, 2)} at most."
 
 
-def _caveat(view: TensorView, left: np.ndarray | None, right: np.ndarray | None) -> tuple[str, str] | None:
+def _caveat(
+    view: TensorView, names: list[str], left: np.ndarray | None, right: np.ndarray | None
+) -> tuple[str, str] | None:
     if left is None and right is None:
         return "No values were stored for this view.", "The node did not run, or it is a constant."
     if left is None or right is None:
-        return f"The {view.sides[right is None]} has no such values.", "So there is no difference to show."
+        return f"The {names[right is None]} has no such values.", "So there is no difference to show."
     if left.shape != right.shape:
-        shapes = (
-            f"The {view.sides[0]} is {format_shape(left.shape)} and the {view.sides[1]} {format_shape(right.shape)}."
-        )
+        shapes = f"The {names[0]} is {format_shape(left.shape)} and the {names[1]} {format_shape(right.shape)}."
         how = "The difference covers the indices that both have." if left.ndim == right.ndim else "Both are flattened."
         return "The shapes differ.", f"{shapes} {how}"
     if view.difference and view.difference.kind == "shape" and left.dtype != right.dtype:
-        return "The types differ.", f"The {view.sides[0]} is {left.dtype} and the {view.sides[1]} {right.dtype}."
+        return "The types differ.", f"The {names[0]} is {left.dtype} and the {names[1]} {right.dtype}."
     if left.size == 0:
         return "The tensor is empty.", f"Its shape is {format_shape(left.shape)} on both sides."
     return None
@@ -108,14 +110,23 @@ def _show_pooled(picture: np.ndarray, tensor: TensorResult, view: TensorView) ->
     components.plot("pooled", pooled_figure(picture, calm=calm), label="Pooled difference", height="280px")
 
 
-def show(opened: OpenRun, node: NodeResult, finding: int | None) -> None:
+def _show_range(opened: OpenRun, node: NodeResult, name: str) -> None:
+    """Hold the original's values against the copy's type for them, if that is a narrow one."""
+    models, values = opened.counterpart, opened.run.at(node).tensor(name, "baseline")
+    port = models.matching.ports.get(name) if models and not node.scope else None
+    if models and port and isinstance(values, np.ndarray) and (held := range_of_twin(models.graphs[1], port, values)):
+        value_range.show("range", f"{opened.outline.version} {node.sample}", name, values, held)
+
+
+def show(opened: OpenRun, node: NodeResult, finding: int | None, cost: Cost | None = None) -> None:
+    """`cost` is the one that the ranking has open, with its histogram."""
     if not node.outputs:
         return
     sample = st.query_params.get("sample", "")
     run, key = opened.run.at(node), f"{opened.outline.version} {id_of(node)} {finding} {sample}"
     toolbar = st.container(horizontal=True, vertical_alignment="center")
     with toolbar:
-        tensor = _pick_output(opened, node, f"output {key}")
+        tensor = _pick_output(opened, node, cost, f"output {key} {cost and cost.tensor}")
         key += f" {tensor.name}"
         views = views_of(run, node, tensor, sample, in_blind_spot=id_of(node) in opened.blind_spots)
         labels = [view.label for view in views]
@@ -127,7 +138,8 @@ def show(opened: OpenRun, node: NodeResult, finding: int | None) -> None:
     if left is None and right is None and (picture := run.tensor(tensor.name, "candidate", "pooled")) is not None:
         _show_pooled(picture, tensor, view)
         return
-    caveat = _caveat(view, left, right)
+    names = [side_name(side, has_copy=bool(run.result.other_model)) for side in view.sides]
+    caveat = _caveat(view, names, left, right)
     # A node that fell back has values too, but they are not the candidate's own work.
     judgement = "These values say nothing about an unchecked node." if node.status == "unchecked" else _judgement(view)
     source = f"From the sample '{view.place.sample}'. " * bool(view.place.sample and run.result.samples[1:])
@@ -138,19 +150,28 @@ def show(opened: OpenRun, node: NodeResult, finding: int | None) -> None:
     nothing = np.empty((0,) * max(present[0].ndim, 1), present[0].dtype)
     place, key = key, f"{key} {view.label} {relative}"
     pair = _pair(key, nothing if left is None else left, nothing if right is None else right, relative)
-    sides = (None if left is None else view.sides[0].title(), None if right is None else view.sides[1].title())
+    sides = (None if left is None else names[0].title(), None if right is None else names[1].title())
     judged = view.difference.worst_index if view.difference and stored[0] is left else None
+    worst = start = judged if judged and pair.error[judged] else pair.worst
+    is_ranked = cost is not None and cost.tensor == tensor.name
+    # A small channel that is ruined has none of the largest differences.
+    if cost and is_ranked and cost.axis is not None and worst and not pair.unequal_axes:
+        start = pair.worst_within(cost.axis, cost.channels[0])
     shown = Shown(
         key=key,
         place=f"{place} {pair.shape}",
         pair=pair,
         sides=sides,
         measure="Relative difference" if relative else "Absolute difference",
-        worst=judged if judged and pair.error[judged] else pair.worst,
+        worst=worst,
+        start=start,
         calm=not (view.difference.beyond_rounding if view.difference else run.result.findings),
     )
     if view.difference and view.difference.kind == "shape" and pair.is_alike:
         markup.show(tag("div.muted", "The values are the same, in the same order, so there is nothing to draw."))
     elif not any(map(is_text, present)):
         slices.show(shown, toolbar)
+    with st.container():
+        if not is_ranked:
+            _show_range(opened, view.place if isinstance(view.place, NodeResult) else node, tensor.name)
     tensor_numbers.show(shown)

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import onnx
 import streamlit as st
@@ -16,6 +16,7 @@ from ...text import counted
 from .. import components, markup
 from ..formats import element_text, type_text
 from ..markup import tag
+from ..navigation import open_node
 from ..outline import Outline
 
 _SHOWN_ELEMENTS = 8
@@ -78,18 +79,18 @@ def _row(outline: Outline, node: Node, tensor: str, role: str) -> list[Markup]:
     return [tag("span", label, " ", tag("span.muted", role)), _description(outline, node.scope, tensor)]
 
 
-def show(outline: Outline, opened: NodeId) -> None:
+def show(outline: Outline, opened: NodeId, key: str = "", on_open: Callable[[NodeId], None] = open_node) -> None:
     node = outline.definitions[opened]
     schema, proto = outline.graphs[node.scope].schema(node), node.proto
     captured = [(tensor, "read by a body") for tensor in node.inputs if tensor not in proto.input]
     inputs = [_row(outline, node, *slot) for slot in (*_slots(proto.input, schema.inputs if schema else ()), *captured)]
     outputs = [_row(outline, node, *slot) for slot in _slots(proto.output, schema.outputs if schema else ())]
     attributes = [(markup.name(attribute.name), _attribute(attribute)) for attribute in proto.attribute]
-    left, right = st.container(key="facts").columns(2, gap="medium")
+    left, right = st.container(key=f"facts{key}").columns(2, gap="medium")
     with left:
         tensors = tag(
             "div.stack", markup.table("Inputs", (), inputs or [["None"]]), markup.table("Outputs", (), outputs)
         )
-        components.node_links("tensors", tensors)
+        components.node_links(f"tensors{key}", tensors, on_open)
     with right:
         markup.show(markup.table("Attributes", (), attributes or [[tag("span.muted", "None is set.")]]))

@@ -17,5 +17,7 @@ class Shown:
     measure: str
     worst: Index | None
     """The element that the run judged worst, or else the largest error."""
+    start: Index | None
+    """An element of the slice to open on."""
     calm: bool
     """Whether the run found nothing but rounding."""

@@ -41,7 +41,7 @@ class _Choice:
 def _choice(shown: Shown) -> _Choice:
     choice = st.session_state.get("slice")
     if choice is None or choice.place != shown.place:
-        choice = st.session_state["slice"] = _Choice(shown.place, first_slice(shown.pair, shown.worst), {})
+        choice = st.session_state["slice"] = _Choice(shown.place, first_slice(shown.pair, shown.start), {})
     return choice
 
 

@@ -44,7 +44,7 @@ def show(site: Site) -> None:
             if kind == "run" and not running and not stored:
                 markup.show(tag("div.muted", "None yet. Each comparison is kept, and can be reopened here."))
             for job in running.values() if kind == "run" else ():
-                _show_row(Item("run", job.out), _lines(job.out, _running(), job.model.name), site, is_busy=True)
+                _show_row(Item("run", job.out), _lines(job.out, _running(), job.title), site, is_busy=True)
             for item in stored[start : start + _ON_A_PAGE]:
                 is_busy = kind == "sweep" and is_running(item.path)
                 version = stamp(item.path / SWEEP_FILE if kind == "sweep" else item.path)

@@ -1,6 +1,7 @@
 """The answer: the verdict, the open finding, and what was run."""
 
 import collections
+from collections.abc import Collection
 from dataclasses import replace
 
 import streamlit as st
@@ -11,11 +12,21 @@ from onnx_debugger.sample_models import SampleModel
 from ...graph.node import NodeId
 from ...store.inspection import Inspection
 from ...store.results import BackendInfo, Comparison, Finding
-from ...store.summary import alike_findings, origin_in_words, output_text, place_in_words, reach_of, same_again
+from ...store.summary import (
+    alike_findings,
+    matching_in_words,
+    origin_in_words,
+    output_text,
+    place_in_words,
+    reach_of,
+    same_again,
+)
+from ...text import percent
 from .. import components, markup, palette
 from ..formats import type_text
 from ..ids import id_of, ids_of
 from ..markup import tag
+from ..views import hidden_error
 
 _MOST_OUTPUTS = 4
 
@@ -31,9 +42,14 @@ def sample_title(sample: SampleModel, element: str) -> Markup:
     return tag("div", tag(element, sample.headline), " ", label)
 
 
-def backend_line(side: str, backend: BackendInfo) -> Markup:
+def _backend_line(side: str, backend: BackendInfo) -> Markup:
     words = tag("span.muted", f"{side} ", markup.name(backend.spec), f": {backend.description}")
     return tag("span", words, " ", imitation_badge(backend.description))
+
+
+def backends_row(baseline: BackendInfo, candidate: BackendInfo, *, has_copy: bool = False) -> Markup:
+    titles = ("Original on", "Copy on") if has_copy else ("Baseline", "Candidate")
+    return tag("div.row", *map(_backend_line, titles, (baseline, candidate)))
 
 
 def _in_sample(result: Comparison, name: str) -> str:
@@ -64,10 +80,33 @@ def _cause(result: Comparison, index: int) -> Markup:
 
 def _outputs(result: Comparison) -> Markup | None:
     worst_first = sorted(result.outputs.values(), key=lambda output: -(output.error or 0))
-    shown = [tag("span.muted", "Output ", markup.name(each.name), f": {output_text(each)}") for each in worst_first]
+    where = " on the CPU" * any(map(hidden_error, result.findings))
+    shown = [
+        tag("span.muted", "Output ", markup.name(each.name), f": {output_text(each)}{where}") for each in worst_first
+    ]
     rest = len(shown) - _MOST_OUTPUTS
     more = tag("span.muted", f"and {rest} more, with no larger error") if rest > 0 else None
     return tag("div.row", *shown[:_MOST_OUTPUTS], more) if shown else None
+
+
+def _submodules(finding: Finding) -> Markup | None:
+    names = (tag("span.member", markup.name(name)) for name in finding.submodules)
+    title = tag("strong", f"Submodule{'s' * (len(finding.submodules) > 1)} of the recording:")
+    return tag("div.row.submodules", title, *names) if finding.submodules else None
+
+
+def _hidden_by_the_cpu(finding: Finding) -> Markup | None:
+    if not (errors := hidden_error(finding)):
+        return None
+    what = "overflow" if any(cost.reason == "overflow" for cost in finding.ranking[:1]) else "loss"
+    return tag(
+        "div.row.hidden-loss",
+        tag("strong", f"The CPU hides this {what}:"),
+        markup.badge(palette.STATUSES["rounding"], f"error {percent(errors[0])} on the CPU"),
+        markup.badge(
+            palette.STATUSES["culprit"], f"error {percent(errors[1])} in true float16, as on a GPU (simulated)"
+        ),
+    )
 
 
 def look_of(result: Comparison) -> palette.Look:
@@ -82,12 +121,11 @@ def show(result: Comparison, index: int | None) -> None:
     lines = [
         tag("div.row", word, tag("h1.heading", result.summary)),
         None if index is None else _cause(result, index),
+        None if index is None else _submodules(result.findings[index]),
+        None if index is None else _hidden_by_the_cpu(result.findings[index]),
         _outputs(result),
-        tag(
-            "div.row",
-            backend_line("Baseline", result.baseline),
-            backend_line("Candidate", result.candidate),
-        ),
+        tag("div.muted", f"Matched: {matching_in_words(result.matching)}") if result.matching else None,
+        backends_row(result.baseline, result.candidate, has_copy=bool(result.other_model)),
         *(tag("div.muted", note) for note in result.notes),
     ]
     markup.show(markup.tinted("div.notice.verdict.stack", look.colour, *lines))
@@ -112,10 +150,11 @@ def status_legend(statuses: dict[NodeId, palette.ShownStatus]) -> Markup:
     return tag("div.row", *(markup.badge(look, f"{counts[status]:,} {status}") for status, look in present))
 
 
-def show_evidence(finding: Finding) -> None:
-    """Show what a finding holds besides its tensor."""
+def show_evidence(finding: Finding, shown: Collection[str] = ()) -> None:
+    """Show what a finding holds besides its tensor. The page lists the `shown` nodes already."""
     parts = []
-    if len(finding.nodes) > 1 or finding.tensor is None:
+    is_listed = finding.ranking or (not finding.needs_context and set(finding.nodes) <= set(shown))
+    if (len(finding.nodes) > 1 or finding.tensor is None) and not is_listed:
         label = "It fails only with these nodes together:" if finding.needs_context else "It shows at"
         fed = f"fed {', '.join(finding.input_shapes)}" if finding.input_shapes else None
         if finding.nodes:

@@ -4,7 +4,7 @@ export default function ({ parentElement, data, setTriggerValue }) {
     if (!frame) {
         frame = Object.assign(document.createElement('iframe'), {
             className: 'graph',
-            title: "The model's graph",
+            title: data.title,
             src: '/debugger/netron/index.html',
         });
         frame.loaded = new Promise((resolve) => frame.addEventListener('load', resolve));

@@ -11,7 +11,9 @@ export default function ({ parentElement, data, setTriggerValue }) {
         return;
     }
     const scrolled = holder.firstElementChild?.scrollTop ?? 0;
+    const wasUnfolded = holder.querySelector('details.region')?.open ?? false;
     holder.innerHTML = holder.markup = data.markup; // built by markup.py, which escapes all text
+    holder.querySelector('details.region')?.toggleAttribute('open', wasUnfolded);
     const list = holder.firstElementChild;
     const row = list.querySelector('.current');
     if (row) {

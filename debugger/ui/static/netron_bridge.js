@@ -84,7 +84,7 @@ function decorate(view, grapher) {
 async function draw(next) {
     await started;
     const view = window.__view__;
-    const moved = next.selected !== scene.selected;
+    const moved = JSON.stringify([next.selected, next.region]) !== JSON.stringify([scene.selected, scene.region]);
     const redrawn = next.drawing !== drawnModel;
     scene = next;
     if (redrawn) {
@@ -94,8 +94,8 @@ async function draw(next) {
         drawnModel = next.drawing;
     }
     if (view.target && (moved || redrawn)) {
-        const nodes = view.activeTarget.nodes.filter((node) => node.name === next.selected);
-        const [element] = view.target.select(nodes);
+        const named = (names) => view.activeTarget.nodes.filter((node) => names.includes(node.name));
+        const [element] = view.target.select([...new Set([...named([next.selected]), ...named(next.region)])]);
         if (element) {
             centre(element, redrawn ? 'instant' : 'smooth');
         }

@@ -1,0 +1,70 @@
+"""What each tensor and weight of a narrower copy costs the outputs: a bar and a reason for each, and its histogram."""
+
+import numpy as np
+import streamlit as st
+from markupsafe import Markup
+
+from ...graph.node import NodeId
+from ...store.results import Cost, Finding
+from ...store.summary import cost_in_words
+from ...text import percent
+from .. import components, markup, palette
+from ..loading import OpenRun
+from ..markup import tag
+from ..navigation import open_node
+from ..ranges import range_of_cost
+from . import value_range
+
+
+def open_cost(finding: Finding, node: NodeId | None) -> Cost:
+    """Return the URL's, unless the open node has others; or else the first."""
+    of_node = [cost for cost in finding.ranking if NodeId((), cost.node) == node]
+    return min(of_node or finding.ranking, key=lambda cost: cost.tensor != st.query_params.get("tensor"))
+
+
+def _row(cost: Cost, largest: float, *, is_current: bool) -> Markup:
+    colour = palette.BLUE if cost.reason == "rounding" else palette.VERMILION
+    bar = tag("span.bar", style=f"--tone: {colour}; width: {min(cost.error / largest, 1):.1%}")
+    name = markup.link(cost.tensor, tag("bdi", cost.tensor), title=cost.tensor)
+    reason = f"{cost.reason}, a weight" if cost.is_weight else cost.reason
+    cells = percent(cost.error), bar, name, reason
+    return tag("tr" + ".current" * is_current, *(tag("td", cell) for cell in cells), title=cost_in_words(cost))
+
+
+def show(opened: OpenRun, index: int, current: Cost) -> None:
+    finding = opened.run.result.findings[index]
+    costs = {cost.tensor: cost for cost in finding.ranking}
+
+    def pick(tensor: str) -> None:
+        open_node(NodeId((), costs[tensor].node), tensor=tensor, finding=str(index + 1), sample=None)
+
+    chart, card = st.columns([5, 6], gap="medium")
+    with chart:
+        # An error past 100% says no more than that the output is lost.
+        largest = min(max(cost.error for cost in finding.ranking), 1) or 1
+        header = tag("tr", tag("th", "Cost", colspan="2"), tag("th", "Tensor"), tag("th", "Reason"))
+        rows = (_row(cost, largest, is_current=cost is current) for cost in finding.ranking)
+        table = tag("div.nodes.ranking", tag("table.facts", header, *rows))
+        title = tag("h2.heading", "What costs the outputs most")
+        components.links("ranking", tag("div.stack", title, table), pick)
+    with card:
+        what = "weight" if current.is_weight else "tensor"
+        how = f"With only this {what} in {current.dtype}, the outputs' error is {percent(current.error)}: "
+        markup.show(tag("div.text", how, f"{cost_in_words(current)}."))
+        _show_values(opened, finding, current)
+
+
+def _show_values(opened: OpenRun, finding: Finding, cost: Cost) -> None:
+    models = opened.counterpart
+    assert models
+    if cost.is_weight:
+        values = models.graphs[0].weight(cost.tensor)
+    else:
+        values = opened.run.at(finding).tensor(cost.tensor, "baseline")
+    if isinstance(values, np.ndarray):
+        version = f"{opened.outline.version} {finding.sample}"
+        region = models.region_of(NodeId((), cost.node))
+        held = range_of_cost(cost, models.graphs[1], region.other_nodes if region else ())
+        value_range.show("cost", version, cost.tensor, values, held, cost)
+    else:
+        markup.show(markup.notice("Its values were not kept.", "Raise the disk budget to see their histogram."))
