@@ -18,11 +18,18 @@ import numpy as np
 
 from ..errors import DebuggerError
 from ..store.renaming import keeping, rename
-from ..store.results import ROLES, BackendInfo, Finding
+from ..store.results import ROLES, BackendInfo, Finding, Role
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Format 2 adds a second model. A bundle of one model is still written in format 1, which earlier releases open."""
 MANIFEST = "bundle.json"
 ENVIRONMENT = "environment.json"
+MODELS: Mapping[Role, tuple[str, str]] = {
+    "baseline": ("model.onnx", "inputs.npz"),
+    "candidate": ("other_model.onnx", "other_inputs.npz"),
+}
+"""Each side's model and its inputs. Where there is only one model, it has the baseline's names."""
+MODEL_NAMES = {"baseline": "original", "candidate": "copy"}
 MOST_BYTES = 2**31
 _MOST_TEXT_BYTES = 2**22
 _MOST_FILES = 4096
@@ -32,6 +39,21 @@ _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError, KeyE
 _DAMAGE_IN_ARRAYS = (MemoryError, OverflowError)
 
 Arrays = Mapping[str, np.ndarray]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Copy:
+    """The second model of a bundle: the same region, as a converter wrote it."""
+
+    model_text: str
+    nodes: int
+    culprits: str
+    edges: tuple[tuple[str, str, str], ...]
+    """The inputs and outputs that it holds otherwise: the original's name, its own, and its type and layout."""
+    weight: tuple[tuple[str, ...], ...] = ()
+    """If a weight was changed: a header, and the elements that differ most."""
+    takes_another: bool = False
+    """Whether `repro.py` can be given another conversion of the original."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,6 +76,8 @@ class Manifest:
     """The finding's nodes, each with its operator. An older bundle lacks this field and the next."""
     modules: tuple[str, ...] = ()
     """The `python` backends' modules that `repro.py` imports. They are not in the bundle."""
+    copy: Copy | None = None
+    """The candidate's model, if it has its own. `model_text`, `nodes` and `culprits` are then the original's."""
 
 
 @dataclass(frozen=True)
@@ -81,7 +105,8 @@ def npz(arrays: Arrays) -> bytes:
 
 
 def manifest_files(manifest: Manifest, environment: Mapping[str, str]) -> dict[str, bytes]:
-    documents = {MANIFEST: {_VERSION_KEY: FORMAT_VERSION, **dataclasses.asdict(manifest)}, ENVIRONMENT: environment}
+    fields = {name: value for name, value in dataclasses.asdict(manifest).items() if value is not None}
+    documents = {MANIFEST: {_VERSION_KEY: FORMAT_VERSION if manifest.copy else 1, **fields}, ENVIRONMENT: environment}
     return {name: json.dumps(each, indent=1, allow_nan=False).encode() for name, each in documents.items()}
 
 

@@ -1,5 +1,6 @@
 """From a stored finding and its workers to a bundle's files: make it fail again, shrink it, and pack it."""
 
+import contextlib
 from collections.abc import Mapping
 
 from ..comparison.nesting import NestedSide
@@ -9,19 +10,24 @@ from ..graph.bodies import graph_at
 from ..graph.load import load_graph
 from ..progress import Progress
 from ..reduction.deadline import Deadline
-from ..reduction.harness import Harness
-from ..reduction.reproduce import reproduce
+from ..reduction.departure import is_departure, reproduce_departure
+from ..reduction.harness import Evidence, Harness
+from ..reduction.reproduce import NotReproducedError, reproduce
 from ..reduction.same_fault import SameFault
 from ..reduction.shrink import Shrinker
+from ..reduction.two_models import TwoModels, is_of_conversion
 from ..runtimes.backend import Backends
 from ..runtimes.reference import ARBITER
 from ..runtimes.spec import Spec
-from ..store.results import ROLES, Role
-from ..store.run import Run
+from ..store.results import ROLES, Comparison, Finding, Role
+from ..store.run import MODEL_FILES, Run
 from ..tensors.workspace import Workspace
 from .anonymize import anonymize as make_anonymous
+from .archive import MODEL_NAMES
 from .edges import is_plain, with_plain_edges
-from .packing import NotShownError, Packer
+from .packing import NOT_SHRUNK, Packer
+from .pair_packing import pair_files
+from .script import NotShownError
 
 
 def build_files(
@@ -36,18 +42,51 @@ def build_files(
     progress: Progress,
 ) -> dict[str, bytes]:
     original = run.result.findings[index]
-    graph = graph_at(load_graph(run.model_path), original.scope)
+    whole = load_graph(run.model_path)
+    graph = graph_at(whole, original.scope)
     sides = {role: ModelSide(graph, specs[role], backends[role], workspace) for role in ROLES}
-    if original.needs_body:
-        sides = {role: NestedSide.of(side) for role, side in sides.items()}
     arbiter = ModelSide(graph, ARBITER, backends["baseline"], workspace, is_truth=True)
     for role, side in sides.items():
         backends[role](side.at_full_precision().spec).wait()
     backends["baseline"](ARBITER).start()
     progress("Making the finding show again", 0, 0)
     deadline = Deadline(seconds, progress)
-    harness, first = reproduce(run.at(original), index, sides, arbiter, deadline)
 
+    def in_the_baseline() -> tuple[Harness, Evidence]:
+        if is_departure(original):
+            return reproduce_departure(run, index, sides, arbiter)
+        nested = {role: NestedSide.of(side) if original.needs_body else side for role, side in sides.items()}
+        return reproduce(run.at(original), index, nested, arbiter, deadline)
+
+    if run.result.other_model is None or is_departure(original):
+        return _files_of_one(*in_the_baseline(), run.result, original, [], anonymize, deadline, progress)
+    _, (file, weights) = MODEL_FILES.items()
+    graphs = {"baseline": whole, "candidate": load_graph(run.model_path.with_name(file), weights, is_copy=True)}
+    two = TwoModels(run, index, {role: side.on(graphs[role]) for role, side in sides.items()}, arbiter)
+    if not is_of_conversion(original):
+        with contextlib.suppress(NotReproducedError):
+            role, harness, first = two.in_one_model() or ("baseline", *in_the_baseline())
+            notes = [f"The run compared two models, but this fault needs only the {MODEL_NAMES[role]}."]
+            return _files_of_one(harness, first, run.result, original, notes, anonymize, deadline, progress)
+    if anonymize:
+        raise DebuggerError(
+            "A bundle of two models cannot be anonymized (--anonymize): the copy's weights were computed from the "
+            "original's, and drawn anew they would differ for no fault of the converter's. Bundle it as it is and look "
+            "at what it holds, or convert a model that may be shared."
+        )
+    return pair_files(two.in_both(), run.result, original, deadline, progress)
+
+
+def _files_of_one(
+    harness: Harness,
+    first: Evidence,
+    result: Comparison,
+    original: Finding,
+    notes: list[str],
+    anonymize: bool,
+    deadline: Deadline,
+    progress: Progress,
+) -> dict[str, bytes]:
     def shrinker_for(harness: Harness) -> Shrinker:
         return Shrinker(SameFault(harness, original, first), first, deadline)
 
@@ -55,12 +94,12 @@ def build_files(
     shrinker.tidy()
     _make_edges_plain(shrinker, harness)
     if not anonymize:
-        return _shrunk_files(shrinker, Packer(harness, run.result, original, False, []), deadline, progress)
+        return _shrunk_files(shrinker, Packer(harness, result, original, False, notes), deadline, progress)
     # Before the tensors shrink: the larger they are, the likelier other values show the fault.
     progress("Anonymizing", 0, 0)
     with deadline.paused():
         anonymous = make_anonymous(harness, shrinker.best.reproducer, shrinker_for)
-    packer = Packer(anonymous.harness, run.result, original, True, anonymous.notes)
+    packer = Packer(anonymous.harness, result, original, True, [*notes, *anonymous.notes])
     files = _shrunk_files(anonymous.shrinker, packer, deadline, progress)
     anonymous.check(files)
     return files
@@ -72,7 +111,7 @@ def _shrunk_files(shrinker: Shrinker, packer: Packer, deadline: Deadline, progre
         shrinker.shrink_dimensions()
         shrinker.simplify_values()
     if deadline.ran_out:
-        notes.append(f"Shrinking stopped at its limit of {deadline.seconds:g} s, so a smaller model may fail too.")
+        notes.append(deadline.note)
 
     progress("Checking that repro.py shows the bug", 0, 0)
     try:
@@ -80,7 +119,7 @@ def _shrunk_files(shrinker: Shrinker, packer: Packer, deadline: Deadline, progre
     except NotShownError:
         if shrinker.best is unshrunk:
             raise
-    notes.append("Smaller tensors did not show the bug in a fresh process, so they have their full size.")
+    notes.append(NOT_SHRUNK)
     return packer.files(unshrunk)
 
 

@@ -45,11 +45,8 @@ def export_bundle(folder: Path, output: Path, index: int, anonymize: bool, secon
 
 
 def _chosen(result: Comparison, index: int) -> Finding:
-    if result.other_model:
-        raise DebuggerError(
-            "A bundle shows one model that goes wrong on one backend, but this run compares two models. "
-            "If you suspect the backend, compare one of the models on two backends, and bundle that run."
-        )
+    if result.other_model and result.matching is None:
+        raise DebuggerError("The run does not say how its two models were matched. Compare them again.")
     if not result.findings:
         raise DebuggerError(f"The run has no finding to report. {result.summary} Bundle a run that diverges.")
     if index not in range(count := len(result.findings)):

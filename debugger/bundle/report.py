@@ -7,12 +7,16 @@ import onnx
 import onnx.printer
 
 from ..reduction.reproducer import messages_in
+from ..store.results import Finding
+from ..store.summary import cost_in_words
 from ..tensors.allowance import describe
-from .archive import Bundle
+from ..text import percent
+from .archive import MODEL_NAMES, Bundle, Manifest
 from .excerpt import Window, worst_first
 from .heatmaps import heatmaps
 from .templating import template, visible
 
+EDGE_HEADER = ("the original's tensor", "the copy's", "held as")
 _MOST_ROWS = 8
 _MOST_PRINTED = 64
 _PRINTED_LENGTH = 5
@@ -24,27 +28,47 @@ def report_files(bundle: Bundle, inputs: dict[str, np.ndarray], script: str) -> 
     values = {
         "bundle": bundle.manifest,
         "finding": bundle.manifest.finding,
+        "facts": _facts(bundle.manifest),
+        "edge_header": EDGE_HEADER,
         "environment": bundle.environment,
         "inputs": "\n".join(
             f"{visible(name)}: {describe(each)}\n{_printed(each)}" for name, each in list(inputs.items())[:16]
         ),
         "outputs": _differing_parts(tensors),
         "table": worst_elements(tensors),
+        "ranking": ranking_table(bundle.manifest.finding),
         "heatmaps": heatmaps(tensors),
         "script": script,
     }
     return {name: template(name).render(values).encode() for name in ("report.md", "report.html")}
 
 
+def _facts(manifest: Manifest) -> dict[str, str]:
+    baseline, candidate = manifest.baseline.description, manifest.candidate.description
+    if copy := manifest.copy:
+        backends = {"The original runs on": baseline, "The copy runs on": candidate}
+        nodes = {"In the original": manifest.culprits, "In the copy": copy.culprits}
+        return nodes | ({"Both run on": baseline} if baseline == candidate else backends)
+    nodes = {"Node" if manifest.nodes == 1 else "Nodes": manifest.culprits}
+    if submodules := manifest.finding.submodules:
+        return nodes | {"Exported from": ", ".join(submodules), "Runs on": candidate}
+    return nodes | {"Baseline": baseline, "Candidate": candidate, "Wrong side": manifest.finding.wrong_side}
+
+
 def labelled_outputs(bundle: Bundle) -> dict[str, np.ndarray]:
     """Return the expected tensor, then the actual one. Neither is called so unless the wrong side is known."""
     outputs, wrong = bundle.outputs, bundle.manifest.finding.wrong_side
     labels = {"baseline": "baseline", "candidate": "candidate"}
+    names = MODEL_NAMES if bundle.manifest.copy else labels
     if "expected" in outputs:
         labels = {"expected": "expected", "candidate": "actual (candidate)"}
+        if bundle.manifest.finding.submodules:
+            labels = {"expected": "expected (recording)", "candidate": "actual (export)"}
     elif wrong in labels:
         right = "candidate" if wrong == "baseline" else "baseline"
-        labels = {right: f"expected ({right})", wrong: f"actual ({wrong})"}
+        labels = {right: f"expected ({names[right]})", wrong: f"actual ({names[wrong]})"}
+    else:
+        labels = names
     return {label: outputs[source] for source, label in labels.items() if source in outputs}
 
 
@@ -57,7 +81,13 @@ def worst_elements(tensors: dict[str, np.ndarray]) -> list[list[str]]:
     return [["element", *tensors], *([str(list(map(int, at))), str(first[at]), str(second[at])] for at in worst)]
 
 
-def model_text(model: onnx.ModelProto) -> str:
+def ranking_table(finding: Finding) -> list[list[str]]:
+    """Return a header, and what costs the whole model's outputs most; nothing if the finding has no ranking."""
+    rows = [[each.node, percent(each.error), each.reason, cost_in_words(each)] for each in finding.ranking]
+    return [["node", "error of the outputs", "reason", "what is lost"], *rows] if rows else []
+
+
+def model_text(model: onnx.ModelProto, file: str = "model.onnx") -> str:
     """Return ONNX's text form, with large weights marked as lying in the model's file."""
     shown = onnx.ModelProto()
     shown.CopyFrom(model)
@@ -66,12 +96,12 @@ def model_text(model: onnx.ModelProto) -> str:
             bare = onnx.TensorProto(name=tensor.name, data_type=tensor.data_type, dims=tensor.dims)
             tensor.CopyFrom(bare)
             tensor.data_location = onnx.TensorProto.EXTERNAL
-            tensor.external_data.add(key="location", value="model.onnx")
+            tensor.external_data.add(key="location", value=file)
     try:
         text = onnx.printer.to_text(shown)
     except UnicodeDecodeError:
-        return "The model holds bytes that are no text. See model.onnx."
-    return text if len(text) <= _MOST_CHARACTERS else f"{text[:_MOST_CHARACTERS]}\n... and more in model.onnx"
+        return f"The model holds bytes that are no text. See {file}."
+    return text if len(text) <= _MOST_CHARACTERS else f"{text[:_MOST_CHARACTERS]}\n... and more in {file}"
 
 
 def _differing_parts(tensors: dict[str, np.ndarray]) -> str:

@@ -4,14 +4,16 @@ import io
 import os
 import shlex
 import subprocess
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from ..comparison.judge import Judgement
+from ..comparison.judge import Judgement, Symptom
 from ..comparison.side import ModelSide
 from ..comparison.trial import Trial
+from ..errors import DebuggerError
 from ..reduction.harness import Evidence, Harness
 from ..runtimes.backend import BUILD_SECONDS, LOAD_SECONDS
 from ..runtimes.interpreter import Interpreter
@@ -21,13 +23,18 @@ from ..runtimes.spec import NO_TF32
 from ..store.results import ROLES, Role, WrongSide, opposite
 from ..tensors.allowance import allowed_gaps
 from ..text import counted
-from .archive import npz, outputs_file
+from .archive import MODEL_NAMES, npz, outputs_file
+from .pair_script import PairScript
 from .privacy import scrub
 from .templating import template, template_of
 
 SCRIPT = "repro.py"
 # A fault that shows only now and then gets many runs. The script holds the outputs of all of them.
 _LEAST_REPEATS, _MOST_REPEATS, _MOST_HELD_BYTES = 16, 200, 2**24
+
+
+class NotShownError(DebuggerError):
+    """`repro.py` did not exit 1."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +48,20 @@ class Script:
     modules: tuple[str, ...]
     """The user's own modules that it imports."""
 
-    def run(self, folder: Path) -> tuple[int, str]:
+    def transcript(self, files: Mapping[str, bytes], folder: Path) -> str:
+        """Run it on the files, and return what it prints. Raises NotShownError unless it shows the bug."""
+        folder.mkdir()
+        for name, content in files.items():
+            (folder / name).write_bytes(content)
+        status, transcript = self._run(folder)
+        if status != 1:
+            raise NotShownError(
+                f"The fault shows here, but repro.py exits {status} in a fresh process, so no bundle was written. "
+                f"Share the run instead. The script printed: {transcript}"
+            )
+        return transcript
+
+    def _run(self, folder: Path) -> tuple[int, str]:
         """Run it where the workers ran, since a `python` backend may lie in the working folder."""
         command = [*self.interpreter.command, str(folder / SCRIPT)]
         environment = os.environ | {"PYTHONIOENCODING": "utf-8"}
@@ -50,9 +70,12 @@ class Script:
         return done.returncode, "\n".join(scrub(printed.decode(errors="replace")).splitlines())[:4000]
 
 
-def write_script(harness: Harness, evidence: Evidence, blamed: WrongSide, heading: str, timeout: float) -> Script:
-    symptom, judgement = evidence.symptom, evidence.judgement
-    roles, stored = _plan(harness, evidence, blamed)
+def write_script(
+    harness: Harness, evidence: Evidence, blamed: WrongSide, heading: str, timeout: float, two: PairScript | None = None
+) -> Script:
+    judgement = evidence.judgement
+    symptom = judgement.symptom or Symptom("precision")  # A region may cost the outputs much, and pass by itself.
+    roles, stored = _plan(harness, evidence, symptom, blamed)
     sides = {role: harness.sides[role] for role in roles}
     interpreter = Interpreter.of(sides[roles[0]].spec.interpreter())
     runtimes = with_one_build([name for side in sides.values() for name in side.spec.requirements(side.traits)])
@@ -68,7 +91,10 @@ def write_script(harness: Harness, evidence: Evidence, blamed: WrongSide, headin
         environment[NO_TF32.name] = NO_TF32.value
     repeats = _repeats(judgement)
     earlier = {f"earlier_inputs_{number}.npz": each for number, each in enumerate(evidence.reproducer.earlier, start=1)}
-    text = template(SCRIPT).render(
+    if two and two.limit:
+        tolerance = None
+    text = template("repro_of_two.py" if two else SCRIPT).render(
+        two=two,
         heading=heading,
         kind=symptom.kind,
         message=scrub(symptom.failure.message) if symptom.failure else "",
@@ -82,7 +108,7 @@ def write_script(harness: Harness, evidence: Evidence, blamed: WrongSide, headin
         runs=repeats + len(judgement.trial.earlier),
         earlier=[(name, count) for name, (_, count) in earlier.items()],
         stored=stored and outputs_file(stored),
-        tensor=judgement.worst,
+        tensor=two.tensor if two else judgement.worst,
         any_dtype=harness.truth is not None,
         tolerant=tolerance is not None,
         wide="complex" if any(np.iscomplexobj(each) for each in evidence.outputs("baseline").values()) else "float",
@@ -94,7 +120,7 @@ def write_script(harness: Harness, evidence: Evidence, blamed: WrongSide, headin
         np.save(buffer := io.BytesIO(), tolerance)
         files["tolerance.npy"] = buffer.getvalue()
     against = f" against {outputs_file(stored)}" if stored and not symptom.failure else ""
-    method = f"The script runs the {' and the '.join(sides)}{against}."
+    method = f"The script runs the {' and the '.join(MODEL_NAMES[role] if two else role for role in sides)}{against}."
     if earlier:
         method += f" The session first makes {counted(len(judgement.trial.earlier), 'run')} on {', '.join(earlier)}."
     return Script(files, interpreter, install, method, modules)
@@ -107,16 +133,16 @@ def _repeats(judgement: Judgement) -> int:
     return min(max(_MOST_HELD_BYTES // max(size, 1), _LEAST_REPEATS), _MOST_REPEATS)
 
 
-def _plan(harness: Harness, evidence: Evidence, blamed: WrongSide) -> tuple[list[Role], str | None]:
+def _plan(harness: Harness, evidence: Evidence, symptom: Symptom, blamed: WrongSide) -> tuple[list[Role], str | None]:
     """Return the sides that the script runs, and whose stored outputs it holds them against."""
     if harness.truth:
         return ["candidate"], "expected"
     if evidence.reproducer.earlier:  # The other side's outputs are a fresh session's.
         return [opposite(harness.healthy)], harness.healthy
-    if len(evidence.symptom.sides) == 2:  # Each side varies, so one is held against itself.
+    if len(symptom.sides) == 2:  # Each side varies, so one is held against itself.
         return ["candidate"], None
     for side in ROLES:
-        if side == (evidence.symptom.sides or (blamed,))[0]:
+        if side == (symptom.sides or (blamed,))[0]:
             return [side], opposite(side)
     # One process has one release of a runtime, and one value of each variable.
     first, second = (harness.sides[side].spec for side in ROLES)
@@ -125,7 +151,7 @@ def _plan(harness: Harness, evidence: Evidence, blamed: WrongSide) -> tuple[list
 
 def _body(side: ModelSide, trial: Trial, outcome: Outcome, repeats: int) -> str:
     """Return the lines that start the side's runtime and run the model."""
-    feeds = {name: stored.load() for name, stored in trial.feeds.items()}
+    feeds = {name: stored.load() for name, stored in side.in_own_terms(trial).feeds.items()}
     spec = side.spec if trial.form == "untouched" else side.spec.for_a_cut(feeds)
     loop = "for feeds in earlier_runs() + [feeds]:" if trial.earlier else "while True:" if repeats > 1 else ""
     return template_of(spec.script).render(

@@ -21,21 +21,28 @@ def bundle(run: Path, output: Path, finding: int, anonymize: bool, seconds: floa
     RUN is a folder that `compare` wrote.
     """
     from ..api import write_bundle
-    from ..bundle.archive import read_bundle
+    from ..bundle.archive import MODELS, read_bundle
     from ..store.run import open_run
 
     with progress_bar() as progress:
         write_bundle(run, output, finding=finding - 1, anonymize=anonymize, seconds=seconds, progress=progress)
     written = read_bundle(output)
-    manifest, size = written.manifest, written.sizes["model.onnx"] + written.sizes["inputs.npz"]
+    manifest, size = written.manifest, sum(written.sizes.get(name, 0) for files in MODELS.values() for name in files)
     say(f"{output}: {manifest.title}", bold=True)
     say(f"  At {manifest.culprits}. {manifest.finding.cause}")
-    say(f"  {counted(manifest.nodes, 'node')}; the model and its inputs take {size:,} bytes.")
+    nodes = counted(manifest.nodes, "node")
+    if copy := manifest.copy:
+        say(f"  {nodes} of the original and {copy.nodes} of the copy; with their inputs they take {size:,} bytes.")
+    else:
+        say(f"  {nodes}; the model and its inputs take {size:,} bytes.")
     say(f"  repro.py shows the bug here. {' '.join(manifest.notes)}")
-    if not anonymize:
+    if copy or manifest.finding.submodules:
+        say("  The bundle holds real names, weights and inputs.")
+    elif not anonymize:
         say("  The bundle may hold real names, weights and inputs; --anonymize replaces them.")
     if (count := len(open_run(run).result.findings)) > 1:
         say(f"  This is finding {finding} of {count}; --finding picks another.")
     say()
     say(f"  See it:     onnx-debugger app {quoted(str(output))}")
-    say("  Report it:  paste report.md into the runtime's issue form, and attach the zip.")
+    tool = "converter" if copy else "exporter" if manifest.finding.submodules else "runtime"
+    say(f"  Report it:  paste report.md into the {tool}'s issue form, and attach the zip.")

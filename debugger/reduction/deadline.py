@@ -14,6 +14,11 @@ class Deadline:
         self.seconds = seconds
         self.ran_out = False
 
+    @property
+    def note(self) -> str:
+        """What a bundle says if the time ran out."""
+        return f"Shrinking stopped at its limit of {self.seconds:g} s, so a smaller model may fail too."
+
     @contextmanager
     def paused(self) -> Iterator[None]:
         """Do not count the time of work that is no shrinking."""

@@ -53,6 +53,8 @@ class Harness:
     """If both sides make the same mistake: what stands in for the baseline."""
     precision: np.dtype | None = None
     """If the fault needs a setting: the narrower float whose rounding is no part of the fault."""
+    measures_noise: bool = True
+    """Not where rounding is what is reported."""
 
     @property
     def is_recorded(self) -> bool:
@@ -67,27 +69,27 @@ class Harness:
 
     def comparator(self, alignment: Alignment, reference: Trace) -> Comparator:
         baseline, candidate = self.truth or self.sides["baseline"], self.sides["candidate"]
-        graph = alignment.graph
-        sides: dict[Role, Side] = {"baseline": baseline.on(graph), "candidate": candidate.on(graph)}
+        sides: dict[Role, Side] = {"baseline": baseline.on(alignment.graph), "candidate": candidate.on(alignment.other)}
         comparator = Comparator(sides, alignment, reference, self.tolerance, precision=self.precision)
         return comparator.patient() if self.attempts > 1 else comparator
 
     def judge(self, comparator: Comparator, trial: Trial) -> Judgement:
-        return judge(comparator, trial, attempts=self.attempts)
+        return judge(comparator, trial, attempts=self.attempts, measure_noise=self.measures_noise)
 
     def model_of(self, comparator: Comparator, trial: Trial) -> onnx.ModelProto:
         """Return one model of the trial that suits both sides."""
         strictest = max(self.sides.values(), key=lambda side: side.traits.needs_shapes)
         return strictest.on(comparator.alignment.graph).model_of(trial)
 
-    def examine(self, reproducer: Reproducer) -> Evidence:
+    def examine(self, reproducer: Reproducer, alignment: Alignment | None = None) -> Evidence:
+        """`alignment` pairs the reproducer with a second model, which the candidate then runs."""
         graph = reproducer.graph
-        alignment, healthy = align(graph), self.sides[self.healthy].on(graph)
+        alignment, healthy = alignment or align(graph), self.sides[self.healthy].on(graph)
         start = Trace(healthy, reproducer.symbols, healthy.workspace.put(reproducer.feeds))
         # What rounding explains depends on the inner tensors too.
         reference = trace({self.healthy: start}, alignment.blocks)[self.healthy]
         comparator = self.comparator(alignment, reference)
-        trial = reference.trial(Region.of(alignment.blocks, graph.outputs))
+        trial = comparator.trial(Region.of(alignment.blocks, graph.outputs))
         earlier = [each for feeds, count in reproducer.earlier for each in [healthy.workspace.put(feeds)] * count]
         judgement = self.judge(comparator, trial.after({name: each[name] for name in trial.feeds} for each in earlier))
         return Evidence(reproducer, comparator, self.arbiter.on(graph), judgement)

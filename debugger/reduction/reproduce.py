@@ -1,6 +1,6 @@
 """Make a stored finding fail again, in the fewest nodes."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from ..comparison.alignment import Alignment, Block, Exposure, Region, align, exposing_all, exposing_ends
@@ -9,22 +9,23 @@ from ..comparison.judge import Judgement
 from ..comparison.search import exposures_to_try, smallest_failing
 from ..comparison.side import ModelSide, RecordedSide, Side, lowest_precision
 from ..comparison.trace import Trace
-from ..comparison.tracing import trace
 from ..comparison.trial import Trial
 from ..diagnosis.causes import LaterRun, LossySetting
-from ..diagnosis.diagnosis import fed_in_run
 from ..diagnosis.remedies import RaisePrecision
 from ..errors import DebuggerError
 from ..graph.dataflow import ancestors, descendants, outputs_of
-from ..graph.shapes import symbols_in
-from ..store.results import ROLES, Finding, Role
-from ..store.run import Run, Source
-from ..tensors.workspace import Values, Workspace, holds
+from ..store.results import Comparison, Finding, Role
+from ..store.run import Run
 from .deadline import Deadline
 from .harness import Evidence, Harness
 from .reproducer import Reproducer
+from .stored import inputs_of, restored, trials_of
 
 _DIFFERING = {"values", "shape", "precision"}
+
+
+class NotReproducedError(DebuggerError):
+    """A stored finding does not show again."""
 
 
 def reproduce(
@@ -33,32 +34,34 @@ def reproduce(
     """Return the first harness that the finding shows in, and a reproducer. Raises DebuggerError if there is none."""
     result, graph = run.result, sides["baseline"].graph
     finding, alignment = result.findings[index], align(graph)
-    harnesses = _harnesses(finding, sides, arbiter, result.tolerance or 0.0)
-    inputs = {name: run.tensor(name, "baseline", sample=finding.sample) for name in graph.inputs}
-    side = harnesses[0].sides["baseline"]
-    reference = Trace(side, symbols_in(graph, inputs), side.workspace.put(inputs))
+    harnesses = harnesses_for(finding, sides, arbiter, result.tolerance or 0.0)
+    reference = inputs_of(run, finding.sample, harnesses[0].sides["baseline"])
     for harness, blocks, exposure in _attempts(run, index, alignment, harnesses):
-        reference = _restored(run, finding.sample, reference, harnesses[0], alignment, blocks)
+        reference = restored(run, finding.sample, reference, harnesses[0], alignment, blocks)
         comparator, region = harness.comparator(alignment, reference), exposure(blocks)
-        if not (region.outputs and set(outputs_of(blocks)).issuperset(region.outputs) and reference.can_feed(region)):
+        if not can_run(region, reference):
             continue
-        for trial in _trials(run, index, reference, region):
+        for trial in trials_of(run, index, comparator, region):
             for promising in _promising(harness, comparator, finding, trial, exposure, deadline):
                 if evidence := _examined(harness, comparator, finding, promising):
                     return harness, evidence
+    raise not_shown(result, finding)
+
+
+def not_shown(result: Comparison, finding: Finding) -> NotReproducedError:
     if finding.needs_context and not finding.nodes:
-        raise DebuggerError(
+        return NotReproducedError(
             "The fault shows only in the model's own file, and not in the same graph written anew, so it cannot be "
             "shrunk and no bundle was written. Report it with that file."
         )
-    raise DebuggerError(
+    return NotReproducedError(
         f"The finding does not show again with {result.candidate.spec} against {result.baseline.spec}, so no "
         "bundle was written. Bundle it on the machine, and in the environment, where the model was compared; "
         "if a backend has changed since, compare again."
     )
 
 
-def _harnesses(finding: Finding, sides: Mapping[Role, ModelSide], arbiter: Side, tolerance: float) -> list[Harness]:
+def harnesses_for(finding: Finding, sides: Mapping[Role, ModelSide], arbiter: Side, tolerance: float) -> list[Harness]:
     """Return where to look for the finding: at full precision, as nodes were judged, and then as given."""
     healthy: Role = "candidate" if finding.wrong_side == "baseline" else "baseline"
     if finding.pattern == LaterRun.id:
@@ -94,54 +97,24 @@ def _attempts(
         for blocks in (ancestors([block for block in rest if block in onwards], tensors), upstream):
             yield recorded, blocks, lambda blocks: Region.of(blocks, tensors)
         return
-    exposures = (exposing_ends, alignment.exposing_crossing, exposing_all, alignment.exposing_outputs)
     for blocks in filter(None, (own, upstream, rest)):
-        distinct = {each(blocks): each for each in (*exposures, *exposures_to_try(alignment, blocks)[1:])}
-        yield from ((harness, blocks, exposure) for harness in harnesses for exposure in distinct.values())
+        yield from (
+            (harness, blocks, exposure) for harness in harnesses for exposure in exposures_of(alignment, blocks)
+        )
 
 
-def _restored(
-    run: Run, sample: str, reference: Trace, harness: Harness, alignment: Alignment, blocks: Sequence[Block]
-) -> Trace:
-    """Return the trace with these blocks' tensors too: from the run, or else computed again."""
-    workspace, values = reference.side.workspace, dict(reference.values)
-    wanted = {name for block in blocks for name in (*block.inputs, *block.outputs)}
-
-    def lacking(block: Block) -> list[str]:
-        return [name for name in block.outputs if name in wanted and name not in values]
-
-    missing: list[Block] = []
-    for block in filter(lacking, reversed(alignment.blocks)):
-        values |= _stored(run, sample, "baseline", lacking(block), workspace)
-        if lacking(block):
-            missing.insert(0, block)
-            wanted.update(block.inputs)
-    # The candidate's values stand in where the baseline has none, as they did in the run.
-    for role in ROLES:
-        values |= _stored(run, sample, role, wanted - values.keys(), workspace)
-        start = Trace(harness.sides[role], reference.symbols, values)
-        values = dict(trace({role: start}, list(filter(lacking, missing)))[role].values)
-    return reference.with_values(values)
+def exposures_of(alignment: Alignment, blocks: Sequence[Block]) -> list[Exposure]:
+    """Return the distinct ways to expose the blocks' tensors, the likeliest to show a fault first."""
+    usual = (exposing_ends, alignment.exposing_crossing, exposing_all, alignment.exposing_outputs)
+    return list({each(blocks): each for each in (*usual, *exposures_to_try(alignment, blocks)[1:])}.values())
 
 
-def _stored(run: Run, sample: str, source: Source, names: Iterable[str], workspace: Workspace) -> Values:
-    found = ((name, run.tensor(name, source, sample=sample)) for name in names)
-    return workspace.put({name: value for name, value in found if value is not None})
-
-
-def _trials(run: Run, index: int, reference: Trace, region: Region) -> list[Trial]:
-    """A fault of a later run is fed each run's own values, which are stored only for the finding's own blocks."""
-    finding, trial = run.result.findings[index], reference.trial(region)
-    if not (finding.diagnosis and finding.pattern == LaterRun.id):
-        return [trial, trial.frozen()]
-    runs: list[Values] = []
-    for number in range(1, finding.diagnosis.parameters["run"] + 1):
-        fed = {name: run.tensor(fed_in_run(number, name), "session", index, finding.sample) for name in trial.feeds}
-        if any(value is None and trial.feeds[name].reference for name, value in fed.items()):
-            return []
-        feeds = reference.side.workspace.put(fed)
-        runs.append(next((each for each in runs[-1:] if holds(each, feeds)), feeds))
-    return [trial.fed(runs[-1]).after(runs[:-1])]
+def can_run(region: Region, reference: Trace) -> bool:
+    return (
+        bool(region.outputs)
+        and set(outputs_of(region.blocks)).issuperset(region.outputs)
+        and reference.can_feed(region)
+    )
 
 
 def _promising(
@@ -151,7 +124,7 @@ def _promising(
     if trial.earlier or not trial.region.is_group:
         return [trial]
     first = harness.judge(comparator, trial)
-    if not _is_the_finding(first, finding):
+    if not is_the_finding(first, finding):
         return []
     if harness.is_recorded:  # Cutting the front off would feed the nodes values that the recording never had.
         return [trial]
@@ -172,10 +145,10 @@ def _examined(harness: Harness, comparator: Comparator, finding: Finding, trial:
     values = comparator.reference.values
     tidied = whole.tidied({name: values[name].load() for name in trial.region.outputs if name in values})
     looks = map(harness.examine, (tidied, whole) if tidied.model != whole.model else (whole,))
-    return next((evidence for evidence in looks if _is_the_finding(evidence.judgement, finding)), None)
+    return next((evidence for evidence in looks if is_the_finding(evidence.judgement, finding)), None)
 
 
-def _is_the_finding(judgement: Judgement, finding: Finding) -> bool:
+def is_the_finding(judgement: Judgement, finding: Finding) -> bool:
     symptom = judgement.symptom
     if symptom is None or symptom.failure is None:
         return symptom is not None and (symptom.kind == finding.kind or {symptom.kind, finding.kind} <= _DIFFERING)

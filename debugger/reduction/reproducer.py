@@ -53,6 +53,9 @@ class Reproducer:
     def all_feeds(self) -> list[Feeds]:
         return [*(feeds for feeds, _ in self.earlier), self.feeds]
 
+    def without_spare_feeds(self) -> "Reproducer":
+        return self.refed(self.model, lambda feeds: {name: feeds[name] for name in self.graph.inputs})
+
     def refed(self, model: onnx.ModelProto, change: Callable[[Feeds], Feeds]) -> "Reproducer":
         """Return the reproducer with this model, and with one change to the feeds of each run."""
         return Reproducer(model, change(self.feeds), tuple((change(feeds), count) for feeds, count in self.earlier))

@@ -35,12 +35,7 @@ class SameFault:
         first, symptom = self._first.symptom, evidence.judgement.symptom
         if not first.resembles(symptom) or first.kind != evidence.symptom.kind:
             return None
-        return evidence if self._is_clear(evidence) and all(fact(evidence) for fact in self._facts) else None
-
-    def _is_clear(self, evidence: Evidence) -> bool:
-        (score, count), (first_score, first_count) = _strength(evidence), _strength(self._first)
-        is_frequent = evidence.symptom.kind != "nondeterministic" or count >= min(_CLEAR_COUNT, first_count / 2)
-        return is_frequent and score >= min(_CLEAR_SCORE, first_score / 2)
+        return evidence if is_clear(evidence, self._first) and all(fact(evidence) for fact in self._facts) else None
 
     def _runs_where_it_is_meant_to(self, evidence: Evidence) -> bool:
         return not any(outcome.fallbacks for outcome in evidence.judgement.outcomes.values())
@@ -69,6 +64,13 @@ class SameFault:
         """Repeat the experiment that gave the finding its cause."""
         tried = experiments_for(self._finding.pattern)
         return confirmed_cause(evidence.comparator, evidence.judgement, self._suspects, tried)[0]
+
+
+def is_clear(evidence: Evidence, first: Evidence) -> bool:
+    """Whether the fault is well beyond rounding, or at least about as far as it was at first."""
+    (score, count), (first_score, first_count) = _strength(evidence), _strength(first)
+    is_frequent = evidence.symptom.kind != "nondeterministic" or count >= min(_CLEAR_COUNT, first_count / 2)
+    return is_frequent and score >= min(_CLEAR_SCORE, first_score / 2)
 
 
 def _strength(evidence: Evidence) -> tuple[float, int]:

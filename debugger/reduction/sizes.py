@@ -53,12 +53,7 @@ class Dimension:
 
 def dimensions(reproducer: Reproducer) -> Iterator[Dimension]:
     """Yield the guesses from coarse to fine: all axes of one length, with their multiples, then one or two axes."""
-    structural = structural_tensors(reproducer.graph)
-    by_size: dict[int, list[Axis]] = defaultdict(list)
-    for name, value in reproducer.tensors.items():
-        for axis, size in enumerate(value.shape):
-            if size > 1 and name not in structural:
-                by_size[size].append((name, axis))
+    structural, by_size = structural_tensors(reproducer.graph), axes_by_size(reproducer)
     named = {
         size
         for name, value in reproducer.tensors.items()
@@ -80,6 +75,17 @@ def dimensions(reproducer: Reproducer) -> Iterator[Dimension]:
         for count in (1, 2) if len(axes) <= _MOST_PAIRED else (1,):
             if count < len(axes):
                 yield from (Dimension(size, some) for some in itertools.combinations(axes, count))
+
+
+def axes_by_size(reproducer: Reproducer) -> dict[int, list[Axis]]:
+    """Return the axes that could be cropped."""
+    structural = structural_tensors(reproducer.graph)
+    by_size: dict[int, list[Axis]] = defaultdict(list)
+    for name, value in reproducer.tensors.items():
+        for axis, size in enumerate(value.shape):
+            if size > 1 and name not in structural:
+                by_size[size].append((name, axis))
+    return by_size
 
 
 def _size_attributes(model: onnx.ModelProto) -> list[onnx.AttributeProto]:
