@@ -11,6 +11,7 @@ from ..store.results import ROLES, Finding, NodeResult, opposite
 from ..store.run import Run
 from .formats import side_name
 from .palette import ShownStatus
+from .views import hidden_error
 
 _CLEAN = ("identical", "rounding")
 
@@ -76,6 +77,9 @@ def _hidden_findings(run: Run, graph: Graph, results: dict[str, NodeResult]) -> 
     nodes = {node.name: node for node in graph.nodes}
     matched = run.result.matching.regions if run.result.matching and not graph.scope else ()
     for finding in (each for each in run.result.findings if each.scope == graph.scope):
+        if finding.nodes and hidden_error(finding):
+            why = "The CPU keeps float32 between nodes, so accumulated values do not inherit what float16 loses."
+            yield [nodes[name] for name in finding.nodes], why
         is_of_one_side = finding.wrong_side != "both" and finding.kind != "precision"
         # Of two models, only the last nodes of a region have values.
         regions = (each.nodes for each in matched if not set(finding.nodes).isdisjoint(each.core))

@@ -86,6 +86,7 @@ def test_the_float16_sample_takes_one_click_and_shows_what_the_cpu_hides(app):
     app.wait_for_node("square")
     expect(app.page.locator(".ranking .current")).to_contain_text(re.compile("squares.*overflow"))
     expect(app.page.locator(".range")).to_contain_text(re.compile(r"65504. Overflow in \d+ of 1,536 values"))
+    expect(graph_of(app, "copy").locator("g[data-node=normalise]")).to_have_attribute("data-status", "downstream")
     app.button("Back to the model").click()
     expect(app.page.get_by_role("combobox", name="Backend of the copy")).to_be_visible()
 
@@ -108,6 +109,7 @@ def test_the_ranking_leads_to_each_tensor_and_weight_with_its_histogram(app, fol
 
 
 @in_a_browser
+@pytest.mark.slow
 def test_a_finding_against_a_recording_shows_its_submodule(app, tmp_path):
     app.visit(model=save(tmp_path, export(w1=WEIGHTS["w1"] * 1.1)), candidate="ort-cpu")
     upload_to(app, "Add a recording", recorded(tmp_path / "recording.npz"))

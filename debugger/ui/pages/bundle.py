@@ -1,15 +1,17 @@
 """A bundle's finding and contents. The page is drawn from its data: its own report and script are never used."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import streamlit as st
 from markupsafe import Markup
 
-from ...bundle.archive import Bundle, read_bundle
+from ...bundle.archive import Bundle, Manifest, read_bundle
 from ...bundle.heatmaps import Heatmap, heatmaps
-from ...bundle.report import labelled_outputs, worst_elements
+from ...bundle.report import EDGE_HEADER, labelled_outputs, ranking_table, worst_elements
 from ...text import counted
 from .. import markup, palette
+from ..formats import side_name
 from ..loading import stamp
 from ..markup import tag
 from ..panels.verdict import backends_row, show_workaround
@@ -25,11 +27,12 @@ def _bundle(version: str, _path: Path) -> Bundle:
 def show(path: Path) -> None:
     bundle = _bundle(stamp(path), path)
     manifest, finding = bundle.manifest, bundle.manifest.finding
+    wrong = side_name(finding.wrong_side, has_copy=bool(manifest.copy))
     with st.container(key="narrow"):
         lines = (
             tag("h1.heading", manifest.title),
-            tag("div.text", finding.cause, " ", tag("span.muted", f"Wrong side: {finding.wrong_side}.")),
-            backends_row(manifest.baseline, manifest.candidate),
+            tag("div.text", finding.cause, " ", tag("span.muted", f"Wrong side: {wrong}.")),
+            backends_row(manifest.baseline, manifest.candidate, has_copy=bool(manifest.copy)),
             *(tag("div.muted", note) for note in manifest.notes),
             None if manifest.anonymized else tag("div.muted", "The bundle may hold real names, weights and inputs."),
         )
@@ -39,7 +42,8 @@ def show(path: Path) -> None:
         _show_values(bundle)
         show_workaround(finding)
         markup.show(
-            _block(f"The model, of {counted(manifest.nodes, 'node')}", manifest.model_text),
+            _table("What costs the whole model's outputs most", ranking_table(finding)),
+            *_models(manifest),
             _block("What repro.py printed when the bundle was made", manifest.transcript),
         )
         files, environment = st.columns(2)
@@ -50,13 +54,28 @@ def show(path: Path) -> None:
             markup.show(markup.table("Environment", (), bundle.environment.items()))
 
 
+def _models(manifest: Manifest) -> list[Markup | None]:
+    if not (copy := manifest.copy):
+        return [_block(f"The model, of {counted(manifest.nodes, 'node')}", manifest.model_text)]
+    return [
+        _table("The weight that changed", copy.weight),
+        _block(f"The original, of {counted(manifest.nodes, 'node')}, at {manifest.culprits}", manifest.model_text),
+        _block(f"The copy, of {counted(copy.nodes, 'node')}, at {copy.culprits}", copy.model_text),
+        _table("Inputs and outputs", [EDGE_HEADER, *copy.edges]),
+    ]
+
+
+def _table(title: str, rows: Sequence[Sequence[str]]) -> Markup | None:
+    """The first row is the header."""
+    return markup.table(title, rows[0], rows[1:]) if rows[1:] else None
+
+
 def _show_values(bundle: Bundle) -> None:
     tensors, message = labelled_outputs(bundle), bundle.manifest.finding.message
-    table = worst_elements(tensors)
     markup.show(
         _block("The runtime's words", message) if message else None,
         tag("div.row", *map(_figure, heatmaps(tensors))),
-        markup.table("The elements that differ most", table[0], table[1:]) if table else None,
+        _table("The elements that differ most", worst_elements(tensors)),
     )
 
 

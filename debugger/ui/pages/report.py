@@ -5,8 +5,10 @@ import secrets
 from pathlib import Path
 
 import streamlit as st
+from markupsafe import Markup
 
 from ...errors import DebuggerError
+from ...reduction.two_models import is_of_conversion
 from .. import fields, jobs, markup
 from ..loading import load_run
 from ..markup import tag
@@ -28,21 +30,27 @@ def show(folder: Path, site: Site) -> None:
         raise DebuggerError(f"The run has no finding {number}. Open the run, and choose one there.")
     for backend in (result.baseline, result.candidate):
         site.check_spec(backend.spec)
+    finding = result.findings[index]
+    what, whose = "the smallest model that still fails", "exporter" if finding.submodules else "runtime"
+    if is_of_conversion(finding):
+        what, whose = "the smallest part of both models that still differs", "converter"
     with st.container(key="narrow"):
         markup.show(
             tag("h1.title", f"Report finding {number} of {result.model}"),
-            tag("div.text", result.findings[index].cause),
+            tag("div.text", finding.cause),
             tag(
                 "div.muted",
-                "A bundle holds the smallest model that still fails, a script that shows the bug, and a report for the "
-                "runtime's issue form. Building it runs ",
-                markup.name(result.candidate.spec),
-                " and ",
-                markup.name(result.baseline.spec),
+                f"A bundle holds {what}, a script that shows the bug, and a report for the {whose}'s issue form. "
+                "Building it runs ",
+                Markup(" and ").join(map(markup.name, dict.fromkeys((result.candidate.spec, result.baseline.spec)))),
                 " again.",
             ),
         )
-        anonymize = fields.checkbox("Anonymize: replace the names, weights and inputs", "anonymize")
+        if whose == "runtime":
+            anonymize = fields.checkbox("Anonymize: replace the names, weights and inputs", "anonymize")
+        else:
+            anonymize = False
+            markup.show(markup.notice("This bundle cannot be anonymized.", "It has real names, weights and inputs."))
         builds = {anonymous: jobs.find_build(folder, index, anonymous) for anonymous in (False, True)}
         is_running = (asked := builds[anonymize]) is not None and asked.state == "running"
         with st.container(horizontal=True):

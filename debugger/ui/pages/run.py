@@ -159,7 +159,7 @@ def _show_node(opened: OpenRun, chosen: NodeId, index: int | None, cost: Cost | 
             region = models.region_of(chosen) if models and not chosen.scope else None
             verdict.show_evidence(finding, region.nodes if region else ())
         if models:
-            both_models.show_region(models, chosen)
+            both_models.show_region(models, chosen, finding)
     with st.container(gap="xsmall"):
         difference.show(opened, models.with_results(node) if models else node, index, cost)
     if models:

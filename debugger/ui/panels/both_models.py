@@ -7,7 +7,7 @@ import streamlit as st
 from markupsafe import Markup
 
 from ...graph.node import NodeId
-from ...store.results import RegionResult
+from ...store.results import Finding, RegionResult
 from ...text import listed
 from .. import components, markup, palette
 from ..counterpart import Counterpart
@@ -74,13 +74,15 @@ def _results(models: Counterpart, region: RegionResult) -> Markup:
     return tag("div", *map(result, region.tensors))
 
 
-def show_region(models: Counterpart, node: NodeId) -> None:
+def show_region(models: Counterpart, node: NodeId, finding: Finding | None) -> None:
     """Say which nodes of each model the open region holds, and where their values are compared."""
     region, twin = None if node.scope else models.region_of(node), _twin(models, node)
     if twin and models.outline.statuses.get(twin) and not models.region_of_twin(twin.name):
         label = models.copy.definitions[twin].label
         why = "No output that the two models share depends on it, so it was not checked."
         markup.show(markup.notice(f"The copy's {label} lies in no region.", why))
+    if finding and finding.scope and finding.other_nodes:
+        markup.show(tag("div.row", tag("span.muted", "In the copy's body:"), *map(markup.name, finding.other_nodes)))
     if region is None:
         return
     with st.container(gap="xxsmall"):

@@ -25,7 +25,7 @@ def open_cost(finding: Finding, node: NodeId | None) -> Cost:
 def _row(cost: Cost, largest: float, *, is_current: bool) -> Markup:
     colour = palette.BLUE if cost.reason == "rounding" else palette.VERMILION
     bar = tag("span.bar", style=f"--tone: {colour}; width: {min(cost.error / largest, 1):.1%}")
-    name = markup.link(cost.tensor, tag("bdi", cost.tensor), title=cost.tensor)
+    name = markup.link(cost.tensor, cost.tensor)
     reason = f"{cost.reason}, a weight" if cost.is_weight else cost.reason
     cells = percent(cost.error), bar, name, reason
     return tag("tr" + ".current" * is_current, *(tag("td", cell) for cell in cells), title=cost_in_words(cost))
@@ -44,9 +44,9 @@ def show(opened: OpenRun, index: int, current: Cost) -> None:
         largest = min(max(cost.error for cost in finding.ranking), 1) or 1
         header = tag("tr", tag("th", "Cost", colspan="2"), tag("th", "Tensor"), tag("th", "Reason"))
         rows = (_row(cost, largest, is_current=cost is current) for cost in finding.ranking)
-        table = tag("div.nodes.ranking", tag("table.facts", header, *rows))
-        title = tag("h2.heading", "What costs the outputs most")
-        components.links("ranking", tag("div.stack", title, table), pick)
+        with st.container(gap="xxsmall"):
+            markup.show(tag("h2.heading", "What costs the outputs most"))
+            components.links("ranking", tag("div.nodes.ranking", tag("table.facts", header, *rows)), pick)
     with card:
         what = "weight" if current.is_weight else "tensor"
         how = f"With only this {what} in {current.dtype}, the outputs' error is {percent(current.error)}: "

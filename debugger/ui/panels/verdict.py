@@ -80,7 +80,7 @@ def _cause(result: Comparison, index: int) -> Markup:
 
 def _outputs(result: Comparison) -> Markup | None:
     worst_first = sorted(result.outputs.values(), key=lambda output: -(output.error or 0))
-    where = " on the CPU" * any(map(hidden_error, result.findings))
+    where = " on the CPU" * any(map(hidden_error, result.findings)) + " between the two sides" * bool(result.recording)
     shown = [
         tag("span.muted", "Output ", markup.name(each.name), f": {output_text(each)}{where}") for each in worst_first
     ]
