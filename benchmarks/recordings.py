@@ -30,7 +30,7 @@ MODELS = {
 }
 FAULTS = {
     "resnet50": [
-        ("epsilon", f"{STAGES}.1.layers.2.layer.1.normalization"),
+        ("epsilon", f"{STAGES}.1.layers.1.layer.2.normalization"),
         ("weight", f"{STAGES}.3.layers.1.layer.2.convolution"),
         ("shuffle", f"{STAGES}.2.layers.0.shortcut.convolution"),
     ],
@@ -47,7 +47,8 @@ def with_faults(module: torch.nn.Module, faults: Sequence[Fault]) -> torch.nn.Mo
     for change, name in faults:
         part = module.get_submodule(name)
         if change == "epsilon":
-            part.eps *= 10
+            # ResNet's variances are so large that ten times its epsilon is lost in float32's rounding.
+            part.eps *= 100 if isinstance(part, torch.nn.BatchNorm2d) else 10
         else:
             part.weight.data = part.weight.data * 1.01 if change == "weight" else part.weight.data.roll(1, 1)
     return module

@@ -256,7 +256,8 @@ def _of_shared_mistake(diagnosis: Diagnosis, cause: causes.SharedMistake) -> str
 
 def _of_departure(diagnosis: Diagnosis, cause: causes.Departure) -> str:
     judgement, nodes = diagnosis.judgement, diagnosis.nodes
-    names = listed([f"'{name}'" for name in cause.submodules], _MOST_SUBMODULES, separator=" and ")
+    separator = " and " if len(cause.submodules) == 2 else ", "
+    names = listed([f"'{name}'" for name in cause.submodules], _MOST_SUBMODULES, separator)
     where = f"the submodule{'s' * (len(cause.submodules) > 1)} {names}"
     who, s = (nodes[0].label, "s") if len(nodes) == 1 else (_listed(nodes), "")
     if failure := judgement.failures.get("baseline"):

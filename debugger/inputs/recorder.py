@@ -138,12 +138,17 @@ def _called(module: Any, arguments: Arguments) -> Any:
     devices = {each.device.index for each in module.parameters() if each.is_cuda}
     with torch.no_grad(), torch.random.fork_rng(devices), contextlib.ExitStack() as undo:
         for owner in module.modules():
+            undo.callback(vars(owner).update, dict(vars(owner)))  # Such as the length of a cached table.
             for name, buffer in owner.named_buffers(recurse=False):
                 undo.callback(setattr, owner, name, buffer)
                 setattr(owner, name, buffer.clone())
         # The fast path of nn.Transformer skips submodules and zeroes padded positions, which no export does.
         undo.callback(torch.backends.mha.set_fastpath_enabled, torch.backends.mha.get_fastpath_enabled())
         torch.backends.mha.set_fastpath_enabled(False)
+        # Nor is the error of TF32, which cuDNN uses by default, any fault of the export's.
+        for backend in (torch.backends.cudnn, torch.backends.cuda.matmul) if devices else ():
+            undo.callback(setattr, backend, "allow_tf32", backend.allow_tf32)
+            backend.allow_tf32 = False
         return module(*args, **kwargs)
 
 

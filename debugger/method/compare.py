@@ -82,7 +82,8 @@ def _run(
     from .sampling import builds_for, try_samples
 
     progress("Loading the model", 0, 0)
-    graphs = [load_graph(path, weights_file) for path, weights_file in zip(models, MODEL_FILES.values(), strict=False)]
+    files = zip(models, MODEL_FILES.values(), strict=False)
+    graphs = [load_graph(path, weights_file, is_copy=bool(at)) for at, (path, weights_file) in enumerate(files)]
     graphs[0] = with_overrides(graphs[0], options)
     graphs[1:] = [other.overriding(other.overridable.keys() & graphs[0].inputs.keys()) for other in graphs[1:]]
     ledger, is_complete = Ledger(), True

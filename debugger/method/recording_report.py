@@ -8,7 +8,6 @@ from ..text import counted, listed
 from .investigation import Investigation
 
 _MOST_LISTED = 5
-_ALIKE = 0.75
 
 
 def match_of(found: Investigation) -> RecordingMatch | None:
@@ -23,6 +22,13 @@ def why_no_agreement(found: Investigation) -> str:
     replayed, outputs = found.replayed, found.expectation.alignment.outputs
     if not replayed:
         return ""
+    if replayed.unrelated:
+        tensor, entry = replayed.unrelated
+        return (
+            f"the expected '{entry.name}' is unlike its place in the model, the output of "
+            f"{found.graph.producer[tensor].label}. Either the fault lies there, or the tensors were made with other "
+            "inputs. Give those (--inputs), and save them among the expected values too, to tell which."
+        )
     if mistyped := _mistyped(found):
         return mistyped
     if any(name in found.expectation.compared for name in outputs):
@@ -66,7 +72,7 @@ def _mistyped(found: Investigation) -> str:
     if match is None or replayed.recording.manifest or len(match.tensors) > len(replayed.recording.places):
         return ""
     for name in match.unmatched:
-        if nearest := difflib.get_close_matches(name, found.graph.producer, n=1, cutoff=_ALIKE):
+        if nearest := difflib.get_close_matches(name, found.graph.producer, n=1):
             return f"the model has no tensor '{name}' to expect, and none with its values. Did you mean '{nearest[0]}'?"
     return ""
 

@@ -7,7 +7,7 @@ import itertools
 import math
 from collections.abc import Collection, Mapping, Sequence
 
-from ..comparison.alignment import Block, Region
+from ..comparison.alignment import Block
 from ..graph.dataflow import descendants, outputs_of
 from ..tensors.elements import error_between
 from ..tensors.sketches import Sketch
@@ -17,10 +17,10 @@ from .replay import Pins, Replay
 
 Pair = tuple[str, Entry]
 
-_LEAST_SPAN, _ENTRIES_IN_A_SPAN, _MOST_SPANS = 24, 3, 3
+_LEAST_SPAN, _LONGEST_SPAN, _ENTRIES_IN_A_SPAN, _MOST_SPANS = 24, 200, 3, 3
 _MOST_NEAR, _MOST_UNRELATED, _TENSORS_FOR_AN_ENTRY = 8, 48, 4
 _ROUNDING, _TOO_FINE_FOR_A_SKETCH = 1e-6, 1e-4
-_LEAST_GAIN, _MOST_LOSS = 0.3, 1.0  # In decimal digits of agreement.
+_LEAST_GAIN, _MOST_LOSS, _SHARP = 0.3, 1.0, 1.3  # In decimal digits of agreement.
 
 
 def best_pin(
@@ -29,7 +29,9 @@ def best_pin(
     """Return the pair, on the way to a failing one or that one itself, which does the later tensors most good."""
     core, pool = replay.core(failing[0], pins), replay.pool
     steps = sum(map(replay.carries_data, replay.alignment.blocks))
-    span = max(_LEAST_SPAN, _ENTRIES_IN_A_SPAN * steps // len({*pool.first.values()}))
+    if len({*pool.first.values()}.difference(pool.inputs, (each.name for each in pins.values()))) < 2:
+        return None  # No witness is left.
+    span = min(max(_ENTRIES_IN_A_SPAN * steps // len({*pool.first.values()}), _LEAST_SPAN), _LONGEST_SPAN)
     parts = [core[start : start + span] for start in range(0, len(core), span)]
     for part in parts[: _MOST_SPANS - 1] + parts[_MOST_SPANS - 1 :][-1:]:
         pairs = [*[failing] * (part is parts[-1]), *_candidates(replay, part, failing[1], pins, computed)]
@@ -53,11 +55,17 @@ def _candidates(
         alike = pool.by_shape[computed[tensor].shape] if tensor in computed else ()
         return [each for each in alike if each.name not in taken and pool.position[each.name] <= end]
 
-    # What is pinned may be a look-alike that is nearer than the tensor's true, faulty twin.
+    def after(start: int, tensor: str) -> list[Entry]:
+        """Only `record` is known to keep the order of the run. Sorted names keep neighbours together."""
+        gaps = {each: pool.position[each.name] - start for each in entries_for(tensor)}
+        return sorted(gaps, key=lambda each: (gaps[each] < 0 and bool(pool.recording.manifest), abs(gaps[each])))
+
+    # What is pinned may be a look-alike of the tensor's true, faulty twin, which was then recorded right after it.
     made, fed = outputs_of(part), [name for block in part for name in block.inputs if name in pins]
+    twins = [(tensor, entry) for tensor in fed for entry in after(pool.position[pins[tensor].name], tensor)[:1]]
     distances = {
         (tensor, entry): pool.sketches[entry].distance(computed[tensor])
-        for tensor in (*fed, *made)
+        for tensor in (*made, *([] if pool.recording.manifest else fed))
         for entry in entries_for(tensor)
     }
     near = sorted((pair for pair, distance in distances.items() if distance < NEAR), key=distances.__getitem__)
@@ -65,9 +73,8 @@ def _candidates(
     for at, tensor in enumerate(filter(entries_for, made)):
         before = (pins[name].name for name in replay.region([tensor], pins).inputs if name in pins)
         start = max(map(pool.position.__getitem__, before), default=-1)
-        ahead = sorted(entries_for(tensor), key=lambda each: (pool.position[each.name] - start) % len(pool.position))
-        order |= {(tensor, entry): at + _TENSORS_FOR_AN_ENTRY * rank for rank, entry in enumerate(ahead)}
-    return [*near[:_MOST_NEAR], *sorted(order, key=order.__getitem__)[:_MOST_UNRELATED]]
+        order |= {(tensor, entry): at + _TENSORS_FOR_AN_ENTRY * rank for rank, entry in enumerate(after(start, tensor))}
+    return [*twins, *near[:_MOST_NEAR], *sorted(order, key=order.__getitem__)[:_MOST_UNRELATED]]
 
 
 class _Experiment:
@@ -77,22 +84,21 @@ class _Experiment:
         self._replay, self._pins, self._blocks = replay, pins, replay.alignment.steady
         behind = {*part, *filter(replay.carries_data, descendants(self._blocks, outputs_of(part)))}
         watched = itertools.islice((block for block in self._blocks if block in behind), length)
-        watched_tensors = [name for name in outputs_of(watched) if name not in pins]
-        values = replay.run(replay.region(watched_tensors, pins), pins)
+        shape, recorded = replay.comparator.reference.shape, replay.pool.by_shape
+        witnesses = [name for name in outputs_of(watched) if name not in pins and recorded.get(shape(name) or ())]
+        values = replay.run(witnesses, pins)
         self._before = {name: self._agreement(stored)[0] for name, stored in values.items()}
-        self._regions: dict[str, Region] = {}
 
     def gain(self, pair: Pair) -> float:
         """Return how many digits of agreement with the recording the witnesses gain, unless one of them is spoilt."""
         tensor, entry = pair
-        pins = {**self._pins, tensor: entry}
-        if tensor not in self._regions:
-            later = outputs_of(descendants(self._blocks, [tensor]))
-            self._regions[tensor] = self._replay.region([name for name in later if name in self._before], pins)
-        values = self._replay.run(self._regions[tensor], pins) if self._regions[tensor].outputs else {}
+        later = [name for name in outputs_of(descendants(self._blocks, [tensor])) if name in self._before]
+        values = self._replay.run(later, {**self._pins, tensor: entry})
         after = {name: self._agreement(stored) for name, stored in values.items()}
-        gains = [digits - self._before[name] for name, (digits, twin) in after.items() if twin != entry.name]
-        return sum(gains) if min(gains, default=0) > -_MOST_LOSS else 0
+        gains = {name: digits - self._before[name] for name, (digits, twin) in after.items() if twin != entry.name}
+        # Along a skip connection all tensors are somewhat alike, so a wrong value does them a little good too.
+        is_sharp = any(gain >= _LEAST_GAIN and after[name][0] >= _SHARP for name, gain in gains.items())
+        return sum(gains.values()) if is_sharp and min(gains.values()) > -_MOST_LOSS else 0
 
     def _agreement(self, stored: Stored) -> tuple[float, str]:
         """Return in how many digits a value agrees with the nearest recorded one, and which that is."""

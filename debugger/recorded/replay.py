@@ -13,16 +13,16 @@ from ..comparison.judge import Judgement, judge
 from ..comparison.side import RecordedSide
 from ..comparison.trace import Trace
 from ..comparison.trial import Form, Trial
-from ..graph.dataflow import Step, outputs_of
+from ..graph.dataflow import outputs_of
 from ..inspection.traces import windows
-from ..matching.skeleton import skeleton_of
+from ..matching.skeleton import Step, skeleton_of
 from ..store.results import Role
 from ..tensors.dtypes import coarsest, epsilon
 from ..tensors.sketches import Sketch
 from ..tensors.workspace import Stored, Values
 from .pool import Entry, Pool
 
-S = TypeVar("S", bound=Step)
+S = TypeVar("S", Block, Step)
 Pins = Mapping[str, Entry]
 """The model's tensors whose recorded value stands in for them."""
 
@@ -44,17 +44,21 @@ class Replay:
 
     def core(self, tensor: str, pins: Pins) -> list[Block]:
         """Return those of a tensor's blocks that its data goes through: no Cast, and no shape arithmetic."""
-        skeleton, blocks = self._skeleton, self.region([tensor], pins).blocks
-        steps = _leading_to([skeleton.source(tensor)], skeleton.producer, {*map(skeleton.source, pins)})
-        nodes = {step.node for step in steps}
+        blocks, nodes = self.region([tensor], pins).blocks, {step.node for step in self._steps([tensor], pins)}
         return [block for block in blocks if not nodes.isdisjoint(block.nodes)] or list(blocks)
 
     def carries_data(self, block: Block) -> bool:
         return not self._skeleton.nodes.isdisjoint(block.nodes)
 
-    def run(self, region: Region, pins: Pins) -> Values:
+    def inputs_behind(self, tensors: Iterable[str], pins: Pins) -> set[str]:
+        """Return the model's inputs whose values, and not only their shapes, reach the tensors past the pins."""
+        read = {name for step in self._steps(tensors, pins) for name in step.inputs}
+        return read & self.alignment.graph.inputs.keys()
+
+    def run(self, tensors: Collection[str], pins: Pins) -> Values:
         """Return the baseline's results, which are none if it fails."""
-        return self._reference.side.run(self._trial(region, pins, "screening")).values
+        trial = self._trial(self.region(tensors, pins), pins, "screening")
+        return self._reference.side.run(trial).values if tensors else {}
 
     def judged(self, role: Role, tensor: str, entry: Entry, pins: Pins, form: Form = "screening") -> Judgement:
         """Hold one side's result against the recorded one."""
@@ -76,6 +80,10 @@ class Replay:
             made = (name for name in outputs_of(window) if name in trace.values and name not in pins)
             found |= {name: sketch for name in made if (sketch := Sketch.of(trace.values[name].load()))}
         return found
+
+    def _steps(self, tensors: Iterable[str], pins: Pins) -> set[Step]:
+        source = self._skeleton.source
+        return _leading_to([*map(source, tensors)], self._skeleton.producer, {*map(source, pins)})
 
     def _trial(self, region: Region, pins: Pins, form: Form) -> Trial:
         return self._reference.trial(region, form, self._feeds(region, pins))

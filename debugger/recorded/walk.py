@@ -9,6 +9,7 @@ from ..graph.dataflow import descendants
 from ..graph.operators import is_quantised
 from ..progress import Progress
 from ..store.results import ROLES, Role
+from ..tensors.sketches import Sketch
 from .experiment import Pair, best_pin
 from .goals import Goal, goals_for
 from .pool import NEAR, Entry
@@ -23,6 +24,8 @@ class Fault:
 
     judged: Mapping[Role, Judgement]
     blocks: tuple[Block, ...]
+    has_unknown_inputs: bool
+    """Whether it reads an input of the model, and nothing shows that the recording was made with the same."""
 
 
 @dataclass
@@ -33,8 +36,9 @@ class Walk:
     unjudged: set[str] = field(default_factory=set)
     """The pinned tensors whose regions are quantised or random, and so differ by design."""
     is_cut_short: bool = False
-    is_unrelated: bool = False
-    """Whether the very first tensors are unlike, so that the recording may be of other inputs."""
+    unrelated: Pair | None = None
+    """Twins right behind an input that are unlike, so that the recording may be of other inputs."""
+    _computed: dict[str, Sketch] = field(default_factory=dict)
     _tried: set[Pair] = field(default_factory=set)
 
     def run(self, progress: Progress) -> None:
@@ -44,7 +48,7 @@ class Walk:
         goals = goals_for(replay.pool, replay.alignment, self._computed)
         while tensor := next((name for name, goal in goals.items() if self._is_open(name, goal)), None):
             progress("Comparing with the recording", len(self.pins), len(goals))
-            if self.is_unrelated or self.is_cut_short:
+            if self.unrelated or self.is_cut_short:
                 return
             if moved := self._settle(tensor, goals[tensor]):
                 # Behind a fault, tensors look alike or unlike for the wrong reasons.
@@ -69,6 +73,10 @@ class Walk:
         if not (fault := self._fault_at(pair)):
             self.pins[tensor] = goal.entry
             return None
+        if look_alikes := self._misleading(pair, fault):
+            self._tried.update((name, self.pins.pop(name)) for name in look_alikes)
+            self.pins[tensor] = goal.entry
+            return None
         best = best_pin(self.replay, pair, self.pins, self._computed, self._tried)
         if not (best or self._stands_alone(goal)):
             self._tried.add(pair)
@@ -76,6 +84,16 @@ class Walk:
         pair, fault = (best, self._fault_at(best)) if best and best != pair else (pair, fault)
         self._pin(pair, fault)
         return pair[0]
+
+    def _misleading(self, pair: Pair, fault: Fault) -> list[str]:
+        """Return the pinned inputs, if the region is right without them. In 16 bits a look-alike may pass its check."""
+        tensor, judgement = pair[0], fault.judged["baseline"]
+        fed = [name for name in judgement.region.inputs if name in self.pins and name not in self.faults]
+        if not (fed and judgement.differences):
+            return []
+        others = {name: entry for name, entry in self.pins.items() if name not in fed}
+        wider = self.replay.judged("baseline", *pair, others)
+        return fed if _passes(wider) and wider.errors[tensor] < judgement.errors[tensor] / 2 else []
 
     def _stands_alone(self, goal: Goal) -> bool:
         """Whether a goal is sure enough to be a fault with no later tensor to confirm that."""
@@ -88,15 +106,18 @@ class Walk:
         if _passes(self.replay.judged("baseline", *pair, self.pins)):
             return None
         judged = {role: self.replay.judged(role, *pair, self.pins, "exact") for role in ROLES}
-        return (
-            None if any(map(_passes, judged.values())) else Fault(judged, tuple(self.replay.core(pair[0], self.pins)))
-        )
+        if any(map(_passes, judged.values())):
+            return None
+        replay, pool = self.replay, self.replay.pool
+        known = {*pool.inputs.values(), *replay.inputs_behind(self.pins, {})}
+        are_known = bool(pool.recording.manifest) or replay.inputs_behind(pair[:1], self.pins) <= known
+        return Fault(judged, tuple(replay.core(pair[0], self.pins)), not are_known)
 
     def _pin(self, pair: Pair, fault: Fault | None) -> None:
         (tensor, entry), pool = pair, self.replay.pool
         distance = pool.sketches[entry].distance(self._computed[tensor]) if self._are_sketched(pair) else 0
-        if fault and not (self.pins or pool.recording.manifest or pool.inputs) and distance > NEAR:
-            self.is_unrelated = True
+        if fault and fault.has_unknown_inputs and distance > NEAR and tensor not in pool.recording.places:
+            self.unrelated = pair
             return
         self._tried.add(pair)
         self.pins[tensor] = entry

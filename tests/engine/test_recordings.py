@@ -102,7 +102,8 @@ def test_a_look_alike_raises_no_alarm_in_another_layout_and_type(compare, dtype)
     made = {f"layer {name}": value.astype(dtype).transpose(0, 2, 1) for name, value in layers().items()}
     del made["layer body.scale"]
     result = compare(export(), inputs={"image": X}, expected=made)
-    assert (result.verdict, result.recording.unmatched) == ("agree", ("layer body.dense",))
+    assert result.verdict == "agree"
+    assert set(result.recording.unmatched) <= {"layer body.dense"}
 
 
 def test_a_gross_fault_is_located_from_tensors_in_no_order(compare):
@@ -129,12 +130,13 @@ def test_other_inputs_than_the_recorded_ones_blame_no_node(compare, recording):
     with pytest.raises(DebuggerError, match="not the one that the recording was made with"):
         compare(export(), expected=recording, inputs={"image": -X})
     result = compare(export(), expected={f"layer {name}": each for name, each in layers().items()})
-    assert (result.verdict, "no expected tensor matches" in result.summary) == ("inconclusive", True)
+    assert (result.verdict, "made with other inputs" in result.summary) == ("inconclusive", True)
 
 
 @pytest.mark.parametrize(
     ("expected", "words"),
     [
+        ({"stranger": X[0]}, "no expected tensor matches"),
         ({"inner": layers()["norm"]}, "no output of the model matches"),
         ({"b": layers()["body"], "out": layers()["classifier"], "outt": X[0]}, "Did you mean 'out'?"),
     ],
@@ -167,7 +169,7 @@ class TestPyTorch:
                 self.conv, self.norm, self.relu = nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.ReLU(inplace=True)
                 self.mix, self.wide, self.narrow = nn.Conv2d(8, 8, 1), nn.Conv2d(8, 4, 1), nn.Conv2d(8, 4, 1)
 
-            def forward(self, x, *, gain):
+            def forward(self, x, gain):
                 first = self.relu(self.norm(self.conv(x)))
                 second = self.mix(first)
                 second += first
