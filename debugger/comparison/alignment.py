@@ -134,7 +134,7 @@ class Region:
             outputs, fed = (
                 [ports[name].name if name in ports else name for name in each] for each in (self.outputs, self.inputs)
             )
-            self._cuts[graph] = Cut.of(graph, nodes, dict.fromkeys(outputs), severing=fed if self.is_apart else ())
+            self._cuts[graph] = Cut.of(graph, nodes, dict.fromkeys(outputs), severing=fed)
         return self._cuts[graph]
 
     def with_node(self, old: Node, new: Node) -> "Region":

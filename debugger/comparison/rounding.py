@@ -40,7 +40,7 @@ def plain_allowances(comparator: Comparator, region: Region) -> dict[str, Allowa
     def allowance(name: str) -> Allowance:
         node = makers.get(name)
         carries = "bulk" if name in compound or not node else _carried(node, arithmetic.get(name))
-        if name in narrowed and any(map(reference.side.graph.is_weight, _read_by(narrowed[name]))):
+        if name in narrowed and any(map(reference.side.graph.is_weight, _terms_of(narrowed[name]))):
             carries = "rounded weights"
         return Allowance(
             exact=name not in rounded,
@@ -58,8 +58,9 @@ def plain_allowances(comparator: Comparator, region: Region) -> dict[str, Allowa
     return {name: allowance(name) for name in region.outputs}
 
 
-def _read_by(block: Block) -> list[str]:
-    return [name for node in block.nodes if not operators.is_exact(node) for name in node.inputs]
+def _terms_of(block: Block) -> list[str]:
+    sums = (node for node in block.nodes if operators.sums(node) or node.op_type in ("Add", "Sub"))
+    return [name for node in sums for name in node.inputs]
 
 
 def _limits(region: Region, name: str) -> tuple[float, float] | None:

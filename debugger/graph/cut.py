@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -37,7 +38,11 @@ class Cut:
 
     def fed_as(self, name: str) -> str:
         """Return the name of an input in the cut's model."""
-        return f"{name}__fed" if name in self.severed else name
+        return f"{name}__fed" if name in self._exposed_and_fed else name
+
+    @cached_property
+    def _exposed_and_fed(self) -> frozenset[str]:
+        return self.severed.intersection(self.outputs)
 
 
 def build_model(
@@ -81,7 +86,7 @@ def build_model(
         list(initializers.values()),
         value_info=[describe(name) for name in interior if name in graph.declared or (with_shapes and name in types)],
     )
-    _sever(proto, {name: cut.fed_as(name) for name in cut.severed})
+    _sever(proto, cut)
     if with_shapes:
         _name_unknown_dimensions(proto)
     model = helper.make_model(proto, opset_imports=graph.proto.opset_import, ir_version=graph.proto.ir_version)
@@ -89,12 +94,15 @@ def build_model(
     return model
 
 
-def _sever(proto: onnx.GraphProto, fed_as: Mapping[str, str]) -> None:
-    if fed_as:
-        for value in proto.input:
-            value.name = fed_as.get(value.name, value.name)
-        for node in proto.node:
-            rename_reads(node, fed_as)
+def _sever(proto: onnx.GraphProto, cut: Cut) -> None:
+    """A severed tensor needs two names. If it is exposed its input gets the new one, and otherwise its result."""
+    fed_as = {name: cut.fed_as(name) for name in cut.severed}
+    unused = {name: f"{name}__unused" for name in cut.severed if fed_as[name] == name}
+    for value in proto.input if fed_as else ():
+        value.name = fed_as.get(value.name, value.name)
+    for node in proto.node if cut.severed else ():
+        rename_reads(node, fed_as)
+        node.output[:] = [unused.get(name, name) for name in node.output]
 
 
 def _name_unknown_dimensions(proto: onnx.GraphProto) -> None:

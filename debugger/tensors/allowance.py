@@ -24,7 +24,7 @@ _SURE = 8  # Standard errors.
 
 Carried = Literal["nothing", "bulk", "outliers", "rounded weights"]
 """The error that a small element may carry besides its own: of the tensor's usual elements, or of its largest; or
-several times that, in a sum whose weights only one side has rounded.
+several times the former, in a sum whose weights only one side has rounded.
 """
 
 
@@ -216,7 +216,7 @@ def _share_and_floor(flat: np.ndarray, other: np.dtype, allowance: Allowance, sc
         floor += smallest_normal(unit) * share  # Below it, the numbers are evenly spaced.
     if share and allowance.carries != "nothing":
         # A small element may be the sum of larger terms. In 16 bits that would hide much, so noise has to show it.
-        size = bulk_of(flat, scale) if allowance.carries == "bulk" else scale
+        size = scale if allowance.carries == "outliers" else bulk_of(flat, scale)
         units = _UNITS_OF_WEIGHTS if allowance.carries == "rounded weights" else 1
         floor += (share if unit.itemsize >= 4 else units * epsilon(unit)) * size
     return allowance.tolerance + share, floor

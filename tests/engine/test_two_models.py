@@ -13,6 +13,14 @@ from support import NETWORK, build, command, named, network, require, save, stat
 from onnx_debugger import DebuggerError, open_run
 
 PAIRS = Path(__file__).parents[1] / "pairs"
+WORDS = {
+    "convert-resize-10-11": "coordinate_transformation_mode=asymmetric",
+    "half-cast-left-float": "does not load",
+    "half-clamped-constant": "clamped to 10000",
+    "quant-scores-beside-boxes": "channels 4, 5 of its axis 2 are ruined",
+    "script-gemm-beta-batchnorm": "Gemm in place of Gemm + BatchNormalization",
+    "slim-reflect-pad": "behaves as mode=constant",
+}
 PAIR = "m (float[2,4] x) => (float[2,4] y, float[2,4] z) {{ {} }}"
 CONVOLUTIONS = """
     m (float[1,8,8,8] x) => (float[1,16,8,8] y) {
@@ -92,6 +100,7 @@ def test_a_real_conversion_bug_is_one_finding_at_its_culprits(compare_two, name,
     (finding,) = compare_two(original, copy, inputs=PAIRS / name / "inputs.npz").findings
     assert list(finding.nodes[: 1 if finding.ranking else None]) == known["culprit_nodes"]
     assert (finding.kind.replace("precision", "values"), finding.wrong_side) == (known["kind"], "candidate")
+    assert WORDS[name] in finding.cause
     assert finding.other_nodes
     assert set(finding.other_nodes) <= {node.name for node in copy.graph.node}
 
@@ -138,6 +147,15 @@ def test_a_fault_in_a_mask_that_every_layer_shares_is_one_finding(compare_two):
     model = build(text.format("[flip] f = Neg(keep) [mask] mask = Exp(f)"))
     (nodes,) = named(compare_two(model, renamed(build(text.format("mask = Cos(keep)")))))
     assert set(nodes) == {"flip", "mask"}
+
+
+def test_a_fault_is_not_blamed_on_a_region_that_needs_another_result_of_its_node(compare_two):
+    start = "m (float[4,8] x) => (float[4,8] y) {{ {} [last] y = Mul(t, r) }}"
+    model = start.format("[norm] n = LayerNormalization(x, k) t = Tanh(n) s = Mul(n, t) r = Cos(s)")
+    other = start.format("n, mean = LayerNormalization(x, k) t = Tanh(n) z = Sub(mean, mean) s = Sum(z, p) r = Cos(s)")
+    other = other.replace("s = Sum", "p = Mul(n, t) s = Sum")
+    ones = np.ones(8, np.float32)
+    assert named(compare_two(build(model, k=ones), build(other, k=ones * 1.01))) == [("norm",)]
 
 
 def test_inputs_and_outputs_may_differ_in_name_order_and_type(compare_two):
