@@ -65,7 +65,7 @@ def _tables(key: str, _shown: Shown) -> tuple[list[Markup], Histogram | None]:
 def show(shown: Shown) -> None:
     pair = shown.pair
     tables, histogram = _tables(shown.key, shown)
-    for column, table in zip(st.columns([2, 3], gap="medium"), tables, strict=False):
+    for column, table in zip(st.container(key="numbers").columns([2, 3], gap="medium"), tables, strict=False):
         with column:
             markup.show(table)
     if histogram and histogram.counts and pair.error.size > 1:
