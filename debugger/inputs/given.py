@@ -16,8 +16,8 @@ from ..graph.shapes import TensorType, plain_types
 from ..options import InputOptions, Tensors
 from ..text import counted, listed, printable
 from .files import opened, read_only_sample, read_sample
-from .folders import sample_folder
-from .formats import Given, Wanted, reading
+from .folders import SampleFolder, sample_folder
+from .formats import Given, Wanted, read_file, reading
 from .recorded_inputs import checked_against, inputs_of, paired
 from .recording import Recording, split_expected
 from .sample import Sample, read_expected, sample_of, wanted_inputs, wanted_outputs
@@ -58,7 +58,7 @@ def given_samples(graph: Graph, options: InputOptions, expected: Tensors | None 
     notes: list[str] = []
     with contextlib.ExitStack() as stack:
         inputs = _sources(stack, options.inputs, wanted_inputs(graph, options), notes)
-        answers = {} if expected is None else _sources(stack, expected, wanted_outputs(graph), notes)
+        answers = {} if expected is None else _sources(stack, expected, wanted_outputs(graph), notes, list(inputs))
         yield GivenSamples(graph, options, inputs, _paired(list(inputs), answers, notes), notes)
 
 
@@ -190,8 +190,13 @@ def _no_such_sample(chosen: str, names: Sequence[str]) -> DebuggerError:
     return DebuggerError(f"There is no sample '{chosen}' (--sample). {suggest(chosen, names)}")
 
 
-def _sources(stack: contextlib.ExitStack, tensors: Tensors | None, wanted: Wanted, notes: list[str]) -> _Sources:
-    """Return a way to read each sample. A zip stays unpacked until the stack is closed."""
+def _sources(
+    stack: contextlib.ExitStack, tensors: Tensors | None, wanted: Wanted, notes: list[str], samples: Sequence[str] = ()
+) -> _Sources:
+    """Return a way to read each sample. A zip stays unpacked until the stack is closed.
+
+    For expected values, `samples` has the names of those that are fed.
+    """
     if tensors is None:
         return {"generated": lambda: _Content({}, {})}
     if isinstance(tensors, Mapping):
@@ -210,10 +215,19 @@ def _sources(stack: contextlib.ExitStack, tensors: Tensors | None, wanted: Wante
     if not (folder := place.is_dir() and sample_folder(place, wanted)):
         return {printable(path.absolute().stem): partial(content, partial(read_only_sample, place, wanted, path), path)}
     notes += _not_used(folder.unused, wanted, path)
+    if _are_layers(folder, wanted, samples):
+        layers = {name: each for file in folder.files for name, each in read_file(file, wanted, file.stem).items()}
+        return {samples[0]: partial(content, lambda: (layers, []), path)}
     return {
         name: partial(content, partial(read_sample, folder, each, wanted), each)
         for name, each in folder.samples.items()
     }
+
+
+def _are_layers(folder: SampleFolder, wanted: Wanted, samples: Sequence[str]) -> bool:
+    """Whether a folder's arrays are the tensors of the only sample, and not the outputs of many."""
+    are_arrays = all(each.suffix.lower() == ".npy" and wanted.position_of(each) < 0 for each in folder.files)
+    return are_arrays and len(samples) == 1 and samples[0] not in folder.samples
 
 
 def _not_used(files: Sequence[str], wanted: Wanted, source: Path) -> list[str]:

@@ -72,10 +72,9 @@ def _other_sizes(given: GivenSamples, ledger: Ledger) -> list[Example]:
     replayed = ledger.kept[0].found.replayed
     if not (replayed and replayed.recording.manifest and replayed.outputs):
         return []
-    if replayed.departures:
-        ledger.notes += ["The recording's other sizes were not tried, as the first shows a fault."] * bool(
-            replayed.recording.at_other_sizes
-        )
+    if any(each.finding.wrong_side == "both" for each in ledger.faults):
+        if replayed.recording.at_other_sizes:
+            ledger.notes.append("The recording's other sizes were not tried, as the first shows a fault.")
         return []
     taken = [each for each in given.at_other_sizes(replayed.places) if isinstance(each, Example)]
     if not taken:

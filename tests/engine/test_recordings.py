@@ -106,8 +106,10 @@ def test_a_look_alike_raises_no_alarm_in_another_layout_and_type(compare, dtype)
     assert set(result.recording.unmatched) <= {"layer body.dense"}
 
 
-def test_a_gross_fault_is_located_from_tensors_in_no_order(compare):
-    made = {f"layer {name}": value for name, value in sorted(layers().items())}
+def test_a_gross_fault_is_located_from_tensors_in_no_order(compare, tmp_path):
+    (made := tmp_path / "layers").mkdir()
+    for name, value in layers().items():
+        np.save(made / f"layer {name}.npy", value)
     result = compare(export(w1=WEIGHTS["w1"].T.copy()), inputs={"image": X}, expected=made)
     assert located(result) == [(("mix",), ("layer mix",))]
 
@@ -144,6 +146,11 @@ def test_other_inputs_than_the_recorded_ones_blame_no_node(compare, recording):
 def test_what_does_not_match_is_no_agreement(compare, expected, words):
     result = compare(export(), inputs={"image": X}, expected=expected)
     assert (result.verdict, words in result.summary) == ("inconclusive", True)
+
+
+def test_a_fault_of_one_backend_is_not_the_exports(with_faults, recording):
+    (finding,) = with_faults({"mix": "scale:1.01"}, export(), expected=recording).findings
+    assert (finding.nodes, finding.wrong_side, finding.submodules) == (("mix",), "candidate", ())
 
 
 def test_a_damaged_recording_is_refused(compare):
