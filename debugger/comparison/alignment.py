@@ -66,6 +66,12 @@ class Block:
     def is_lossy(self) -> bool:
         return self.is_quantised or self.precision is not None
 
+    @property
+    def is_rewritten(self) -> bool:
+        """Whether the data goes through other operators in the two models."""
+        ours, theirs = ([(node.domain, node.op_type) for node in nodes] for nodes in (self.core, self.other_core))
+        return ours != theirs
+
     @cached_property
     def is_compound(self) -> bool:
         """Whether it is more than one operator, so that it rounds inside as a compound operator does."""
@@ -78,6 +84,10 @@ class Block:
         twins = {name: self.ports[name].name if name in self.ports else name for name in (*self.inputs, *self.outputs)}
         ours, *theirs = self.by_graph.items()
         return any(not are_the_same(ours, each, twins) for each in theirs)
+
+    @cached_property
+    def is_random_in_one(self) -> bool:
+        return len({any(is_random(graph, node) for node in nodes) for graph, nodes in self.by_graph.items()}) > 1
 
     @cached_property
     def is_random(self) -> bool:

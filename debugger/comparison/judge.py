@@ -11,7 +11,7 @@ from ..runtimes.outcome import Failure
 from ..store.results import ROLES, Kind, Role
 from ..tensors.allowance import Allowance, has_common_factor, measure, severity
 from ..tensors.difference import IDENTICAL, Difference
-from ..tensors.elements import error_between
+from ..tensors.elements import error_between, loss_between
 from ..tensors.workspace import Values, holds
 from .alignment import Region
 from .comparator import Comparator, Outcomes
@@ -73,6 +73,14 @@ class Judgement:
         return {
             name: 0.0 if each.kind == "identical" else error_between(first[name].load(), second[name].load())
             for name, each in self.differences.items()
+        }
+
+    @cached_property
+    def losses(self) -> dict[str, float]:
+        """What a narrower model is held to: each output's error, or for labels the share of them that differ."""
+        first, second = (self.outcomes[role].values for role in ROLES)
+        return {
+            name: error and loss_between(first[name].load(), second[name].load()) for name, error in self.errors.items()
         }
 
     def matches(self, first: Values, second: Values) -> bool:
@@ -244,7 +252,9 @@ def _has_wrong_shape(judgement: Judgement) -> bool:
 
 
 def _is_never_rounding(judgement: Judgement) -> bool:
-    """No noise explains another dtype, or another shape from a node that was fed the same values."""
+    """No noise explains another dtype, another shape from a node that was fed the same, or one model's own draw."""
+    if any(block.is_random_in_one for block in judgement.region.blocks):
+        return True
     baseline, candidate = (judgement.outcomes[role].values for role in ROLES)
     if any(
         baseline[name].dtype != candidate[name].dtype and not each.any_dtype

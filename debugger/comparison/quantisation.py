@@ -5,7 +5,6 @@ the steps account for: that of the result, those of the inputs, and one step in 
 """
 
 import math
-import sys
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -30,7 +29,6 @@ from .trial import Trial
 # Rounding moves a value by 0.29 steps on average, so a whole step in each weight is 3.5 times what quantising did.
 _MARGIN = 1.5
 _FITTED = ("DynamicQuantizeLinear", "DynamicQuantizeMatMul")
-_LARGEST = sys.float_info.max
 _UNSEEN_SHARE = 0.2  # What is allowed for the quantisers whose input or result no matched tensor shows.
 
 
@@ -84,10 +82,7 @@ def quantisation_allowances(
 
     errors = {name: _Error(ours[name].load(), theirs[name].load(), quantisers.of_outputs.get(name)) for name in failing}
     for error in errors.values():
-        # A body is examined node by node. As a whole, only the outputs' error says what it may lose.
-        error.allowed += (
-            _LARGEST if any(node.has_body for node in trial.region.nodes) else _UNSEEN_SHARE * quantisers.has_others
-        )
+        error.allowed += _UNSEEN_SHARE * quantisers.has_others
     experiments: list[Callable[[], tuple[Values, Values]]] = [with_weights_moved, with_inputs_rounded]
     for experiment in experiments:
         if not all(error.is_explained for error in errors.values()):
@@ -134,7 +129,7 @@ def quantised_weights(graph: Graph, region: Region) -> Iterator[tuple[Node, str,
         narrow = [
             (name, each) for name, each in weights if each is not None and each.itemsize == 1 and each.dtype != bool
         ]
-        if narrow and (is_quantised(node) or node.op_type == "Gather"):
+        if narrow and (is_quantised(node) or node.op_type in ("Gather", "Cast")):
             yield node, *max(narrow, key=lambda each: each[1].size)  # The others are zero points.
 
 

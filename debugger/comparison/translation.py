@@ -34,6 +34,7 @@ def held_by_both(workspace: Workspace, ports: Ports, values: Values) -> Values:
 
 def _converted(workspace: Workspace, names: Sequence[str], convert: Callable[[str], Any]) -> dict[str, Stored]:
     """NumPy converts float16 slowly, so two threads share many tensors."""
-    shares = [tuple(names[::2]), tuple(names[1::2])] if len(names) >= _MANY else [tuple(names)] * bool(names)
+    count = 2 if len(names) >= _MANY else min(len(names), 1)
+    shares = [tuple(names[start::count]) for start in range(count)]
     stored = at_once(lambda share: workspace.put_each((name, convert(name)) for name in share), shares)
     return {name: each for share in stored.values() for name, each in share.items()}

@@ -11,7 +11,7 @@ from onnx import helper
 
 from ..graph.bodies import bodies
 from ..graph.graph import Graph
-from ..graph.narrowing import dtypes_of
+from ..graph.narrowing import dtypes_of, narrow_types
 from ..graph.node import bodies_of
 from ..graph.operators import only_moves
 from ..runtimes.outcome import Outcome
@@ -47,7 +47,8 @@ class RoundingSide(ModelSide):
 
 
 def may_hide_float16(alignment: Alignment, side: ModelSide) -> bool:
-    return not side.traits.uses_gpu and any(block.precision == np.float16 for block in alignment.blocks)
+    is_narrowed = any(block.precision == np.float16 for block in alignment.blocks)
+    return is_narrowed and not side.traits.uses_gpu and "float16" in narrow_types(side.graph)
 
 
 def _round_results(graph: Graph, proto: onnx.GraphProto) -> None:

@@ -80,6 +80,16 @@ class ChangedWeight(Change):
     clamped_at: float | None = None
     factor: float | None = None
     """Of the whole weight."""
+    values: tuple[float, float] | None = None
+    """The baseline's and the candidate's, if it is one number."""
+
+
+@dataclass(frozen=True)
+class ChangedInput(Change):
+    id = "changed input"
+    tensor: str
+    other_tensor: str
+    """What the candidate reads in its place, by the baseline's name."""
 
 
 @dataclass(frozen=True)
@@ -136,6 +146,13 @@ class LostRange(LostPrecision):
 
     id = "lost range"
     weight: str
+
+
+@dataclass(frozen=True)
+class LossyBody(LostPrecision):
+    """An If or a loop is the same in both models, apart from the narrower types in its body."""
+
+    id = "lossy body"
 
 
 @dataclass(frozen=True)

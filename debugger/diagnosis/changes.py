@@ -1,6 +1,7 @@
 """The experiments for two models: what the converter changed, where the backends are not to blame."""
 
 import itertools
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -8,18 +9,30 @@ from typing import Any
 import numpy as np
 from onnx import helper
 
+from ..comparison.alignment import Block
+from ..comparison.judge import judge
 from ..comparison.minimise import without_spares
-from ..graph.definitions import attributes_of, version_of
+from ..graph.definitions import settings_of, version_of
 from ..graph.node import Node
-from ..store.results import Role
-from ..tensors.elements import widened
+from ..graph.operators import plain_operator
+from ..store.results import ROLES, Role, opposite
+from ..tensors.elements import error_between, widened
 from .attributes import MOST_TRIES, another_attribute, other_values
-from .causes import AddedNode, ChangedNode, ChangedRegion, ChangedWeight, DroppedNode, LostRange
+from .causes import (
+    AddedNode,
+    ChangedInput,
+    ChangedNode,
+    ChangedRegion,
+    ChangedWeight,
+    DroppedNode,
+    LossyBody,
+    LostRange,
+)
 from .mismatch import Mismatch
 from .patterns import scaled_output
-from .weight_pairs import WeightPair, weight_pairs
+from .weight_pairs import WeightPair, changed_in_place, dequantised_pairs, weight_pairs
 
-_SAME_FACTOR = 2e-3  # Wide enough for a float16 weight.
+_SAME_FACTOR = 0.1  # The share of the change that one factor may leave open, since the weight may be rounded too.
 _LONGEST_TEXT = 60
 
 
@@ -37,8 +50,42 @@ def changed_weight(mismatch: Mismatch) -> ChangedWeight | None:
     if not (needed := next(filter(explain_it, tries), None)):
         return None
     pair, *rest = without_spares(needed, explain_it)
-    cause = ChangedWeight(pair.name, pair.other, None, pair.before.size, tuple(each.name for each in rest))
-    return replace(cause, changed=int(pair.changed.sum()), **_how_changed(pair)) if pair.is_alike else cause
+    return replace(_how_changed(pair), others=tuple(each.name for each in rest))
+
+
+def misquantised_weight(mismatch: Mismatch) -> ChangedWeight | None:
+    """The candidate's scale, zero point or integers give another weight, and the models agree if both have that."""
+    comparator, trial = mismatch.comparator, mismatch.judgement.trial
+    for pair in (each for block in trial.region.blocks if block.is_quantised for each in dequantised_pairs(block)):
+        stand_in = comparator.workspace.put({pair.name: pair.after.astype(pair.before.dtype)})
+        again = judge(comparator, replace(trial, weights={mismatch.graph: stand_in}))
+        if not (again.symptom or again.failures):
+            return _how_changed(pair)
+    return None
+
+
+def changed_input(mismatch: Mismatch) -> ChangedInput | None:
+    """The candidate reads another tensor, and the baseline gives its result if it does so too."""
+    trial, graph, other = mismatch.judgement.trial, mismatch.graph, mismatch.wrong_graph
+    ports, region = mismatch.comparator.alignment.ports, trial.region
+    ours = region.cut(graph).inputs
+    theirs = [name for name in region.inputs if name in ports and ports[name].name in region.cut(other).inputs]
+    for name, twin in itertools.product({*ours} - {*theirs}, {*theirs} - {*ours}):
+        if mismatch.is_reproduced_by(mismatch.right_output(trial.fed({name: trial.feeds[twin]}))):
+            return ChangedInput(name, twin)
+    return None
+
+
+def lossy_body(mismatch: Mismatch) -> LossyBody | None:
+    """What is broken in a body is told there, and what a narrower one loses is weighed at the outputs."""
+    block, *others = mismatch.judgement.region.blocks
+    if others or not block.is_lossy or mismatch.mistakes is None:
+        return None
+    ours, theirs = (
+        [(node.op_type, settings_of(graph, node)) for node in nodes if node.has_body]
+        for graph, nodes in block.by_graph.items()
+    )
+    return LossyBody() if ours and ours == theirs and not changed_in_place(block) else None
 
 
 def lost_range(mismatch: Mismatch) -> LostRange | None:
@@ -70,12 +117,13 @@ def changed_node(mismatch: Mismatch) -> ChangedNode | None:
         return None
     (node,), (twin,), graph, other = ours, theirs, mismatch.graph, mismatch.wrong_graph
     if node.op_type != twin.op_type:
-        return ChangedNode(node.op_type, twin.op_type, ()) if not twin.domain or node.domain else None
-    before, after = attributes_of(graph, node), attributes_of(other, twin)
+        is_usual = plain_operator(node) == plain_operator(twin) or node.domain != twin.domain
+        return None if is_usual else ChangedNode(node.op_type, twin.op_type, ())
+    before, after = settings_of(graph, node), settings_of(other, twin)
     versions = version_of(graph, node), version_of(other, twin)
     is_redefined = versions[0] != versions[1]
     known = [name for name in before | after if not is_redefined or (name in before and name in after)]
-    names = tuple(name for name in known if before.get(name) != after.get(name) and not node.has_body)
+    names = tuple(name for name in known if before.get(name) != after.get(name))
     values = tuple((_text(before.get(name)), _text(after.get(name))) for name in names)
     cure = _curing_attribute(mismatch, twin, [(name, before.get(name)) for name in names])
     if not (cure or names):
@@ -86,12 +134,17 @@ def changed_node(mismatch: Mismatch) -> ChangedNode | None:
 
 def changed_region(mismatch: Mismatch) -> ChangedRegion:
     """What is left to say: which nodes became which, and what the new ones act as if an experiment shows it."""
-    ours, theirs = (tuple(node.op_type for node in nodes) for nodes in _cores(mismatch))
+    bare = bare_region(mismatch.judgement.region.blocks)
     if not mismatch.is_of_arrays:
-        return ChangedRegion(ours, theirs)
+        return bare
     if acts_as := another_attribute(mismatch):
-        return ChangedRegion(ours, theirs, acts_as)
-    return ChangedRegion(ours, theirs, factor=getattr(scaled_output(mismatch), "factor", None))
+        return replace(bare, acts_as=acts_as)
+    return replace(bare, factor=getattr(scaled_output(mismatch), "factor", None))
+
+
+def bare_region(blocks: Sequence[Block]) -> ChangedRegion:
+    ours = tuple(node.op_type for each in blocks for node in each.core)
+    return ChangedRegion(ours, tuple(node.op_type for each in blocks for node in each.other_core))
 
 
 def _cores(mismatch: Mismatch) -> tuple[list[Node], list[Node]]:
@@ -103,34 +156,33 @@ def _pairs(mismatch: Mismatch) -> list[WeightPair]:
     return [each for block in mismatch.judgement.region.blocks for each in weight_pairs(block)]
 
 
-def _how_changed(pair: WeightPair) -> dict[str, Any]:
-    if pair.before.dtype == object:
-        return {}
+def _how_changed(pair: WeightPair) -> ChangedWeight:
+    cause = ChangedWeight(pair.name, pair.other, int(pair.changed.sum()) if pair.is_alike else None, pair.before.size)
+    if not pair.is_alike or pair.before.dtype == object:
+        return cause
     before, after = (widened(each).astype(np.float64) for each in (pair.before, pair.after))
     top, used = np.abs(after).max(), (before != 0) & ~pair.out_of_range
+    if before.size == 1:
+        return replace(cause, values=(before.item(), after.item()))
     with np.errstate(all="ignore"):
-        factors = after[used] / before[used]
-    if factors.size > 1 and (np.abs(factors - np.median(factors)) <= _SAME_FACTOR * np.abs(factors)).all():
-        return {"factor": float(np.median(factors))} if pair.changed[used].all() else {}
+        factor = float(before[used] @ after[used] / (before[used] @ before[used]))
+    if pair.changed[used].all() and error_between(after - before, before * (factor - 1)) < _SAME_FACTOR:
+        return replace(cause, factor=factor)
     is_clamped = (np.abs(after[pair.changed]) == top).all() and (np.abs(before[pair.changed]) > top).all()
-    return {"clamped_at": float(top)} if is_clamped and (before.size > 1 or top >= 1000) else {}
+    return replace(cause, clamped_at=float(top)) if is_clamped else cause
 
 
 def _spare_node(mismatch: Mismatch, role: Role) -> Node | None:
     """Return a node that only this side has, if the side gives the other's result once the node hands its input on."""
-    ours, theirs = _cores(mismatch)[:: 1 if role == "baseline" else -1]
+    cores = dict(zip(ROLES, _cores(mismatch), strict=True))
+    surplus = Counter(node.op_type for node in cores[role]) - Counter(node.op_type for node in cores[opposite(role)])
     graph, trial = mismatch.comparator.model_side(role).graph, mismatch.judgement.trial
-    wanted = mismatch.wrong if role == "baseline" else mismatch.right
-    counts = {node.op_type: [each.op_type for each in theirs].count(node.op_type) for node in ours}
-    spare = (node for node in ours if [each.op_type for each in ours].count(node.op_type) > counts[node.op_type])
-    passed = (
-        (node, name) for node in spare if len(node.outputs) == 1 for name in node.inputs if not graph.is_weight(name)
-    )
+    spare = (node for node in cores[role] if node.op_type in surplus and len(node.outputs) == 1)
+    passed = ((node, name) for node in spare for name in node.inputs if not graph.is_weight(name))
     for node, name in itertools.islice(passed, MOST_TRIES):
-        identity = Node.of(node.index, helper.make_node("Identity", [name], node.outputs[:1], node.name), node.scope)
-        if mismatch.are_alike(
-            wanted, mismatch.output(role, replace(trial, region=trial.region.with_node(node, identity)))
-        ):
+        identity = Node.of(node.index, helper.make_node("Identity", [name], node.outputs, node.name), node.scope)
+        without = mismatch.output(role, replace(trial, region=trial.region.with_node(node, identity)))
+        if mismatch.are_alike(mismatch.tensor_of(opposite(role)), without):
             return node
     return None
 

@@ -3,9 +3,8 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from ..comparison.alignment import Block
 from ..comparison.comparator import Comparator
-from ..comparison.judge import Judgement, judge
+from ..comparison.judge import Judgement, Symptom, judge
 from ..comparison.side import Side
 from ..graph.node import Node
 from ..store.results import ROLES, WrongSide
@@ -18,7 +17,10 @@ from .saturation import saturating_kernel
 
 _EXPERIMENTS = (
     saturating_kernel,
+    changes.lossy_body,
     changes.changed_weight,
+    changes.misquantised_weight,
+    changes.changed_input,
     changes.lost_range,
     inner_overflow,
     changes.dropped_node,
@@ -41,6 +43,9 @@ def explain_between_models(
     """Where the backends differ, each model runs on the other's too, which tells them from the conversion."""
     (baseline, candidate), symptom = map(comparator.model_side, ROLES), judgement.symptom
     assert symptom is not None
+    if any(block.is_random_in_one for block in judgement.region.blocks) and not judgement.failures:
+        seen = Diagnosis.of(replace(judgement, symptom=Symptom("values")), comparator.reference)
+        return replace(seen, wrong_side="candidate", cause=changes.bare_region(seen.blocks))
     is_changed = any(block.is_changed for block in judgement.region.blocks)
     is_of_backend = bool(judgement.trial.earlier) or "baseline" in symptom.sides or symptom.kind == "nondeterministic"
     if not is_of_backend and (baseline.spec != candidate.spec or not is_changed):
@@ -76,44 +81,3 @@ def _only_at(diagnosis: Diagnosis, nodes: Sequence[Node]) -> Diagnosis:
     if len(diagnosis.blocks) > 1 or not nodes:
         return diagnosis
     return diagnosis.at(diagnosis.blocks[0].naming(nodes))
-
-
-def each_change_once(blocks: Sequence[Block], diagnoses: Sequence[Diagnosis]) -> list[Diagnosis]:
-    return _with_like_failures_once(_with_shared_nodes_once(blocks, diagnoses))
-
-
-def _with_like_failures_once(diagnoses: Sequence[Diagnosis]) -> list[Diagnosis]:
-    """A converter that breaks one node breaks all of its kind, and a backend may lack a type for every operator."""
-    kept: list[Diagnosis] = []
-    for each in diagnoses:
-        symptom = each.judgement.symptom if isinstance(each.cause, causes.FailingCopy) else None
-        alike = (
-            at
-            for at, one in enumerate(kept)
-            if one.cause == each.cause and symptom and symptom.resembles(one.judgement.symptom)
-        )
-        if (at := next(alike, None)) is None:
-            kept.append(each)
-        else:
-            kept[at] = replace(kept[at], blocks=(*kept[at].blocks, *each.blocks), repeats=kept[at].repeats + 1)
-    return kept
-
-
-def _with_shared_nodes_once(blocks: Sequence[Block], diagnoses: Sequence[Diagnosis]) -> list[Diagnosis]:
-    """A fault in nodes that several blocks share shows in each of them, and is told once, at those nodes."""
-    changed = {each.blocks[0].index: each for each in diagnoses if isinstance(each.cause, causes.Change)}
-    holders: dict[Node, set[int]] = {}
-    for block in blocks if len(changed) > 1 else ():
-        for node in (*block.nodes, *block.other_nodes):
-            holders.setdefault(node, set()).add(block.index)
-    shared = {node: each for node, each in holders.items() if len(each) > 1 and each <= changed.keys()}
-    merged: dict[int, Diagnosis | None] = {}
-    for index, each in changed.items():
-        block = blocks[index]
-        ours, theirs = (tuple(node for node in nodes if node in shared) for nodes in block.by_graph.values())
-        if (ours or theirs) and id(each) not in merged:
-            alike = sorted(set().union(*(shared[node] for node in (*ours, *theirs))))
-            named = ours or tuple(dict.fromkeys(node for at in alike for node in changed[at].nodes))
-            merged |= {id(changed[at]): None for at in alike}
-            merged[id(each)] = each.at(replace(block, cores=(named, theirs or block.other_core)))
-    return list(filter(None, (merged.get(id(each), each) for each in diagnoses)))

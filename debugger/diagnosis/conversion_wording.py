@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from itertools import groupby
 
 from ..store.summary import cost_in_words
+from ..tensors.elements import are_labels
 from ..text import counted, listed, percent
 from . import causes
 from .diagnosis import Diagnosis
@@ -37,6 +38,8 @@ def _what_changed(cause: causes.Change, clause: Callable[[causes.Cause], str]) -
             return f'the copy lacks {op_type} "{node}", and the original gives the same result without it'
         case causes.AddedNode(node, op_type):
             return f'the copy has a further node, {op_type} "{node}", and without it the models agree'
+        case causes.ChangedInput(tensor, other):
+            return f"the copy reads '{other}' where the original reads '{tensor}'"
         case causes.ChangedNode():
             return _changed_node(cause)
         case causes.ChangedRegion(ours, theirs, acts_as, factor):
@@ -54,6 +57,8 @@ def _changed_weight(cause: causes.ChangedWeight) -> str:
     renamed = f' ("{cause.other_weight}" in the copy)' * (cause.other_weight != cause.weight)
     elements = f"{cause.changed or 0:,} of {counted(cause.size, 'element')}"
     how = "has another shape or type" if cause.changed is None else f"has other values in {elements}"
+    if cause.values:
+        how = f"is {cause.values[1]:g} in the copy and {cause.values[0]:g} in the original"
     if cause.clamped_at is not None:
         how = f"was clamped to {cause.clamped_at:g} in {elements}"
     elif cause.factor is not None:
@@ -99,6 +104,8 @@ def _of_cost(diagnosis: Diagnosis, cause: causes.LossyCopy) -> str:
             return text
         return f"{text}, or {percent(cause.true_error)} with each result rounded as on a GPU (simulated)"
     text = f"In {types}, the output '{cause.output}' has an error of {percent(cause.error)}"
+    if are_labels(diagnosis.judgement.outcomes["baseline"].values[cause.output].load()):
+        text = f"In {types}, {percent(cause.error)} of the elements of the output '{cause.output}' change"
     if cause.channels:
         which = listed(list(map(str, cause.channels)), _MOST_LISTED)
         verb = (

@@ -15,7 +15,7 @@ from ..comparison.side import ModelSide
 from ..parallel import at_once
 from ..store.results import ROLES
 from ..tensors.channels import Channels
-from ..tensors.elements import error_between
+from ..tensors.elements import error_between, loss_between
 from ..tensors.workspace import Stored, Values
 
 _EXACT, _RIGHT, _GIVEN = "{}__exact", "{}__right", "{}__given"
@@ -46,12 +46,12 @@ class Injection:
         # Each side lends a worker, so that two experiments run at once.
         own = comparator.model_side("baseline")
         plain = [neutral(replace(own, runners=comparator.model_side(role).runners)) for role in ROLES]
-        for self._sides in (plain, [own]):
-            self._model = _with_injections(ModelSide.model_of(self._sides[0], trial), dtypes)
-            if still := self._run(self._sides[0], {}):
-                break
-        self.still = still
+        self._model, self._sides = _with_injections(plain[0].model_of(trial), dtypes), plain
+        self.still = self.outputs({})
         """The outputs with no mistake. Empty if the model does not run in this form."""
+        if not self.still:  # It may have operators that only the baseline's own backend knows.
+            self._sides = [own]
+            self.still = self.outputs({})
 
     def outputs(self, mistakes: Mistakes) -> Values:
         return self._run(self._sides[0], mistakes)
@@ -76,7 +76,7 @@ class Injection:
         errors = [0.0 if outputs else 1.0]
         for name, stored in outputs.items():
             right, given = self.still[name].load(), stored.load()
-            errors.append(error_between(right, given))
+            errors.append(loss_between(right, given))
             if (channels := self._ruined.get(name)) and right.shape == given.shape:
                 errors.append(error_between(*(each.take(channels.indices, channels.axis) for each in (right, given))))
         return max(errors)

@@ -41,7 +41,12 @@ def _of_narrow_float(comparator: Comparator, block: Block, whole: Mistakes) -> L
     right, given = (widened(each.load()) for each in whole[name])
     if (dtype := block.precision) is None:
         return _loss(
-            block, block.core[-1], name, right, whole, " and ".join(sorted(narrow_types(comparator.alignment.other)))
+            block,
+            block.core[-1],
+            name,
+            right,
+            whole,
+            " and ".join(sorted(set().union(*map(narrow_types, block.by_graph)))),
         )
     limits, is_lost = (-largest(dtype), largest(dtype)), np.abs(right) < smallest_normal(dtype)
     gap = gap_between(right, given)

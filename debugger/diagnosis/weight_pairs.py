@@ -1,5 +1,6 @@
 """Which weights of two models stand for each other in a block, and where they differ by more than their types."""
 
+import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,11 +9,14 @@ import numpy as np
 
 from ..comparison.alignment import Block
 from ..graph.graph import Graph
+from ..graph.narrowing import unpacked_weight
 from ..graph.operators import is_quantised
-from ..tensors.dtypes import epsilon, is_float, is_integer, largest, smallest_normal
+from ..tensors.dtypes import are_of_a_kind, epsilon, is_float, is_integer, largest, smallest_normal
 from ..tensors.elements import gap_between, widened
 from ..tensors.packs import same_bits
 from ..tensors.sketches import Sketch
+
+_changed = weakref.WeakKeyDictionary[Block, list[str]]()  # Comparing all the weights of a model takes a while.
 
 
 @dataclass(frozen=True)
@@ -27,9 +31,7 @@ class WeightPair:
     @property
     def is_alike(self) -> bool:
         """Whether the two can be compared element by element."""
-        dtypes = self.before.dtype, self.after.dtype
-        is_of_a_kind = dtypes[0] == dtypes[1] or all(map(is_float, dtypes)) or all(map(is_integer, dtypes))
-        return is_of_a_kind and self.before.shape == self.after.shape
+        return are_of_a_kind(self.before.dtype, self.after.dtype) and self.before.shape == self.after.shape
 
     @cached_property
     def out_of_range(self) -> np.ndarray:
@@ -76,7 +78,7 @@ def _is_out_of_range(wide: np.ndarray, narrow: np.ndarray) -> np.ndarray:
 
 def weights_in_place(block: Block) -> Iterator[WeightPair]:
     """Yield the weights that the same operators read at the same input."""
-    if len(block.by_graph) == 1 or [node.op_type for node in block.core] != [node.op_type for node in block.other_core]:
+    if len(block.by_graph) == 1 or block.is_rewritten:
         return
     graph, other = block.by_graph
     for node, twin in zip(block.core, block.other_core, strict=True):
@@ -84,6 +86,31 @@ def weights_in_place(block: Block) -> Iterator[WeightPair]:
             before, after = graph.weight(name), other.weight(other_name)
             if before is not None and after is not None:
                 yield WeightPair(name, other_name, before, after)
+
+
+def changed_in_place(block: Block) -> list[str]:
+    """Return the weights that differ in a block which has the same operator in both models."""
+    if block not in _changed:
+        _changed[block] = [each.name for each in weights_in_place(block) if each.is_alike and each.is_changed]
+    return _changed[block]
+
+
+def dequantised_pairs(block: Block) -> Iterator[WeightPair]:
+    """Yield each weight that the candidate dequantises to values over a step away, beside the baseline's nearest."""
+    graph, other = block.by_graph
+    for node in (node for node in block.other_nodes if node.op_type == "DequantizeLinear"):
+        integers, scale, zero = (unpacked_weight(other, node.input_at(at)) for at in range(3))
+        if integers is None or scale is None or scale.ndim > 1 or not is_integer(integers.dtype):
+            continue
+        shape = np.where(np.arange(integers.ndim) == node.attribute("axis", 1) % max(integers.ndim, 1), -1, 1)
+        if scale.size > 1 and integers.shape[int(shape.argmin())] != scale.size:
+            continue
+        step, offset = (np.reshape(0 if each is None else each, shape).astype(np.float32) for each in (scale, zero))
+        after = np.asarray((integers.astype(np.float32) - offset) * step)
+        options = [WeightPair(name, node.input_at(0), each, after) for name, each in _weights(graph, block)]
+        if pair := min((each for each in options if each.is_alike), key=_distance, default=None):
+            is_near = np.abs(after - pair.before) <= 1.01 * np.abs(step)
+            yield from [] if is_near.all() else [pair]
 
 
 def weight_pairs(block: Block) -> list[WeightPair]:

@@ -10,7 +10,7 @@ from onnx import helper
 from ..tensors.packs import same_bits
 from .graph import Graph
 from .narrowing import unpacked_weight
-from .node import Node
+from .node import Node, bodies_of
 
 Nodes = tuple[Graph, Sequence[Node]]
 
@@ -20,6 +20,12 @@ def attributes_of(graph: Graph, node: Node) -> dict[str, Any]:
     schema = graph.schema(node)
     defaults = (each.default_value for each in schema.attributes.values()) if schema else ()
     return {each.name: _plain(each) for each in (*defaults, *node.proto.attribute) if each.name}
+
+
+def settings_of(graph: Graph, node: Node) -> dict[str, Any]:
+    """Return the attributes that are no bodies."""
+    bodies = {name for name, _ in bodies_of(node.proto)}
+    return {name: value for name, value in attributes_of(graph, node).items() if name not in bodies}
 
 
 def version_of(graph: Graph, node: Node) -> int | None:

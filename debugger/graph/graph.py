@@ -13,7 +13,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from .dataflow import consumers, producers
-from .node import Node, Scope, bodies_of, domain_of, graphs_of, initializers_of
+from .node import Node, Scope, bodies_of, domain_of, graphs_of, initializers_of, rename_reads
 from .weights import Place, Weight, as_dense, place_of
 
 P = ParamSpec("P")
@@ -84,6 +84,26 @@ class Graph:
         proto.graph.initializer.extend(tensor for name, tensor in self.initializers.items() if name not in names)
         defaults = {name: self.weight(name) for name in names}
         return Graph(self.path, proto, self.all_weights, needs_repair=True, defaults=defaults)
+
+    def with_computed_outputs(self) -> "Graph":
+        """Return the graph with an Identity before each output that is an input or a weight, so that it has a node."""
+        if not (passed := [name for name in self.outputs if name in self.inputs or self.is_weight(name)]):
+            return self
+        proto = self._copy_of_proto()
+        sources = {name: f"{name} (constant)" for name in passed if name not in self.inputs}
+        results = {name: f"{name} (output)" for name in passed if name in self.inputs}
+        for node in proto.graph.node:
+            rename_reads(node, sources)
+            node.output[:] = [sources.get(name, name) for name in node.output]
+        for each in (*proto.graph.initializer, *proto.graph.input):
+            each.name = sources.get(each.name, each.name)
+        for value in proto.graph.output:
+            value.name = results.get(value.name, value.name)
+        proto.graph.node.extend(
+            helper.make_node("Identity", [sources.get(name, name)], [results.get(name, name)], f"output {name}")
+            for name in passed
+        )
+        return Graph(self.path, proto, self.all_weights, needs_repair=True, defaults=self.defaults)
 
     def stored(self, tensor: onnx.TensorProto) -> Weight | None:
         """Return where a large initializer's bytes lie, or None for a small one."""

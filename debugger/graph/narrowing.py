@@ -13,6 +13,7 @@ from .node import Node
 from .operators import is_quantised
 from .shapes import TensorType, plain_types
 
+_ENOUGH, _SAMPLED = 8, 256
 _PAIR = ("QuantizeLinear", "DequantizeLinear")
 # Where the scale of the result stands among the inputs. In the other QLinear operators it is last but one.
 _RESULT_SCALE = {"QuantizeLinear": 1, "QLinearConv": 6, "QLinearConcat": 0, "QGemm": 7}
@@ -36,10 +37,29 @@ def narrow_types(graph: Graph) -> set[str]:
     for each in all_graphs(graph):
         dtypes = dtypes_of(each)
         found |= {dtype.name for dtype in dtypes.values() if is_float(dtype) and dtype.itemsize < 4}
-        for node in filter(is_quantised, each.operators):
+        for node in (node for node in each.operators if is_quantised(node) or widens_integers(each, node)):
             narrow = (dtypes[name] for name in node.inputs if name in dtypes and dtypes[name].itemsize <= 2)
             found |= {f"int{bits}"} if (bits := node.attribute("bits")) else {dtype.name for dtype in narrow}
     return found
+
+
+@cached_per_graph
+def has_float16_weights(graph: Graph) -> bool:
+    """Whether most float32 weights have been through float16, as when a runtime saves a float16 model for the CPU."""
+    weights = (graph.weight(name) for name, each in graph.initializers.items() if each.data_type == TensorProto.FLOAT)
+    # Float16 has 13 bits fewer. Round numbers fit it by chance, so its own last bits must be in use.
+    bits = [
+        each.reshape(-1)[:_SAMPLED].view(np.uint32) for each in weights if each is not None and each.size >= _ENOUGH
+    ]
+    return 2 * sum(bool(not (each & 0x1FFF).any() and (each & 0xE000).any()) for each in bits) > len(bits)
+
+
+def widens_integers(graph: Graph, node: Node) -> bool:
+    """Whether the node is a Cast that makes floats of a weight of 8 bits, for a Mul to scale."""
+    if node.op_type != "Cast" or not graph.is_weight(node.input_at(0)):
+        return False
+    source, result = (dtypes_of(graph).get(name) for name in (node.input_at(0), *node.outputs))
+    return source in (np.int8, np.uint8) and result is not None and is_float(result)
 
 
 def only_converts(graph: Graph, node: Node) -> bool:

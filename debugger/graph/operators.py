@@ -40,6 +40,7 @@ _LOOK_UP = names("""
     TreeEnsembleRegressor ZipMap
 """)
 _RANDOM = names("Bernoulli Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike")
+_SAME_AS = {"QGemm": "Gemm", "MatMulNBits": "MatMul", "Upsample": "Resize"}
 BUILD_SHAPES = names("Add Cast Concat Div Gather Mul Reshape Slice Squeeze Sub Unsqueeze")
 KEEP_WHOLE = names("Add CumSum MatMul Mul Range ReduceProd ReduceSum Sub Sum")
 READ_NO_VALUES = names("Shape Size")
@@ -101,6 +102,11 @@ def rounds_to_integers(node: Node) -> bool:
 
 def is_quantiser(node: Node) -> bool:
     return node.op_type in ("QuantizeLinear", "DynamicQuantizeLinear")
+
+
+def plain_operator(node: Node) -> str:
+    """Return the operator that a quantised or an outdated one stands for."""
+    return _SAME_AS.get(node.op_type, node.op_type.removeprefix("QLinear"))
 
 
 def makes_steps(node: Node) -> bool:

@@ -14,12 +14,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..comparison.alignment import Alignment, Block
+from ..graph import operators
 from ..graph.bodies import all_graphs, bodies
 from ..graph.dataflow import outputs_of
 from ..graph.graph import Graph
-from ..graph.narrowing import dtypes_of
+from ..graph.narrowing import dtypes_of, has_float16_weights, widens_integers
 from ..graph.node import Node
-from ..graph.operators import is_quantised
 from ..tensors.dtypes import coarsest
 from ..tensors.packs import dtype_named
 from ..tensors.ports import Port
@@ -118,14 +118,22 @@ def _in_order(cones: Sequence[_Cones]) -> list[_Cones]:
 def _with_its_losses(block: Block) -> Block:
     """Return the block with what one model's narrower types may cost there."""
     ports = [block.ports[name] for name in (*block.inputs, *block.outputs) if name in block.ports]
-    ours, theirs = (_narrowest(graph, nodes) for graph, nodes in block.by_graph.items())
-    cast = (dtype_named(each) for port in ports if port.dtypes and not port.quantiser for each in port.dtypes)
-    precision = coarsest(
-        [*cast, *([ours, theirs] if ours is not None and theirs is not None and ours != theirs else [])]
+    (graph, nodes), (other, other_nodes) = block.by_graph.items()
+    narrowest = {_narrowest(graph, nodes), _narrowest(other, other_nodes)} - {None}
+    floats = [dtype_named(each) for port in ports if port.dtypes and not port.quantiser for each in port.dtypes]
+    floats += [each for each in narrowest if each and len(narrowest) > 1]
+    if has_float16_weights(other) and not has_float16_weights(graph):
+        floats.append(np.dtype(np.float16))
+    is_quantised = any(port.quantiser for port in ports) or (_has_integers(block) and block.is_changed)
+    return replace(block, precision=coarsest(floats), is_quantised=is_quantised) if floats or is_quantised else block
+
+
+def _has_integers(block: Block) -> bool:
+    return any(
+        widens_integers(graph, node) or any(map(operators.is_quantised, node.walk()))
+        for graph, nodes in block.by_graph.items()
+        for node in nodes
     )
-    nodes = (inner for nodes in block.by_graph.values() for node in nodes for inner in node.walk())
-    has_integers = any(port.quantiser for port in ports) or (any(map(is_quantised, nodes)) and block.is_changed)
-    return replace(block, precision=precision, is_quantised=has_integers) if precision or has_integers else block
 
 
 def _narrowest(graph: Graph, nodes: Iterable[Node]) -> np.dtype | None:

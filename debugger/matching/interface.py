@@ -2,11 +2,11 @@
 
 import itertools
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from ..comparison.alignment import Alignment, Block, Region, align
+from ..comparison.alignment import Alignment, Block, Ports, Region, align
 from ..comparison.side import ModelSide
 from ..comparison.trace import Trace
 from ..errors import DebuggerError
@@ -16,43 +16,48 @@ from ..graph.shapes import TensorType
 from ..options import ACCEPTABLE_ERROR
 from ..parallel import meanwhile
 from ..tensors.allowance import describe
-from ..tensors.dtypes import dtype_name, is_float, is_integer
-from ..tensors.ports import How, Port
+from ..tensors.dtypes import are_of_a_kind, dtype_name
 from ..tensors.sketches import Sketch
-from ..tensors.workspace import Values
 from ..text import format_shape
-from .ports import port_between
 from .skeleton import skeleton_of
+from .twins import Twins
 
-Ports = dict[str, Port]
-Sketches = Mapping[str, Sketch | None]
+Names = dict[str, str]
+"""The candidate's name for each of some of the baseline's."""
 
 _MOST_SHUFFLED = 5
 _UNRELATED = 2.0
 
 
-def pair_interfaces(start: Trace, candidate: ModelSide) -> tuple[Ports, Ports]:
-    """Return the ports of the baseline's inputs, and those of its outputs. Either may lack some.
+class Interface(NamedTuple):
+    """The ports of the baseline's inputs and outputs. Either may lack some."""
 
-    Names decide where they hold. What is left is paired in order, unless the outputs show another pairing to be right.
-    """
+    inputs: Ports
+    outputs: Ports
+
+
+class _Output(NamedTuple):
+    sketch: Sketch | None
+    operator: str
+
+
+def pair_interfaces(start: Trace, candidate: ModelSide) -> Interface:
+    """Names decide where they hold. What is left is paired in order, unless the outputs speak for another pairing."""
     graph, other = start.side.graph, candidate.graph
-    orders = list(_input_orders(start, other))
-    ours, theirs = (
-        [name for name in one.outputs if name not in two.outputs] for one, two in ((graph, other), (other, graph))
-    )
+    twins, orders = Twins(graph, other), list(_input_orders(start, other))
     named = {name: name for name in graph.outputs if name in other.outputs}
-    inputs, outputs, how = orders[0], named | dict(zip(ours, theirs, strict=False)), "order"
-    if orders[1:] or (ours and theirs and len(ours + theirs) > 2):
-        inputs, outputs, how = _by_values(start, candidate, orders, named) or (inputs, outputs, how)
-    if not outputs:
+    ours, theirs = ([name for name in each.outputs if name not in named] for each in (graph, other))
+    if not (outputs := named | dict(zip(ours, theirs, strict=False))):
         raise DebuggerError(f"'{other.path}' has no output to compare. Export it with those of '{graph.path}'.")
-    return inputs, {
-        name: port_between(graph, name, other, twin, _how(name, twin, how)) for name, twin in outputs.items()
-    }
+    is_open = orders[1:] or (ours and theirs and len(ours + theirs) > 2)
+    order, by_value = _nearest(start, candidate, orders, named) if is_open else (orders[0], {})
+    return Interface(
+        twins.ports(order, "order" if order is orders[0] else "value"),
+        twins.ports(by_value or outputs, "order" if by_value in ({}, outputs) else "value"),
+    )
 
 
-def interfaces_of_bodies(outer: Alignment, block: Block, attribute: str) -> tuple[Ports, Ports] | None:
+def interface_of_bodies(outer: Alignment, block: Block, attribute: str) -> Interface | None:
     """A body's own inputs and its outputs go by position. None unless all that the candidate's captures is matched."""
     (node,), (twin,) = block.core, block.other_core
     body, other = bodies(outer.graph, node)[attribute], bodies(outer.other, twin)[attribute]
@@ -64,65 +69,50 @@ def interfaces_of_bodies(outer: Alignment, block: Block, attribute: str) -> tupl
     inputs = {captured[source(name)]: name for name in other.inputs if source(name) in captured}
     inputs |= {one.name: two.name for one, two in zip(ours.input, theirs.input, strict=True)}
     outputs = {one.name: two.name for one, two in zip(ours.output, theirs.output, strict=True)}
-    ports = [
-        {name: port_between(body, name, other, to, _how(name, to, "order")) for name, to in each.items()}
-        for each in (inputs, outputs)
-    ]
-    is_whole = all(is_comparable(body, name, other, port, ports[0]) for name, port in ports[1].items())
-    return (ports[0], ports[1]) if is_whole and set(inputs.values()) == other.inputs.keys() else None
+    # An output that is merely an input or a weight has no block, so its twin must be one too.
+    if set(inputs.values()) != other.inputs.keys() or any(
+        (name in body.inputs and inputs.get(name) != to) or (body.is_weight(name) and not other.is_weight(to))
+        for name, to in outputs.items()
+    ):
+        return None
+    return Interface(*(Twins(body, other).ports(each, "order") for each in (inputs, outputs)))
 
 
-def is_comparable(graph: Graph, name: str, other: Graph, port: Port, inputs: Mapping[str, Port]) -> bool:
-    """An output that is merely an input or a weight has no block, so its twin must be one too."""
-    if name in graph.inputs:
-        return name in inputs and inputs[name].name == port.name
-    return not graph.is_weight(name) or other.is_weight(port.name)
-
-
-def fed_through(start: Trace, candidate: ModelSide, inputs: Mapping[str, Port]) -> Trace:
+def fed_through(start: Trace, candidate: ModelSide, inputs: Ports) -> Trace:
     """Return the start of the candidate's own trace, under its own names."""
     values = {port.name: port.inward(start.values[name].load()) for name, port in inputs.items()}
     return Trace(candidate, start.symbols, candidate.workspace.put(values))
 
 
-def _how(name: str, twin: str, otherwise: str) -> How:
-    return "name" if name == twin else "value" if otherwise == "value" else "order"
-
-
-def _input_orders(start: Trace, other: Graph) -> Iterator[Ports]:
+def _input_orders(start: Trace, other: Graph) -> Iterator[Names]:
     """Yield the ways to feed the other model, first the one that keeps the order."""
     graph = start.side.graph
     named = {name: name for name in other.inputs if name in graph.inputs}
-    free, open_ones = [name for name in graph.inputs if name not in named], [n for n in other.inputs if n not in named]
-    for name in named:
-        if not _takes(other, name, start.values[name].load()):
-            raise _unfit(start, other, name, [name])
+    ours, theirs = ([name for name in each.inputs if name not in named] for each in (graph, other))
 
-    def ports(names: Mapping[str, str], how: How) -> Ports:
-        pairs = {**named, **names}.items()
-        return {name: port_between(graph, name, other, twin, _how(name, twin, how)) for name, twin in pairs}
+    def fits(name: str, twin: str) -> bool:
+        return _takes(other, twin, start.values[name].load())
 
-    in_order: dict[str, str] = {}
-    for twin in open_ones:
-        fitting = (name for name in free if name not in in_order and _takes(other, twin, start.values[name].load()))
-        if (name := next(fitting, "")) == "":
-            raise _unfit(start, other, twin, [name for name in free if name not in in_order])
-        in_order[name] = twin
-    yield ports(in_order, "order")
-    for names in itertools.permutations(free, len(open_ones)) if len(free) <= _MOST_SHUFFLED else ():
-        order = dict(zip(names, open_ones, strict=True))
-        if order != in_order and all(_takes(other, twin, start.values[name].load()) for name, twin in order.items()):
-            yield ports(order, "value")
+    if unfit := next((name for name in named if not fits(name, name)), None):
+        raise _unfit(start, other, unfit, [unfit])
+    in_order: Names = {}
+    for twin in theirs:
+        free = [name for name in ours if name not in in_order]
+        if not (fitting := [name for name in free if fits(name, twin)]):
+            raise _unfit(start, other, twin, free)
+        in_order[fitting[0]] = twin
+    yield named | in_order
+    for names in itertools.permutations(ours, len(theirs)) if len(ours) <= _MOST_SHUFFLED else ():
+        order = dict(zip(names, theirs, strict=True))
+        if order != in_order and all(itertools.starmap(fits, order.items())):
+            yield named | order
 
 
 def _takes(graph: Graph, name: str, value: object) -> bool:
     slot = TensorType.of(graph.inputs[name])
     if slot.dtype is None or not isinstance(value, np.ndarray):
         return slot.dtype is None and not isinstance(value, np.ndarray)
-    is_alike = slot.dtype == value.dtype or any(
-        all(map(kind, (slot.dtype, value.dtype))) for kind in (is_float, is_integer)
-    )
-    return is_alike and slot.admits(value.shape)
+    return are_of_a_kind(slot.dtype, value.dtype) and slot.admits(value.shape)
 
 
 def _unfit(start: Trace, other: Graph, twin: str, names: list[str]) -> DebuggerError:
@@ -136,43 +126,49 @@ def _unfit(start: Trace, other: Graph, twin: str, names: list[str]) -> DebuggerE
     )
 
 
-def _by_values(
-    start: Trace, candidate: ModelSide, orders: list[Ports], named: Mapping[str, str]
-) -> tuple[Ports, dict[str, str], str] | None:
-    """Return the order that brings the outputs nearest, with their pairs. None unless both models run."""
-    regions = {each: Region.of(align(each).blocks, each.outputs) for each in (start.side.graph, candidate.graph)}
+def _nearest(start: Trace, candidate: ModelSide, orders: list[Names], named: Names) -> tuple[Names, Names]:
+    """Return the order that brings the outputs nearest, and their pairs. There are none unless both models run."""
+    twins = Twins(start.side.graph, candidate.graph)
+    regions = {each: Region.of(align(each).blocks, each.outputs) for each in (twins.graph, twins.other)}
 
-    def outputs(trace: Trace) -> Sketches:
-        values: Values = trace.side.run(trace.trial(regions[trace.side.graph], "untouched")).values
-        return {name: Sketch.of(stored.load()) for name, stored in values.items()}
+    def outputs_of(trace: Trace) -> dict[str, _Output]:
+        skeleton = skeleton_of(trace.side.graph)
+        values = trace.side.run(trace.trial(regions[trace.side.graph], "untouched")).values
+        steps = {name: skeleton.producer.get(skeleton.source(name)) for name in values}
+        return {
+            name: _Output(Sketch.of(values[name].load()), step.operator if step else "") for name, step in steps.items()
+        }
 
-    with meanwhile(lambda: outputs(start)) as baseline:
-        first = outputs(fed_through(start, candidate, orders[0]))
-        if not (ours := baseline.result()):
-            return None
+    def theirs(order: Names) -> dict[str, _Output]:
+        return outputs_of(fed_through(start, candidate, twins.ports(order, "order")))
+
+    with meanwhile(lambda: outputs_of(start)) as baseline:
+        first, ours = theirs(best := orders[0]), baseline.result()
     distance, pairs = _paired(ours, first, named)
-    best = orders[0], pairs
     for order in orders[1:]:
-        if distance > ACCEPTABLE_ERROR:
-            nearer, pairs = _paired(ours, outputs(fed_through(start, candidate, order)), named)
-            distance, best = (nearer, (order, pairs)) if nearer < distance / 2 else (distance, best)
-    inputs, pairs = best
-    if inputs is not orders[0]:
-        inputs = {name: replace(port, how=_how(name, port.name, "value")) for name, port in inputs.items()}
-    return (inputs, pairs, "value") if pairs else None
+        if ours and distance > ACCEPTABLE_ERROR:
+            other_distance, other_pairs = _paired(ours, theirs(order), named)
+            if other_distance < distance / 2:
+                best, distance, pairs = order, other_distance, other_pairs
+    return best, pairs
 
 
-def _paired(ours: Sketches, theirs: Sketches, named: Mapping[str, str]) -> tuple[float, dict[str, str]]:
-    """Pair the outputs, the nearest first and the unrelated in order. Return their mean distance too."""
+def _paired(ours: Mapping[str, _Output], theirs: Mapping[str, _Output], named: Names) -> tuple[float, Names]:
+    """Pair the outputs, the nearest first, then those of one operator, then in order. Add their mean distance."""
 
     def distance(name: str, twin: str) -> float:
-        one, other = ours[name], theirs[twin]
-        return min(one.distance(other), _UNRELATED) + (one.shape != other.shape) if one and other else _UNRELATED
+        one, other = ours[name].sketch, theirs[twin].sketch
+        if not (one and other):
+            return _UNRELATED
+        return min(one.distance(other), _UNRELATED) if one.shape == other.shape else 2 * _UNRELATED
 
-    if not theirs:
+    def rank(pair: tuple[str, str]) -> tuple[float, bool]:
+        return distance(*pair), ours[pair[0]].operator != theirs[pair[1]].operator
+
+    if not (ours and theirs):
         return np.inf, {}
     pairs = dict(named)
-    for name, twin in sorted(itertools.product(ours, theirs), key=lambda pair: distance(*pair)):
+    for name, twin in sorted(itertools.product(ours, theirs), key=rank):
         if name not in pairs and twin not in pairs.values():
             pairs[name] = twin
     return float(np.mean([distance(*pair) for pair in pairs.items()])), pairs

@@ -1,6 +1,5 @@
 """Match two models: their interfaces, then by structure, and by values wherever that leaves a large region."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 
 from ..comparison.alignment import Alignment, Block
@@ -14,24 +13,19 @@ from ..graph.narrowing import dtypes_of
 from ..graph.node import Node
 from ..graph.operators import is_random
 from ..parallel import meanwhile
-from ..tensors.ports import Port
 from .blocks import aligned
-from .interface import fed_through, is_comparable, pair_interfaces
-from .ports import Dtypes, carries, port_between
+from .interface import Interface, fed_through, pair_interfaces
 from .skeleton import skeleton_of
 from .structure import Pairs, spread
+from .twins import Twins
 from .values import ByValue, observe
 
-Interfaces = tuple[Mapping[str, Port], Mapping[str, Port]]
-"""The ports of the inputs, and those of the outputs."""
 
-
-def match(start: Trace, candidate: ModelSide, interfaces: Interfaces | None = None) -> Alignment:
+def match(start: Trace, candidate: ModelSide, interface: Interface | None = None) -> Alignment:
     """`start` holds the baseline's sample. Raises DebuggerError if the candidate cannot be fed from it."""
     start, candidate = replace(start, side=_for_matching(start.side)), _for_matching(candidate)
     graph, other = start.side.graph, candidate.graph
-    inputs, outputs = interfaces or pair_interfaces(start, candidate)
-    outputs = {name: port for name, port in outputs.items() if is_comparable(graph, name, other, port, inputs)}
+    inputs, outputs = interface or pair_interfaces(start, candidate)
     pairs = Pairs(skeleton_of(graph), skeleton_of(other))
     ends = {pairs.baseline.source(name): pairs.candidate.source(port.name) for name, port in outputs.items()}
     for name, twin in (*((name, port.name) for name, port in inputs.items()), *ends.items()):
@@ -39,18 +33,18 @@ def match(start: Trace, candidate: ModelSide, interfaces: Interfaces | None = No
     for step, twin_step in zip(*(_random(each) for each in (graph, other)), strict=False):
         pairs.add(step.outputs[0], twin_step.outputs[0], "order")
 
-    def so_far(seen: tuple[Dtypes, Dtypes] = ({}, {})) -> Alignment:
+    def so_far(twins: Twins) -> Alignment:
         ports = {**inputs, **outputs}
         for name in (name for name in pairs.twins if name in pairs.baseline.producer and name not in ends):
             if (twin := pairs.twins[name]) in pairs.candidate.producer:
-                face, twin_face = pairs.baseline.face(name), pairs.candidate.face(twin)
-                port = port_between(graph, face, other, twin_face, *pairs.hows[name], seen)
-                ports |= {face: port} if carries(graph, face, other, port, seen) else {}
+                face = pairs.baseline.face(name)
+                if twins.carries(face, port := twins.port(face, pairs.candidate.face(twin), *pairs.hows[name])):
+                    ports[face] = port
         return aligned(graph, other, ports)
 
     spread(pairs)
-    alignment = so_far()
-    if any(_is_in_doubt(graph, other, block) for block in alignment.blocks):
+    alignment = so_far(Twins(graph, other))
+    if other.dangling or any(_is_in_doubt(graph, other, block) for block in alignment.blocks):
         with meanwhile(lambda: observe(start, ("plain",))) as baseline:
             theirs, ours = observe(fed_through(start, candidate, inputs)), baseline.result()
         by_value = ByValue(pairs, ours, theirs, ends)
@@ -58,7 +52,7 @@ def match(start: Trace, candidate: ModelSide, interfaces: Interfaces | None = No
         spread(pairs, by_value.is_plausible)
         by_value.add_guesses()
         spread(pairs, by_value.is_plausible)
-        alignment = so_far((ours.dtypes, theirs.dtypes))
+        alignment = so_far(Twins(graph, other, {graph: ours.dtypes, other: theirs.dtypes}))
     for block in alignment.blocks:
         _check_draws(block)
     return alignment

@@ -5,14 +5,12 @@ from collections.abc import Collection, Hashable
 from functools import cached_property
 
 from ..graph.dataflow import consumers, producers
-from ..graph.definitions import attributes_of
+from ..graph.definitions import settings_of
 from ..graph.graph import Graph, cached_per_graph
 from ..graph.narrowing import only_converts
 from ..graph.node import Node
 from ..graph.operands import parameters_of
-from ..graph.operators import READ_NO_VALUES, is_random
-
-_SAME_AS = {"QGemm": "Gemm", "MatMulNBits": "MatMul", "Upsample": "Resize"}
+from ..graph.operators import READ_NO_VALUES, is_random, plain_operator
 
 
 class Step:
@@ -20,7 +18,7 @@ class Step:
 
     def __init__(self, graph: Graph, node: Node, inputs: tuple[str, ...]) -> None:
         self._graph, self.node, self.inputs, self.outputs = graph, node, inputs, node.outputs
-        self.operator = _SAME_AS.get(node.op_type, node.op_type.removeprefix("QLinear"))
+        self.operator = plain_operator(node)
 
     @cached_property
     def kernel_size(self) -> int:
@@ -31,9 +29,8 @@ class Step:
     @cached_property
     def settings(self) -> Hashable:
         """The attributes, and the constant axes and shapes. Bodies and element types are no part of them."""
-        attributes = attributes_of(self._graph, self.node)
-        bodies = {each.name for each in self.node.proto.attribute if each.HasField("g")}
-        plain = sorted(each for each in attributes.items() if each[0] not in ("to", "dtype", "value", "seed", *bodies))
+        attributes = settings_of(self._graph, self.node).items()
+        plain = sorted(each for each in attributes if each[0] not in ("to", "dtype", "value", "seed"))
         constants = (self._graph.weight(name) for name in self.node.inputs if name not in self._graph.weights)
         return (*plain, *(each.tobytes() for each in constants if each is not None and each.dtype == "int64"))
 
@@ -59,7 +56,8 @@ class Skeleton:
                 candidates.append(Step(graph, node, tuple(data)))
         needed, self.steps = set(map(self.source, graph.outputs)), list[Step]()
         for step in reversed(candidates):
-            if is_random(graph, step.node) or not needed.isdisjoint(step.outputs):
+            # Where an edge is missing, what led to it only looks unused.
+            if graph.dangling or is_random(graph, step.node) or not needed.isdisjoint(step.outputs):
                 needed.update(step.inputs)
                 self.steps.append(step)
         self.steps.reverse()

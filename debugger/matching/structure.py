@@ -26,7 +26,7 @@ class Pairs:
         """Return whether both were still free."""
         if name in self.twins or other in self.taken:
             return False
-        self.twins[name], self.hows[name] = other, ("name" if name == other else how, layout)
+        self.twins[name], self.hows[name] = other, (how, layout)
         self.taken.add(other)
         return True
 
@@ -79,7 +79,7 @@ def _forwards(pairs: Pairs, name: str, is_loose: bool) -> Iterator[tuple[str, st
     for ours, theirs in alike.values():
         for step in ours:
             named = [each for each in theirs if each.outputs == step.outputs]
-            if twins := named or theirs * (len(ours) == len(theirs) == 1):
+            if twins := theirs if len(ours) == len(theirs) == 1 else named:
                 yield from zip(step.outputs, twins[0].outputs, strict=False)
 
 

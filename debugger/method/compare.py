@@ -86,6 +86,7 @@ def _run(
     graphs = [load_graph(path, weights_file, is_copy=bool(at)) for at, (path, weights_file) in enumerate(files)]
     graphs[0] = with_overrides(graphs[0], options)
     graphs[1:] = [other.overriding(other.overridable.keys() & graphs[0].inputs.keys()) for other in graphs[1:]]
+    graphs = [each.with_computed_outputs() for each in graphs] if graphs[1:] else graphs
     ledger, is_complete = Ledger(), True
     with given_samples(graphs[0], options, options.expected) as given:
         sides = {

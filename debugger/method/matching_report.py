@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Iterator
 
 from ..comparison.alignment import Alignment, Block
-from ..diagnosis.weight_pairs import weights_in_place
+from ..diagnosis.weight_pairs import changed_in_place
+from ..graph.narrowing import narrow_types
 from ..graph.node import Node
 from ..matching.skeleton import skeleton_of
 from ..store.results import Matching, RegionResult
@@ -58,6 +59,8 @@ def notes_on_matching(alignment: Alignment, innocent: Iterable[Block]) -> Iterat
             how = "value" if any(ports[name].how == "value" for name in renamed) else "order"
             pairs = listed([f"'{name}' with '{ports[name].name}'" for name in renamed], _MOST_LISTED)
             yield f"{what} were paired by {how}: {pairs}."
+    if alignment.is_lossy and narrow_types(graph) > narrow_types(other):
+        yield "The first model has the narrower types. To find hidden overflow too, give the original first."
     if unfed := _quoted(name for name in graph.inputs if name not in ports):
         yield f"The copy has no input for {unfed}."
     if missing := missing_outputs(alignment):
@@ -65,12 +68,7 @@ def notes_on_matching(alignment: Alignment, innocent: Iterable[Block]) -> Iterat
     twins = {port.name for port in ports.values()}
     if extra := _quoted(name for name in other.outputs if name not in twins):
         yield f"Not compared, since the original has no such output: {extra}."
-    changed = dict.fromkeys(
-        each.name
-        for block in innocent
-        for each in weights_in_place(block)
-        if each.is_alike and each.is_changed and not block.is_compound
-    )
+    changed = dict.fromkeys(name for block in innocent for name in changed_in_place(block))
     if changed:
         weights = counted(len(changed), "weight")
         yield f"The models differ in {weights} whose change these inputs do not show: {_quoted(changed)}."

@@ -45,7 +45,8 @@ class Usual:
         """
         if self.is_of_a_lossy_copy and not judgement.failures:
             outputs = ([judgement.outcomes[role].values[name].load() for role in ROLES] for name in judgement.errors)
-            return not (self._too_far(judgement) or any(starmap(ruined_channels, outputs)))
+            is_too_far = max(judgement.losses.values(), default=0) > self._acceptable
+            return not (is_too_far or any(starmap(ruined_channels, outputs)))
         if not (judgement.symptom or (self.is_narrowed and self._too_far(judgement))):
             return True
         if self._too_far(judgement) or not self.is_as_usual(judgement):

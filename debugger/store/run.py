@@ -58,6 +58,11 @@ class Run:
         """The baseline's graph as it was analysed, with its large weights in a file beside it."""
         return self.folder / "data" / next(iter(MODEL_FILES))
 
+    @property
+    def other_model_path(self) -> Path:
+        """The same for the candidate's graph, if it had its own."""
+        return self.model_path.with_name([*MODEL_FILES][-1])
+
     def tensor(self, name: str, side: Source, view: View = "accumulated", sample: str | None = None) -> Any:
         """Return the very values that were judged: an array, a list for a sequence, or None if there are none.
 

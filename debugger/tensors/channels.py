@@ -12,7 +12,7 @@ _RUINED = 0.5
 _ENOUGH_ELEMENTS = 4  # Fewer may lie near zero by chance.
 # Training leaves dead channels, which hold nothing but rounding: tiny in themselves, and beside the others.
 _DEAD, _DEAD_SHARE = 1e-6, 1e-5
-_OUTLYING, _UNLIKE = 4, 16
+_OUTLYING, _UNLIKE = 3, 16
 _FEW, _SOME = 50, 10  # One in so many channels.
 
 

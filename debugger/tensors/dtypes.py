@@ -17,6 +17,11 @@ def is_integer(dtype: np.dtype) -> bool:
     return "int" in dtype.name
 
 
+def are_of_a_kind(first: np.dtype, second: np.dtype) -> bool:
+    """Whether the two are the same, or differ only in width."""
+    return first == second or any(kind(first) and kind(second) for kind in (is_float, is_integer))
+
+
 @functools.cache
 def epsilon(dtype: np.dtype) -> float:
     return float(ml_dtypes.finfo(dtype).eps)

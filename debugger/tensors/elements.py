@@ -119,6 +119,20 @@ def error_between(first: Any, second: Any) -> float:
     return float(max(min(size / scale, 1e300) if scale else size > 0, not is_finite))
 
 
+def are_labels(value: Any) -> bool:
+    """Classes, indices and masks have no size. Narrower integers are quantised floats or pixels."""
+    return isinstance(value, np.ndarray) and (
+        value.dtype.kind == "b" or (value.dtype.kind in "iu" and value.itemsize >= 4)
+    )
+
+
+def loss_between(first: Any, second: Any) -> float:
+    """Return the error, or for labels the share of them that differ."""
+    if are_labels(first) and are_labels(second) and first.shape == second.shape:
+        return float(np.mean(first != second)) if first.size else 0.0
+    return error_between(first, second)
+
+
 def bulk_of(values: np.ndarray, scale: float) -> float:
     """Return the size of the usual one among these flat values: their `scale`, unless a few outliers make that."""
     sizes = np.abs(widened(values[_sample(values.size)]))

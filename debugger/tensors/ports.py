@@ -79,7 +79,7 @@ class Port:
     def inward(self, value: Any) -> Any:
         """Return a value of the baseline's as the candidate takes it."""
         if not isinstance(value, np.ndarray):
-            return value
+            return list(map(self.inward, value)) if isinstance(value, list) else value
         if self.layout != "plain" and viewed(value, self.layout) is not None:
             value = _laid_out(value, self.layout)
         if self.dtypes is None:
@@ -89,7 +89,7 @@ class Port:
     def outward(self, value: Any) -> Any:
         """Return a value of the candidate's as the baseline would hold it. One of another dtype stays as it is."""
         if not isinstance(value, np.ndarray):
-            return value
+            return list(map(self.outward, value)) if isinstance(value, list) else value
         if (view := viewed(value, self.layout)) is not None:
             value = view.reshape(plain_shape(value.shape, self.layout))
         if self.dtypes is None or value.dtype.name != self.dtypes[1]:

@@ -11,7 +11,7 @@ from ..graph.load import load_graph
 from ..graph.node import NodeId
 from ..options import InputOptions, path_of
 from ..store.inspection import Inspection
-from ..store.run import MODEL_FILES, Run, open_run
+from ..store.run import Run, open_run
 from .blind_spots import BlindSpot, blind_spots
 from .counterpart import Counterpart
 from .outline import Outline, outline_of_copy, outline_of_model, outline_of_run
@@ -53,7 +53,7 @@ def _run(version: str, _folder: Path) -> OpenRun:
     spots = blind_spots(run, graph)
     outline, counterpart = outline_of_run(version, run.result, graph, spots), None
     if matching := run.result.matching:
-        graphs = load_graph(run.model_path), load_graph(copy_in(run), is_copy=True)
+        graphs = load_graph(run.model_path), load_graph(run.other_model_path, is_copy=True)
         counterpart = Counterpart(
             matching, graphs, outline, outline_of_copy(version, _bare(graphs[1]), matching, outline)
         )
@@ -64,10 +64,6 @@ def _run(version: str, _folder: Path) -> OpenRun:
 def _model(version: str, _path: Path, _options: InputOptions) -> OpenModel:
     inspection = api.inspect(_path, **vars(_options))
     return OpenModel(inspection, outline_of_model(version, inspection, _bare_graph(stamp(_path), _path)))
-
-
-def copy_in(run: Run) -> Path:
-    return run.model_path.with_name([*MODEL_FILES][1])
 
 
 def load_copy(model: Path) -> Graph:

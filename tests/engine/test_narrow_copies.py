@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from conversions import halved, quantised, renamed, with_weight
+from conversions import halved, optimised, quantised, renamed, with_weight
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import build, named, network
@@ -114,10 +114,40 @@ def test_a_broken_node_of_a_quantised_copy_is_a_finding_of_its_own(compare_two, 
 
 
 def test_a_changed_weight_of_a_float16_copy_is_named(compare_two):
-    copy = with_weight(halved(layers()), "v", lambda each: each * 1.05)
+    copy = with_weight(halved(layers()), "v", lambda each: each * 1.01)
     result = compare_two(layers(), renamed(copy), inputs={"x": X})
     assert named(result) == [("second",)]
-    assert "multiplied by 1.05" in result.findings[0].cause
+    assert "multiplied by 1.01" in result.findings[0].cause
+
+
+def test_labels_count_by_the_share_that_changes(compare_two):
+    text = "m (float[1,1000] x) => (int64[1,1] y) { [scores] s = Mul(x, k) y = ArgMax<axis = 1>(s) }"
+    model, x = build(text, k=np.ones(1000, np.float32)), np.zeros((1, 1000), np.float32)
+    x[0, [900, 905]] = 1, 1.0001
+    result = compare_two(model, halved(model), inputs={"x": x})
+    assert (result.outputs["y"].error < 0.01, result.verdict) == (True, "diverges")
+    assert "100% of the elements" in result.findings[0].cause
+
+
+def test_a_sequence_and_weights_that_were_widened_again_are_no_fault(compare_two):
+    text = """m (float[1,16,4,8] x) => (float[1,16,1,8] y) <int64 i = {1}>
+        { c = Conv(x, w) t = Tanh(c) s = SplitToSequence<axis = 2>(t) y = SequenceAt(s, i) }"""
+    model = build(text, w=(16, 16, 1, 1))
+    for copy in (halved(model), with_weight(model, "w", np.float16), optimised(halved(model), "ALL")):
+        assert compare_two(model, copy, inputs={"x": X.reshape(1, 16, 4, 8)}).verdict == "agree"
+
+
+@pytest.mark.parametrize(
+    ("trips", "factor", "kind", "node"), [(2, 1, "values", "loop"), (3, 300, "precision", "square")]
+)
+def test_a_narrower_loop_hides_neither_its_trip_count_nor_an_overflow(compare_two, trips, factor, kind, node):
+    text = """m (float[16,32] x) => (float[16,32] y) { [loop] y = Loop(n, go, x) <body =
+        b (int64 i, bool c, float[16,32] v) => (bool d, float[16,32] u)
+        { d = Identity(c) [square] p = Mul(v, v) a = Abs(v) r = Div(p, a) u = Add(r, one) }> }"""
+    model = build(text, n=np.array(3), go=np.array(True), one=np.ones(1, np.float32))
+    copy = with_weight(halved(model), "n", lambda each: np.array(trips))
+    (finding,) = compare_two(model, copy, inputs={"x": (np.abs(X) + 0.5) * factor}).findings
+    assert (finding.kind, finding.nodes[0]) == (kind, node)
 
 
 def test_dead_channels_and_tiny_probabilities_are_not_ruined():

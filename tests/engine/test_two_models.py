@@ -249,3 +249,42 @@ def test_a_changed_weight_that_the_inputs_do_not_reach_is_a_note(compare_two):
     result = compare_two(build(text, table=table), build(text, table=table % 3), inputs={"i": np.array([0, 1])})
     assert result.verdict == "agree"
     assert "'table'" in result.notes[0]
+
+
+ONE = "m (float[4,8] x) => (float[4,8] y) {{ {} }}"
+
+
+@pytest.mark.parametrize(
+    ("model", "other", "nodes", "pattern"),
+    [
+        (
+            "[draw] r = RandomNormalLike(x) [add] y = Add(x, r)",
+            "y = Identity(x)",
+            ("draw", "add"),
+            "changed region",
+        ),
+        (
+            "p, q = Split<axis = 1>(x) [sin] s = Sin(p) [cos] c = Cos(q) y = Concat<axis = 1>(s, c)",
+            "p, q = Split<axis = 1>(x) s = Sin(q) c = Cos(p) y = Concat<axis = 1>(s, c)",
+            ("sin", "cos"),
+            "changed input",
+        ),
+        (
+            "a = Sin(x) b = Cos(a) [act] c = Relu(b) [last] y = Tanh(c)",
+            "a = Sin(x) b = Cos(a) y = Tanh(c)",
+            ("act", "last"),
+            "failing copy",
+        ),
+    ],
+)
+def test_a_lost_draw_a_swap_and_a_missing_edge_are_each_one_finding(compare_two, model, other, nodes, pattern):
+    (finding,) = compare_two(ONE.format(model), ONE.format(other)).findings
+    assert (finding.nodes, finding.pattern) == (nodes, pattern)
+
+
+def test_a_tied_weight_and_a_constant_output_are_each_one_finding(compare_two):
+    text = """m (float[4,8] x) => (float[4,8] y, float[4,8] x, float[8] c)
+        { [in] a = MatMul(x, w) b = Tanh(a) [out] y = MatMul(b, w) }"""
+    model = build(text, w=(8, 8), c=(8,))
+    other = with_weight(with_weight(model, "w", one_element), "c", one_element)
+    assert named(compare_two(model, renamed(other))) == [("in", "out"), ("output c",)]

@@ -13,7 +13,7 @@ from ...comparison.visits import FEW_ITERATIONS, MOST_ITERATIONS, Visit, run_by_
 from ...graph.bodies import all_graphs, bodies
 from ...graph.dataflow import ancestors
 from ...inputs.sample import Sample
-from ...matching.interface import interfaces_of_bodies
+from ...matching.interface import interface_of_bodies
 from ...matching.match import match
 from ...store.results import ROLES, Role
 from ..investigation import Examination, Investigation
@@ -100,8 +100,8 @@ class _Control:
         baseline, candidate = (self._inside(self.sides[role], visit) for role in ROLES)
         if baseline.graph is candidate.graph:
             return align(visit.body)
-        interfaces = interfaces_of_bodies(self.outer.comparator.alignment, self.block, visit.body.scope[-1])
-        return interfaces and match(replace(visit.start, side=baseline), candidate, interfaces)
+        interface = interface_of_bodies(self.outer.comparator.alignment, self.block, visit.body.scope[-1])
+        return interface and match(replace(visit.start, side=baseline), candidate, interface)
 
     def _inside(self, side: ModelSide, visit: Visit) -> ModelSide:
         (node,) = self.block.core if side.graph is self.outer.comparator.alignment.graph else self.block.other_core

@@ -14,8 +14,6 @@ from .bodies import MOST_EXAMINED
 
 def only_rounds(comparator: Comparator, failing: Judgement, runs: Sequence[Investigation]) -> bool:
     """`failing` is of the node alone, and `runs` are the examined runs of its body."""
-    if failing.region.blocks[0].is_lossy and failing.symptom and failing.symptom.kind == "values":
-        return bool(runs)  # What is broken inside is told there, and what is lost is weighed at the outputs.
     is_innocent = 0 < len(runs) < MOST_EXAMINED and not any(each.diagnoses for each in runs)
     if not (is_innocent and failing.symptom and failing.symptom.kind == "values"):
         return False

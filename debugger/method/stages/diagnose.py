@@ -7,10 +7,11 @@ from ...comparison.comparator import Comparator
 from ...comparison.judge import Judgement, judge
 from ...comparison.side import Side
 from ...diagnosis import causes
-from ...diagnosis.conversion import each_change_once, explain_between_models
+from ...diagnosis.conversion import explain_between_models
 from ...diagnosis.diagnosis import Diagnosis
 from ...diagnosis.expectation import Expectation, shared_mistakes
 from ...diagnosis.explain import EXPERIMENTS, explain, explain_whole_model
+from ...diagnosis.repeats import each_change_once
 from ...graph.dataflow import descendants, outputs_of
 from ...graph.node import Node
 from ...progress import Progress

@@ -6,15 +6,19 @@ from dataclasses import replace
 
 from ...comparison.alignment import Block, exposing_all
 from ...comparison.comparator import Comparator
-from ...comparison.judge import Judgement, is_repeated, judge
+from ...comparison.judge import Judgement, Symptom, beyond, compare_values, is_repeated, judge
 from ...comparison.trace import Traces
+from ...diagnosis.weight_pairs import changed_in_place
 from ...progress import Progress
+from ...store.results import ROLES
+from ...tensors.dtypes import epsilon
 from .measurement import Measurement, Unchecked, measurement_of
 from .placement import place
 from .screen import Screening
 from .untouched import Untouched
 
 _ATTEMPTS = 4  # A block that was seen to go wrong once may do so only now and then.
+_FEW_UNITS = 3
 _CONFIRMED = 3  # Once fresh workers have shown so many nodes of an operator to fail, its next ones are believed.
 
 
@@ -35,6 +39,8 @@ def isolate(
         if measured[block].failing:
             culprits[op_type] += 1
             yield dict(measured)
+    for block in (block for block, each in measured.items() if block.precision and each.is_innocent):
+        measured[block] = _with_changed_weight(comparator, block, measured[block])
     yield {block: measured.get(block) or _random(comparator, untouched, block) for block in comparator.alignment.blocks}
 
 
@@ -63,6 +69,22 @@ def _run_alone(
     unchecked = place(traces, [block], judgement.outcomes)[block]
     measurement = measurement_of(block, judgement.outcomes, judgement.differences, judgement.allowances, unchecked)
     return replace(measurement, failing=judgement, units=0.0) if judgement.symptom else measurement
+
+
+def _with_changed_weight(comparator: Comparator, block: Block, measurement: Measurement) -> Measurement:
+    """A narrower float is allowed so much that a small change passes. Where one is known, it gets only a few units."""
+    if block.precision is None or not changed_in_place(block):
+        return measurement
+    judgement = judge(comparator, comparator.trial(exposing_all([block])))
+    share = _FEW_UNITS * epsilon(block.precision)
+    tight = {
+        name: replace(each, exact=True, noise=0.0, tolerance=each.tolerance + share)
+        for name, each in judgement.allowances.items()
+    }
+    ours, theirs = (judgement.outcomes[role].values for role in ROLES)
+    differences = {} if judgement.failures else compare_values(ours, theirs, tight)
+    failing = replace(judgement, symptom=Symptom("values"), differences=differences, allowances=tight)
+    return replace(measurement, differences=differences, failing=failing) if beyond(differences) else measurement
 
 
 def _in_fresh_workers(comparator: Comparator, judgement: Judgement) -> Judgement:

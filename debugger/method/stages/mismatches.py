@@ -32,7 +32,9 @@ def without_mismatches(found: Examination, progress: Progress) -> Alignment | No
     for first in sorted(failing, key=lambda block: block.index):
         if doubtful := _hidden_by_losses(alignment, first):
             wrong |= doubtful if pass_together([first, *{alignment.producer[name] for name in doubtful}]) else set()
-        for blocks in itertools.islice(_around(alignment, first, failing), tries * wrong.isdisjoint(first.outputs)):
+        if not wrong.isdisjoint(first.outputs):
+            continue
+        for blocks in itertools.islice(_around(alignment, first, failing), tries):
             if region := pass_together(blocks):
                 wrong |= _undone(region.blocks, failing) - set(region.outputs)
                 break
@@ -45,18 +47,15 @@ def _between_rewritten(alignment: Alignment, failing: Collection[Block]) -> Iter
     """Beside a real fault nothing passes together. But if neither neighbour passes, nothing speaks for the match."""
     for block in failing:
         for name in block.inputs:
-            if (maker := alignment.producer.get(name)) in failing and maker and any(map(_is_rewritten, (block, maker))):
+            maker = alignment.producer.get(name)
+            if maker and maker in failing and (block.is_rewritten or maker.is_rewritten):
                 yield name
 
 
 def _hidden_by_losses(alignment: Alignment, block: Block) -> set[str]:
     """Return the inputs whose own block may have passed a wrong match off as its loss of precision."""
-    made = (name for name in block.inputs if name in alignment.producer and _is_rewritten(block))
+    made = (name for name in block.inputs if name in alignment.producer and block.is_rewritten)
     return {name for name in made if alignment.ports[name].how == "value" and alignment.producer[name].is_lossy}
-
-
-def _is_rewritten(block: Block) -> bool:
-    return [node.op_type for node in block.core] != [node.op_type for node in block.other_core]
 
 
 def _around(alignment: Alignment, first: Block, failing: Collection[Block]) -> Iterator[list[Block]]:

@@ -86,6 +86,7 @@ def _compare_window(
     runs = {block: {role: traces[role].outcome_of(block) for role in ROLES} for block in ran}
     fed_alike = _compare(comparator, {block: runs[block] for block in runs if has_same_inputs(traces, block)})
     others = {block: runs[block] for block in runs if block not in fed_alike}
+    # This thread never needs a worker, since no tensor of a window is dropped before the window ends.
     with meanwhile(lambda: _compare(comparator, others, inherit=True)) as inheriting:
         cleared = _cleared(comparator, traces, list(runs), fed_alike)
         return fed_alike | inheriting.result(), cleared

@@ -52,7 +52,8 @@ def run_untouched(
     start = Trace.of(sides["baseline"], sample)
     untouched = _run({role: replace(start, side=side) for role, side in sides.items()}, alignment)
     # ONNX saves in its newest IR version, often ahead of the runtimes, although the model needs nothing of it.
-    older = {role: replace(side, lowers_ir_version=True) for role, side in sides.items()}
+    refused = {sides[role].graph for role, failure in untouched.failures.items() if failure.kind == "declined"}
+    older = {role: replace(side, lowers_ir_version=side.graph in refused) for role, side in sides.items()}
     if untouched.refusals and any(older[role].ir_version != sides[role].ir_version for role in ROLES):
         retried = _run({role: replace(start, side=side) for role, side in older.items()}, alignment)
         if retried.refusals != untouched.refusals:

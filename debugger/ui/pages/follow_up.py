@@ -9,7 +9,6 @@ import streamlit as st
 from ...store.results import SampleResult
 from ...store.run import Run
 from .. import jobs
-from ..loading import copy_in
 from ..navigation import go
 from ..panels import limits
 from ..site import Site
@@ -33,6 +32,6 @@ def _follow(run: Run, site: Site, setup: Mapping[str, str], **changes: Any) -> N
         progress.start(job.models, replace(job.options, **changes), {**job.setup, **setup}, site)
     # A run does not keep the paths that it was given, but it has copies of the models.
     sides = {"baseline": run.result.baseline.spec, "candidate": run.result.candidate.spec}
-    other = site.reference(copy_in(run)) if run.result.other_model else None
+    other = site.reference(run.other_model_path) if run.result.other_model else None
     go(model=site.reference(run.model_path), other=other, **sides, **setup)
     st.rerun()
