@@ -188,7 +188,8 @@ def _verdict(found: Investigation, nodes: Sequence[NodeResult], findings: int, d
     subject = "backends" if alignment.other is alignment.graph else "models"
     if findings:
         first = first_divergence(found)
-        where = f" first at {first.label}{place_in_words(first.scope)}" if first else ""
+        how = "most" if all(each.ranking for each in found.faults) else "first"
+        where = f" {how} at {first.label}{place_in_words(first.scope)}" if first else ""
         is_export = all(isinstance(each.cause, Departure) for each in found.faults)
         opening = "model departs from the recording" if is_export else f"{subject} diverge"
         return "diverges", f"The {opening}{where}: {counted(findings, 'finding')}, {counts}."
