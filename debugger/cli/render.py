@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from ..store.inspection import Inspection, NodeInfo, TensorInfo
 from ..store.results import BackendInfo, Comparison, Defect, Finding, InputInfo, SampleResult, Verdict
@@ -37,7 +38,8 @@ def show_comparison(result: Comparison) -> None:
     baseline, candidate = result.baseline.spec, result.candidate.spec
     if result.other_model:
         baseline, candidate = f"{result.model} on {baseline}", f"{result.other_model} on {candidate}"
-    show_verdict(result.verdict, f"{candidate} against {baseline}, {counts}")
+    recording = " and the recording" * bool(result.recording)
+    show_verdict(result.verdict, f"{candidate} against {baseline}{recording}, {counts}")
     if result.verdict == "inconclusive" or result.incomplete:
         say(f"  {result.summary}")
     if result.tolerance:
@@ -167,7 +169,7 @@ def _show_samples(result: Comparison) -> None:
     odd = [each for each in result.samples if each.verdict != "agree" and not each.set_aside]
     odd.sort(key=lambda each: -math.inf if each.error is None else -each.error)
     for each in odd[:_MOST_SAMPLES]:
-        say(f"  Sample:     {each.name}  {_outcome(each)}")
+        say(f"  Sample:     {each.name}  {_outcome(replace(each, error=None) if result.recording else each)}")
     if rest := odd[_MOST_SAMPLES:]:
         say(f"  Sample:     and {len(rest):,} more; the app and --json list them")
     if varied := [each.tried for each in result.samples if each.origin == "generated" and each.tried]:
@@ -189,7 +191,7 @@ def _show_defects(defects: Sequence[Defect], *, names_samples: bool = False) -> 
 
 
 def _show_outputs(result: Comparison) -> None:
-    of_sample = f", in {result.sample}" * (len(result.samples) > 1)
+    of_sample = " between the backends" * bool(result.recording) + f", in {result.sample}" * (len(result.samples) > 1)
     worst_first = sorted(result.outputs.values(), key=lambda output: -(output.error or 0))
     for output in worst_first[:_MOST_TENSORS]:
         say(f"  Output:     {output.name}  {output_text(output)}{of_sample}")

@@ -25,6 +25,7 @@ from .trace import Trace
 _UNITS = 2
 _UNITS_OF_A_SUM = 16  # For its terms; and in float32 for its result, since equal terms all round the same way.
 _MOST_NESTED_BODIES = 3
+_READ_SCORES = ("Softmax", "LogSoftmax", "ReduceMax")  # The last is how the others' bodies start.
 
 
 @dataclass(frozen=True)
@@ -101,10 +102,12 @@ def _write(writer: Writer, graph: Graph, roundings: Roundings) -> None:
 def _floats(graph: Graph, roundings: Roundings) -> dict[str, Tensor]:
     """Return the tensors that can be moved. Weights are not among them: to move the other factor does as much."""
     floats, trace = {}, roundings.trace
+    scores = {node.input_at(0) for node in graph.operators if node.op_type in _READ_SCORES}
+    scores.update(outputs_of(ancestors([node for node in graph.operators if not operators.sums(node)], scores)))
     for name in (*graph.inputs, *(name for node in graph.operators for name in node.outputs)):
         dtype = (None if graph.scope else trace.dtype(name)) or getattr(plain_types(graph).get(name), "dtype", None)
         if dtype is not None and is_float(dtype) and dtype.kind != "c" and dtype.itemsize > 1:
-            floats[name] = Tensor(name, dtype, coarsest([dtype, roundings.narrowed]) or dtype)
+            floats[name] = Tensor(name, dtype, coarsest([dtype, roundings.narrowed]) or dtype, name in scores)
     return floats
 
 

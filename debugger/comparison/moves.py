@@ -17,6 +17,7 @@ from ..tensors.dtypes import epsilon, smallest_normal
 
 _TABLE, _TABLE_SIZE = "monte carlo", 16381  # A prime, so that it lines up with no axis.
 _SOME_OPSET = 13
+_MASK = -1e30
 _INT64 = np.dtype(np.int64)
 
 
@@ -26,6 +27,7 @@ class Tensor:
     dtype: np.dtype
     unit: np.dtype
     """The float whose rounding it has."""
+    may_hold_masks: bool = False
 
 
 def table(draw: int | None) -> dict[str, np.ndarray]:
@@ -93,6 +95,9 @@ class Writer:
             floor = 1.0 if near_one else smallest_normal(tensor.unit)
             size = add("Add", add("Abs", value), self._constant(floor * reach * 1.5, wide))
             share = add("Mul", share, add("Add", add("Div", self._constant(floor, wide), size), one))
+        if tensor.may_hold_masks:  # Such a mask swallows what is added to it, the same way everywhere.
+            is_data = add("Greater", value, self._constant(_MASK, wide))
+            share = add("Mul", share, add("Cast", is_data, to=helper.np_dtype_to_tensor_dtype(wide)))
         return self._cast(add("Mul", value, add("Add", share, one)), wide, tensor.dtype)
 
     def moved_by_half_a_step(self, tensor: Tensor, scale: str) -> str:

@@ -20,6 +20,9 @@ from .alignment import Alignment
 from .side import ModelSide
 from .trial import Trial
 
+HIDDEN = 5
+"""Rounding each result doubles or triples a healthy copy's error. Only so many times more was hidden."""
+
 
 @dataclass(frozen=True)
 class RoundingSide(ModelSide):

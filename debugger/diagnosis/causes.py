@@ -298,6 +298,8 @@ class Departure(SharedMistake):
     """The shapes of the inputs, if they are not those of the recording's first call."""
     has_unknown_inputs: bool = field(compare=False)
     """Whether it reads the model's inputs, and the recording does not say what those were."""
+    is_guess: bool = field(default=False, compare=False)
+    """Whether the recorded tensor was taken for an output only by its shape."""
 
 
 @dataclass(frozen=True)

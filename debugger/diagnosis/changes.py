@@ -13,8 +13,9 @@ from ..comparison.alignment import Block
 from ..comparison.judge import judge
 from ..comparison.minimise import without_spares
 from ..graph.definitions import settings_of, version_of
+from ..graph.narrowing import unconverted
 from ..graph.node import Node
-from ..graph.operators import plain_operator
+from ..graph.operators import is_quantised, plain_operator
 from ..store.results import ROLES, Role, opposite
 from ..tensors.elements import error_between, widened
 from .attributes import MOST_TRIES, another_attribute, other_values
@@ -32,7 +33,7 @@ from .mismatch import Mismatch
 from .patterns import scaled_output
 from .weight_pairs import WeightPair, changed_in_place, dequantised_pairs, weight_pairs
 
-_SAME_FACTOR = 0.1  # The share of the change that one factor may leave open, since the weight may be rounded too.
+_SAME_FACTOR = 0.2  # The share of the change that one factor may leave open, since the weight may be rounded too.
 _LONGEST_TEXT = 60
 
 
@@ -81,11 +82,20 @@ def lossy_body(mismatch: Mismatch) -> LossyBody | None:
     block, *others = mismatch.judgement.region.blocks
     if others or not block.is_lossy or mismatch.mistakes is None:
         return None
-    ours, theirs = (
-        [(node.op_type, settings_of(graph, node)) for node in nodes if node.has_body]
-        for graph, nodes in block.by_graph.items()
-    )
-    return LossyBody() if ours and ours == theirs and not changed_in_place(block) else None
+    graph, other = block.by_graph
+    ours, theirs = ([node for node in each if not is_quantised(node)] for each in (block.core, block.other_core))
+    if not (len(ours) == len(theirs) == 1 and ours[0].has_body) or changed_in_place(block):
+        return None
+    (node,), (twin,) = ours, theirs
+    twins = {name: unconverted(other, port.name) for name, port in block.ports.items() if name in block.inputs}
+    wired = zip(node.proto.input, twin.proto.input, strict=False)
+    is_wired_alike = all(twins[name] == unconverted(other, fed) for name, fed in wired if name in twins)
+    region = mismatch.judgement.region
+    is_fed_alike = {block.ports[name].name for name in region.cut(graph).inputs if name in twins} == {
+        *region.cut(other).inputs
+    }
+    is_defined_alike = (node.op_type, settings_of(graph, node)) == (twin.op_type, settings_of(other, twin))
+    return LossyBody() if is_defined_alike and is_wired_alike and is_fed_alike else None
 
 
 def lost_range(mismatch: Mismatch) -> LostRange | None:
@@ -164,10 +174,8 @@ def _how_changed(pair: WeightPair) -> ChangedWeight:
     top, used = np.abs(after).max(), (before != 0) & ~pair.out_of_range
     if before.size == 1:
         return replace(cause, values=(before.item(), after.item()))
-    with np.errstate(all="ignore"):
-        factor = float(before[used] @ after[used] / (before[used] @ before[used]))
-    if pair.changed[used].all() and error_between(after - before, before * (factor - 1)) < _SAME_FACTOR:
-        return replace(cause, factor=factor)
+    if pair.changed[used].all() and error_between(after - before, before * (pair.factor - 1)) < _SAME_FACTOR:
+        return replace(cause, factor=pair.factor)
     is_clamped = (np.abs(after[pair.changed]) == top).all() and (np.abs(before[pair.changed]) > top).all()
     return replace(cause, clamped_at=float(top)) if is_clamped else cause
 

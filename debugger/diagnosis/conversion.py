@@ -16,10 +16,10 @@ from .precision import inner_overflow
 from .saturation import saturating_kernel
 
 _EXPERIMENTS = (
+    changes.misquantised_weight,
     saturating_kernel,
     changes.lossy_body,
     changes.changed_weight,
-    changes.misquantised_weight,
     changes.changed_input,
     changes.lost_range,
     inner_overflow,

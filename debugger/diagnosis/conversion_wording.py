@@ -25,7 +25,7 @@ def of_change(diagnosis: Diagnosis, cause: causes.Change, clause: Callable[[caus
         return f"The copy {verb} at {twins or 'this place'}{more}, where the original runs; the runtime says: {said}"
     text = f"{_OPENINGS.get(diagnosis.wrong_side, 'The models differ')}: {_what_changed(cause, clause)}"
     if diagnosis.is_harmless:
-        return f"{text}. That is at {diagnosis.nodes[-1].label}, and moves no output for these inputs"
+        return f"{text}. That is at {diagnosis.nodes[-1].label}, and moves no output beyond rounding, for these inputs"
     is_quantised = any(block.is_quantised for block in diagnosis.blocks) and isinstance(cause, causes.ChangedRegion)
     return text + ", by more than quantising explains" * is_quantised
 
@@ -43,13 +43,11 @@ def _what_changed(cause: causes.Change, clause: Callable[[causes.Cause], str]) -
         case causes.ChangedNode():
             return _changed_node(cause)
         case causes.ChangedRegion(ours, theirs, acts_as, factor):
-            what = f"the copy has {_operators(theirs)} in place of {_operators(ours)}"
-            what = f"the copy has {_operators(ours)} too" if ours == theirs else what
+            what = f"the copy has {_operators(theirs)} in place of {_operators(ours)}, and"
+            what = f"the copy's {_operators(ours)}" if ours == theirs else what
             if acts_as:
-                return f"{what}, and {clause(acts_as)}"
-            return f"{what}, and " + (
-                f"gives the original's result times {factor:.6g}" if factor else "gives another result"
-            )
+                return f"{what} {clause(acts_as).removeprefix('it ')}"
+            return f"{what} gives " + (f"the original's result times {factor:.6g}" if factor else "another result")
     raise NotImplementedError(f"The cause '{cause.id}' has no wording.")
 
 
@@ -58,7 +56,7 @@ def _changed_weight(cause: causes.ChangedWeight) -> str:
     elements = f"{cause.changed or 0:,} of {counted(cause.size, 'element')}"
     how = "has another shape or type" if cause.changed is None else f"has other values in {elements}"
     if cause.values:
-        how = f"is {cause.values[1]:g} in the copy and {cause.values[0]:g} in the original"
+        how = f"is {cause.values[1]:.8g} in the copy and {cause.values[0]:.8g} in the original"
     if cause.clamped_at is not None:
         how = f"was clamped to {cause.clamped_at:g} in {elements}"
     elif cause.factor is not None:

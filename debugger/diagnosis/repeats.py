@@ -16,9 +16,12 @@ def each_change_once(blocks: Sequence[Block], diagnoses: Sequence[Diagnosis]) ->
     cleared = {node for block in blocks if failing and block.index not in failing for node in _nodes_of(block)}
     kept: list[Diagnosis] = []
     for each in diagnoses:
-        joined = ((at, _joined(earlier, each, cleared)) for at, earlier in enumerate(kept))
-        at, both = next(((at, both) for at, both in joined if both), (len(kept), each))
-        kept[at : at + 1] = [both]
+        for at, earlier in enumerate(kept):
+            if both := _joined(earlier, each, cleared):
+                kept[at] = both
+                break
+        else:
+            kept.append(each)
     return kept
 
 
@@ -28,9 +31,16 @@ def _joined(first: Diagnosis, second: Diagnosis, cleared: Collection[Node]) -> D
         return None
     if _have_one_cause(first, second):
         return replace(first, blocks=(*first.blocks, *second.blocks), repeats=first.repeats + 1)
+    # A cause that an experiment confirmed is the block's own, unless the other has the same.
+    if first.cause != second.cause and not all(
+        isinstance(each.cause, causes.ChangedRegion) for each in (first, second)
+    ):
+        return None
     block, other = first.blocks[0], second.blocks[0]
     ours, theirs = (
-        tuple(node for node in nodes if node in other.by_graph[graph] and node not in cleared)
+        tuple(
+            node for node in nodes if node in other.by_graph[graph] and node not in cleared and node.op_type != "Cast"
+        )
         for graph, nodes in block.by_graph.items()
     )
     if not (ours or theirs):
@@ -46,7 +56,7 @@ def _have_one_cause(first: Diagnosis, second: Diagnosis) -> bool:
         case causes.FailingCopy(), causes.FailingCopy():
             return bool(first.judgement.symptom and first.judgement.symptom.resembles(second.judgement.symptom))
         case causes.ChangedWeight() as one, causes.ChangedWeight() as other:
-            return one.other_weight == other.other_weight
+            return (one.other_weight, one.others) == (other.other_weight, other.others)
         case causes.ChangedInput() as one, causes.ChangedInput() as other:
             return {one.tensor, one.other_tensor} == {other.tensor, other.other_tensor}
     return False

@@ -2,7 +2,7 @@
 
 import weakref
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,6 +11,7 @@ from ..comparison.alignment import Block
 from ..graph.graph import Graph
 from ..graph.narrowing import unpacked_weight
 from ..graph.operators import is_quantised
+from ..options import ACCEPTABLE_ERROR
 from ..tensors.dtypes import are_of_a_kind, epsilon, is_float, is_integer, largest, smallest_normal
 from ..tensors.elements import gap_between, widened
 from ..tensors.packs import same_bits
@@ -27,6 +28,15 @@ class WeightPair:
     """The baseline's, transposed if the candidate's is."""
     after: np.ndarray
     is_transposed: bool = False
+    step: float = 0.0
+    """The coarsest, if the candidate's is quantised."""
+
+    @cached_property
+    def factor(self) -> float:
+        """The number that brings the baseline's nearest to the candidate's."""
+        before, after = (widened(each)[~self.out_of_range].astype(np.float64) for each in (self.before, self.after))
+        with np.errstate(all="ignore"):
+            return float(before @ after / (before @ before))
 
     @property
     def is_alike(self) -> bool:
@@ -108,9 +118,15 @@ def dequantised_pairs(block: Block) -> Iterator[WeightPair]:
         step, offset = (np.reshape(0 if each is None else each, shape).astype(np.float32) for each in (scale, zero))
         after = np.asarray((integers.astype(np.float32) - offset) * step)
         options = [WeightPair(name, node.input_at(0), each, after) for name, each in _weights(graph, block)]
-        if pair := min((each for each in options if each.is_alike), key=_distance, default=None):
-            is_near = np.abs(after - pair.before) <= 1.01 * np.abs(step)
-            yield from [] if is_near.all() else [pair]
+        pair = min((each for each in options if each.is_alike), key=_distance, default=None)
+        if pair and (np.abs(after - pair.before) > 1.01 * np.abs(step)).any():
+            yield replace(pair, step=float(np.abs(step).max()))
+
+
+def has_wrong_scale(block: Block) -> bool:
+    """Whether a weight is dequantised to the baseline's times one factor, which no way of rounding does."""
+    pairs = (each for each in dequantised_pairs(block) if abs(each.factor - 1) > ACCEPTABLE_ERROR)
+    return any(np.abs(each.after - each.factor * each.before).max() <= each.step for each in pairs)
 
 
 def weight_pairs(block: Block) -> list[WeightPair]:

@@ -8,6 +8,7 @@ import msgspec
 
 from ..comparison.judge import Judgement
 from ..graph.node import Node
+from ..inputs.recording import TOP
 from ..runtimes.spec import NO_TF32, Setting, Spec
 from ..store.results import ROLES, CauseInfo, Finding, RemedyInfo, Role, opposite
 from ..text import counted, format_shape, listed, percent
@@ -259,6 +260,7 @@ def _of_departure(diagnosis: Diagnosis, cause: causes.Departure) -> str:
     separator = " and " if len(cause.submodules) == 2 else ", "
     names = listed([f"'{name}'" for name in cause.submodules], _MOST_SUBMODULES, separator)
     where = f"the submodule{'s' * (len(cause.submodules) > 1)} {names}"
+    where = "the module's own forward" if cause.submodules == (TOP,) else where
     who, s = (nodes[0].label, "s") if len(nodes) == 1 else (_listed(nodes), "")
     if failure := judgement.failures.get("baseline"):
         effect = f"fail{s} ({failure.brief})"
@@ -269,6 +271,8 @@ def _of_departure(diagnosis: Diagnosis, cause: causes.Departure) -> str:
     text = f"The model departs from the recording in {where}: fed the recorded values, {who} {effect}"
     if cause.size:
         text += f". This shows only with inputs of {cause.size}, so the export has probably frozen a size or a branch"
+    if cause.is_guess:
+        text += f". That holds if '{cause.recorded}' is the output '{diagnosis.tensor}', as only its shape suggests"
     return text + ". Or the recording was made with other inputs than these" * cause.has_unknown_inputs
 
 

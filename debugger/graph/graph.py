@@ -85,9 +85,11 @@ class Graph:
         defaults = {name: self.weight(name) for name in names}
         return Graph(self.path, proto, self.all_weights, needs_repair=True, defaults=defaults)
 
-    def with_computed_outputs(self) -> "Graph":
-        """Return the graph with an Identity before each output that is an input or a weight, so that it has a node."""
-        if not (passed := [name for name in self.outputs if name in self.inputs or self.is_weight(name)]):
+    def with_computed_outputs(self, *, inputs_too: bool) -> "Graph":
+        """Return the graph with an Identity before each output that is a weight, so that it has a node to judge."""
+        if not (
+            passed := [name for name in self.outputs if self.is_weight(name) or (inputs_too and name in self.inputs)]
+        ):
             return self
         proto = self._copy_of_proto()
         sources = {name: f"{name} (constant)" for name in passed if name not in self.inputs}

@@ -72,6 +72,13 @@ def only_converts(graph: Graph, node: Node) -> bool:
     return dtypes[0] == dtypes[-1] or all(each is not None and is_float(each) for each in dtypes)
 
 
+def unconverted(graph: Graph, name: str) -> str:
+    """Return the tensor that this one is a mere conversion of."""
+    while (node := graph.producer.get(name)) and only_converts(graph, node):
+        name = node.input_at(0)
+    return name
+
+
 def quantiser_of(graph: Graph, name: str) -> Quantiser | None:
     """Return what made these integers, or the floats that they were turned back into, if it has one fixed scale."""
     node = graph.producer.get(name)

@@ -150,9 +150,9 @@ class GivenSamples:
         graph = self._graph
         try:
             named, recording = split_expected(graph, expected.values) if expected else (None, None)
-            if recording and recording.manifest:
+            if recording and ((pairs := paired(graph, recording)) or recording.manifest):
                 name = "recorded" if self._options.inputs is None else name
-                inputs = _with_recorded(inputs, recording, paired(graph, recording))
+                inputs = _with_recorded(inputs, recording, pairs)
             sample = sample_of(graph, self._options, name, inputs.values, inputs.origins, list(inputs.notes))
             sample.notes.extend(expected.notes if expected else ())
             if self.count > 1 and sample.is_made_up:

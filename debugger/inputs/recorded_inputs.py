@@ -17,9 +17,14 @@ from .sample import Sample, input_types
 def paired(graph: Graph, recording: Recording) -> dict[str, str]:
     """Return the array for each of the model's inputs: that of its name, or else the next that fits."""
     slots, arguments = input_types(graph), recording.call.inputs
+    if not recording.manifest:
+        return {name: name for name in slots if name in recording.arrays}
     pairs = {name: arguments[name] for name in slots if name in arguments}
+    kept = [
+        each for name, each in arguments.items() if len(slots) >= len(arguments) or name not in recording.call.unused
+    ]
     for name, slot in slots.items():
-        free = (each for each in arguments.values() if each not in pairs.values())
+        free = (each for each in (*kept, *arguments.values()) if each not in pairs.values())
         if name not in pairs and (array := next((each for each in free if _fits(slot, recording.load(each))), None)):
             pairs[name] = array
     return pairs

@@ -16,15 +16,17 @@ from typing import Any
 import msgspec
 import numpy as np
 import torch
+from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_map_only
 
 from ..errors import DebuggerError, system_errors
 from ..text import format_shape, listed
 from .recording import MANIFEST, TOP, Call, Manifest
-from .resizing import other_sizes
+from .resizing import Resize, other_sizes
 
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 
+_VALUES_OF_A_MASK = 2
 _BYTES_FOR_OTHER_SIZES = 2**27  # Past this, only their outputs are kept: those show a fault, but do not locate it.
 
 
@@ -33,6 +35,10 @@ def record_module(module: Any, args: Any, kwargs: Mapping[str, Any], path: Path)
         raise DebuggerError(f"Only a torch.nn.Module can be recorded, and this is a {type(module).__name__}.")
     if isinstance(args, Mapping):
         args, kwargs = (), {**args, **kwargs}
+    elif type(args) is tuple and args and _are_keywords(module, args[-1]):  # As the older exporter takes them.
+        args, kwargs = args[:-1], {**args[-1], **kwargs}
+    if not path.name:
+        raise DebuggerError(f"'{path}' is a folder. Name a file for the recording, such as recording.npz.")
     arguments = (tuple(args) if type(args) in (tuple, list) else (args,), dict(kwargs))
     if training := [name or TOP for name, each in module.named_modules() if each.training]:
         warnings.warn(
@@ -55,26 +61,34 @@ def record_module(module: Any, args: Any, kwargs: Mapping[str, Any], path: Path)
     return path
 
 
+def _are_keywords(module: Any, value: Any) -> bool:
+    return type(value) is dict and bool(value) and value.keys() <= inspect.signature(module.forward).parameters.keys()
+
+
+def _resized(tensor: Any, resize: Resize) -> Any:
+    """What is added repeats the rest, but mixed: exact copies would make ties, and hide a mean over a frozen length."""
+    is_data = tensor.unique().numel() > _VALUES_OF_A_MASK
+    for axis, size in resize.get(tuple(tensor.shape), {}).items():
+        other = tensor.flatten().roll(1).reshape(tensor.shape) if is_data else tensor
+        added = torch.lerp(tensor, other, 0.3) if is_data and tensor.is_floating_point() else other
+        tensor = torch.cat([tensor, added], axis).narrow(axis, 0, size).contiguous()
+    return tensor
+
+
 def _on_other_sizes(archive: zipfile.ZipFile, module: Any, arguments: Arguments, cost: int) -> Iterator[Call]:
     """Yield a call for each size that the module takes. `cost` is the bytes of the first."""
     inputs, room = list(_inputs_in(module, arguments).values()), _BYTES_FOR_OTHER_SIZES
     # On a GPU, an index past the end of a table of positions would spoil the user's whole process.
     may_grow = all(each.is_cpu for each in (*inputs, *module.parameters()))
     for resize in other_sizes([tuple(each.shape) for each in inputs], may_grow=may_grow):
-
-        def resized(tensor: Any, resize: Any = resize) -> Any:
-            for axis, size in resize.get(tuple(tensor.shape), {}).items():
-                tensor = tensor.index_select(axis, torch.arange(size, device=tensor.device) % tensor.shape[axis])
-            return tensor
-
-        others = tree_map_only(torch.Tensor, resized, arguments)
+        others = tree_map_only(torch.Tensor, partial(_resized, resize=resize), arguments)
         tensors = _inputs_in(module, others).values()
         need = cost * sum(each.numel() for each in tensors) // max(sum(each.numel() for each in inputs), 1)
         prefix = ", ".join(dict.fromkeys(format_shape(each.shape) for each in tensors)) + "/"
         # Warnings and errors on a size that we made up are no news to the user.
         with warnings.catch_warnings(action="ignore"):
             try:
-                _called(module, others)
+                _called(module, _cloned(others))
             except Exception:
                 continue
             take = _Take(archive, Call(prefix), keeps_repeats=False)
@@ -93,14 +107,23 @@ class _Take:
         """Of the distinct tensors."""
 
     def run(self, module: Any, arguments: Arguments, *, with_submodules: bool = True) -> None:
-        for name, tensor in _inputs_in(module, arguments).items():
+        arguments, uses = _cloned(arguments), _Uses()
+        inputs = _inputs_in(module, arguments)
+        numbers = {
+            name: torch.tensor(each)
+            for name, each in _named(module, arguments).items()
+            if type(each) in (bool, int, float)
+        }
+        for name, tensor in (inputs | numbers).items():
             self.call.inputs[name] = self._save(f"(input) {name}", tensor, None, even_if_seen=True)
         with contextlib.ExitStack() as hooks:
             for name, each in module.named_modules() if with_submodules else ():
                 if name and not isinstance(each, torch.jit.ScriptModule):  # That takes no hooks.
                     hooks.enter_context(each.register_forward_pre_hook(partial(self._enter, name), with_kwargs=True))
                     hooks.enter_context(each.register_forward_hook(partial(self._leave, name), always_call=True))
-            result = _called(module, arguments)
+            with uses:
+                result = _called(module, arguments)
+        self.call.unused = [name for name, tensor in (inputs | numbers).items() if id(tensor) not in uses.seen]
         self.call.outputs = [self._save(*each, TOP, even_if_seen=True) for each in _tensors_in(result, TOP)]
         if not self.call.outputs:
             raise DebuggerError("The module returns no tensor. Wrap it in one that returns what the export does.")
@@ -130,11 +153,33 @@ class _Take:
         return name
 
 
-def _called(module: Any, arguments: Arguments) -> Any:
-    """Call the module, and leave it, the arguments and the random generator as they were."""
+class _Uses(TorchFunctionMode):  # type: ignore[misc, unused-ignore]
+    """Notes which tensors the module computes with."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.seen: set[int] = set()
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = function(*args, **kwargs or {})
+        if any(_tensors_in(result, "")) or function in (
+            torch.Tensor.__float__,
+            torch.Tensor.__int__,
+            torch.Tensor.item,
+        ):
+            self.seen.update(id(each) for _, each in _tensors_in((args, kwargs), ""))
+        return result
+
+
+def _cloned(arguments: Arguments) -> Arguments:
+    """A call may change its tensors in place, and add to any other argument, such as a cache."""
     args, kwargs = tree_map_only(torch.Tensor, lambda each: each.detach().clone(), arguments)
-    # Any other argument may be a cache, which a call would add to.
-    kwargs = {name: copy.deepcopy(each) if hasattr(each, "update") else each for name, each in kwargs.items()}
+    return args, {name: copy.deepcopy(each) if hasattr(each, "update") else each for name, each in kwargs.items()}
+
+
+def _called(module: Any, arguments: Arguments) -> Any:
+    """Call the module, and leave its buffers and the random generator as they were."""
+    args, kwargs = arguments
     devices = {each.device.index for each in module.parameters() if each.is_cuda}
     with torch.no_grad(), torch.random.fork_rng(devices), contextlib.ExitStack() as undo:
         for owner in module.modules():
@@ -153,14 +198,21 @@ def _called(module: Any, arguments: Arguments) -> Any:
 
 
 def _inputs_in(module: Any, arguments: Arguments) -> dict[str, Any]:
-    """Return the tensors under the names of `forward`'s parameters, and in their order."""
+    return {
+        name: each
+        for parameter, value in _named(module, arguments).items()
+        for name, each in _tensors_in(value, parameter)
+    }
+
+
+def _named(module: Any, arguments: Arguments) -> dict[str, Any]:
+    """Return the arguments under the names of `forward`'s parameters, and in their order."""
     args, kwargs = arguments
     try:
         named = dict(inspect.signature(module.forward).bind(*args, **kwargs).arguments)
     except (TypeError, ValueError):  # It has no signature, or the call itself will say what is wrong.
         named = {"args": args, **kwargs}
-    named = {name: each for name, each in named.items() if name in kwargs or not _holds_only(each, kwargs)} | kwargs
-    return {name: tensor for parameter, value in named.items() for name, tensor in _tensors_in(value, parameter)}
+    return {name: each for name, each in named.items() if name in kwargs or not _holds_only(each, kwargs)} | kwargs
 
 
 def _holds_only(value: Any, kwargs: Mapping[str, Any]) -> bool:

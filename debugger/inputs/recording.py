@@ -26,6 +26,8 @@ class Call:
     prefix: str = ""
     inputs: dict[str, str] = field(default_factory=dict)
     """The array of each argument."""
+    unused: list[str] = field(default_factory=list)
+    """The arguments that an exporter may drop: those that the module never touched, and plain numbers."""
     outputs: list[str] = field(default_factory=list)
     makers: dict[str, str] = field(default_factory=dict)
     """The submodule that made each array, in the order in which they were made."""
@@ -92,9 +94,13 @@ def split_expected(graph: Graph, arrays: Mapping[str, Any]) -> tuple[dict[str, A
 def _manifest_in(arrays: Mapping[str, Any]) -> Manifest:
     try:
         manifest = msgspec.json.decode(np.asarray(loaded(arrays[MANIFEST])).item(), type=Manifest)
-        for call in (manifest.calls[0], *manifest.calls[1:]):
-            for name in (*call.inputs.values(), *call.outputs, *call.makers):
-                arrays[call.prefix + name]
+        listed = (
+            call.prefix + name
+            for call in manifest.calls
+            for name in (*call.inputs.values(), *call.outputs, *call.makers)
+        )
+        if lacking := next((name for name in listed if name not in arrays), "" if manifest.calls else "its first run"):
+            raise LookupError(f"it lacks {lacking}")
     except (msgspec.DecodeError, LookupError, TypeError, ValueError) as error:
         raise DebuggerError(
             f"The recording is damaged, or is from a newer release ({error}). Record the module again."

@@ -86,7 +86,8 @@ def _run(
     graphs = [load_graph(path, weights_file, is_copy=bool(at)) for at, (path, weights_file) in enumerate(files)]
     graphs[0] = with_overrides(graphs[0], options)
     graphs[1:] = [other.overriding(other.overridable.keys() & graphs[0].inputs.keys()) for other in graphs[1:]]
-    graphs = [each.with_computed_outputs() for each in graphs] if graphs[1:] else graphs
+    if graphs[1:] or options.expected is not None:
+        graphs = [each.with_computed_outputs(inputs_too=len(graphs) > 1) for each in graphs]
     ledger, is_complete = Ledger(), True
     with given_samples(graphs[0], options, options.expected) as given:
         sides = {

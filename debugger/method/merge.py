@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from ..diagnosis.causes import LossyCopy
+from ..diagnosis.wording import sentence_of
 from ..options import Options
 from ..store.results import Comparison, NodeResult, SampleResult
 from ..store.run import SampleTensors
@@ -96,7 +98,9 @@ def _remarks(ledger: Ledger) -> Iterator[str]:
 
 
 def _notes_of_the_examined(kept: Sequence[Examined]) -> Iterator[str]:
-    told: set[str] = set()
+    # That narrower types cost one sample little is misleading beside a finding that they cost another much.
+    costs = [each for examined in kept for each in examined.found.diagnoses if isinstance(each.cause, LossyCopy)]
+    told = set() if all(each.is_harmless for each in costs) else {sentence_of(each) for each in costs}
     for examined in kept:
         for note in examined.result.notes:
             if note not in told:

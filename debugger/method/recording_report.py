@@ -1,6 +1,7 @@
 """What a result says of how a recording was matched."""
 
 import difflib
+import itertools
 from collections.abc import Iterator, Sequence
 
 from ..store.results import RecordingMatch
@@ -29,10 +30,12 @@ def why_no_agreement(found: Investigation) -> str:
             f"{found.graph.producer[tensor].label}. Either the fault lies there, or the tensors were made with other "
             "inputs. Give those (--inputs), and save them among the expected values too, to tell which."
         )
-    if mistyped := _mistyped(found):
-        return mistyped
+    if doubt := _doubt_of_names(found) or _doubt_of_outputs(found):
+        return doubt
     if any(name in found.expectation.compared for name in outputs):
         return ""
+    if replayed.drawn:
+        return "the outputs depend on random numbers, so no recording can vouch for them."
     if replayed.places:
         return "no output of the model matches an expected tensor. Add the outputs to the expected values."
     return (
@@ -51,9 +54,21 @@ def notes_on_recording(found: Investigation) -> Iterator[str]:
             "act otherwise than in an export. Call module.eval(), and record it again."
         )
     counts = f"{len(match.tensors):,} of {counted(len(match.tensors) + len(match.unmatched), 'recorded tensor')}"
+    call, inner = (
+        replayed.recording.call,
+        [name for name in match.unmatched if name not in replayed.recording.call.outputs],
+    )
     why = "which an export may have fused away" if replayed.outputs else "and so not compared"
-    rest = f" Not matched, {why}: {_quoted(match.unmatched)}." * bool(match.unmatched)
-    yield f"Matched by shape and value: {counts}.{rest}"
+    yield f"Matched by shape and value: {counts}." + f" Not matched, {why}: {_quoted(inner)}." * bool(inner)
+    if lacking := [name for name in call.outputs if name in match.unmatched and replayed.outputs]:
+        yield f"The model has no output for what the module returns as {_quoted(lacking)}."
+    places = [call.outputs.index(each) for name in outputs if (each := replayed.places.get(name)) in call.outputs]
+    if places != sorted(places):
+        order = _quoted([call.outputs[at] for at in places])
+        yield f"The model has its outputs in another order than the module: {order}."
+    fed = replayed.recording.fed_as.values()
+    if baked := [name for name, array in call.inputs.items() if array not in fed and name not in call.unused]:
+        yield f"The model has no input for the module's argument {_quoted(baked)}. The export may have frozen it."
     if replayed.transposed:
         yield f"Matched with the channels on another axis: {_quoted(replayed.transposed)}."
     if replayed.unjudged:
@@ -65,15 +80,37 @@ def notes_on_recording(found: Investigation) -> Iterator[str]:
         yield f"No recorded tensor matches these outputs, so only the backends were compared there: {_quoted(left)}."
 
 
-def _mistyped(found: Investigation) -> str:
-    """Where names are what counts, a tensor that is left out may be the very one that shows a fault."""
-    assert found.replayed is not None
-    replayed, match = found.replayed, match_of(found)
-    if match is None or replayed.recording.manifest or len(match.tensors) > len(replayed.recording.places):
+def _doubt_of_names(found: Investigation) -> str:
+    """A tensor that the user named, and that is left out, may be the very one that shows a fault."""
+    replayed, match, tensors = found.replayed, match_of(found), found.graph.producer
+    if not (replayed and match) or replayed.recording.manifest:
+        return ""
+    if named := next((name for name in match.unmatched if name in tensors), None):
+        return f"the expected '{named}' is unlike the model's tensor of that name. Expect it alone to have it judged."
+    if len(match.tensors) > len(replayed.recording.places):  # Values count, and not only names.
         return ""
     for name in match.unmatched:
-        if nearest := difflib.get_close_matches(name, found.graph.producer, n=1):
-            return f"the model has no tensor '{name}' to expect, and none with its values. Did you mean '{nearest[0]}'?"
+        nearest = difflib.get_close_matches(name, tensors, n=1)
+        if nearest or replayed.recording.places:
+            hint = f"Did you mean '{nearest[0]}'?" if nearest else "Rename it, or leave it out."
+            return f"the model has no tensor '{name}' to expect, and none with its values. {hint}"
+    return ""
+
+
+def _doubt_of_outputs(found: Investigation) -> str:
+    """An output and a recorded tensor that are both left over may be twins, one of them wrong."""
+    replayed, match = found.replayed, match_of(found)
+    if not (replayed and match and replayed.outputs):
+        return ""
+    recording, reference = replayed.recording, found.examination.comparator.reference
+    left = (name for name in found.expectation.alignment.outputs if name not in replayed.places.keys() | replayed.drawn)
+    for name, array in itertools.product(left, match.unmatched):
+        if (
+            array in recording.call.outputs
+            if recording.manifest
+            else recording.load(array).shape == reference.shape(name)
+        ):
+            return f"the output '{name}' is unlike the expected '{array}'. If that is meant for it, name it '{name}'."
     return ""
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..comparison.judge import Judgement
 from ..comparison.side import ModelSide
-from ..diagnosis.causes import AnotherOrder, Departure
+from ..diagnosis.causes import AnotherOrder, Departure, LossyCopy
 from ..diagnosis.diagnosis import Diagnosis
 from ..diagnosis.wording import finding_of, sentence_of
 from ..inputs.sample import Sample
@@ -80,7 +80,7 @@ def report(
         notes=(*notes, *sample.notes, *_notes(found, options)),
         sample=sample.name,
         inputs=sample.describe(),
-        samples=(SampleResult(name=sample.name, verdict=verdict, error=_largest_error(found)),),
+        samples=(SampleResult(name=sample.name, verdict=verdict, error=_deciding_error(found)),),
         outputs={output.name: output for output in _outputs(found)},
         expected={
             role: {name: judgement.differences[name] for name, judgement in judged.items()}
@@ -168,6 +168,13 @@ def _outputs(found: Investigation) -> Iterator[OutputResult]:
 
 def _largest_error(found: Investigation) -> float | None:
     return max(found.as_given.errors.values(), default=None)
+
+
+def _deciding_error(found: Investigation) -> float | None:
+    """The CPU may hide the error that a float16 copy is judged by."""
+    causes = (each.cause for each in found.faults)
+    hidden = (each.error for each in causes if isinstance(each, LossyCopy) and each.seen_error is not None)
+    return next(hidden, _largest_error(found))
 
 
 def _of_harmless(found: Investigation) -> Iterator[str]:

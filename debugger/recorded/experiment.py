@@ -17,10 +17,13 @@ from .replay import Pins, Replay
 
 Pair = tuple[str, Entry]
 
+# An experiment watches a span of steps, long enough to hold a few recorded tensors as witnesses.
 _LEAST_SPAN, _LONGEST_SPAN, _ENTRIES_IN_A_SPAN, _MOST_SPANS = 24, 200, 3, 3
+# Each pair that is tried costs a run. A recorded tensor comes about every fourth of the model's.
 _MOST_NEAR, _MOST_UNRELATED, _TENSORS_FOR_AN_ENTRY = 8, 48, 4
 _ROUNDING, _TOO_FINE_FOR_A_SKETCH = 1e-6, 1e-4
-_LEAST_GAIN, _MOST_LOSS, _SHARP = 0.3, 1.0, 1.3  # In decimal digits of agreement.
+# In decimal digits of agreement: what a pair must gain, what it may cost a witness, and what makes a witness sure.
+_LEAST_GAIN, _MOST_LOSS, _SHARP = 0.3, 1.0, 1.3
 
 
 def best_pin(
@@ -33,8 +36,11 @@ def best_pin(
         return None  # No witness is left.
     span = min(max(_ENTRIES_IN_A_SPAN * steps // len({*pool.first.values()}), _LEAST_SPAN), _LONGEST_SPAN)
     parts = [core[start : start + span] for start in range(0, len(core), span)]
-    for part in parts[: _MOST_SPANS - 1] + parts[_MOST_SPANS - 1 :][-1:]:
-        pairs = [*[failing] * (part is parts[-1]), *_candidates(replay, part, failing[1], pins, computed)]
+    del parts[_MOST_SPANS - 1 : -1]  # A fault lies right behind what is known to be right, or at the failing tensor.
+    for part in parts:
+        pairs = _candidates(replay, part, failing[1], pins, computed)
+        if part is parts[-1]:
+            pairs.insert(0, failing)
         experiment = _Experiment(replay, part, 2 * span, pins)
         gains = {pair: experiment.gain(pair) for pair in dict.fromkeys(pairs) if pair not in tried}
         if (most := max(gains.values(), default=0)) >= _LEAST_GAIN:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Literal, NamedTuple
 
 from ..comparison.alignment import Alignment
+from ..inputs.recording import TOP
 from ..tensors.sketches import Likeness, Sketch, mutually_nearest
 from .pool import NEAR, Entry, Pool
 
@@ -56,7 +57,7 @@ def goals_for(pool: Pool, alignment: Alignment, computed: Mapping[str, Sketch]) 
 def _of_returned(
     pool: Pool, outputs: Mapping[str, Sketch | None], goals: Mapping[str, Goal]
 ) -> Iterator[tuple[str, Goal]]:
-    """Pair the model's outputs with what the module returned: by value, then by shape, and then in order."""
+    """Pair the model's outputs with what the module returned: by a dict's key, by value, by shape, and in order."""
     returned = [Entry(pool.first[name]) for name in pool.recording.call.outputs]
     are_as_many, left = len(returned) == len(outputs), dict(outputs)
 
@@ -70,6 +71,10 @@ def _of_returned(
             del left[name]
     pairs = [(distance(entry, name), at, name) for name in left for at, entry in enumerate(returned)]
     free = dict(enumerate(returned))
+    for at, key in enumerate(pool.recording.call.outputs):
+        if (name := key.removeprefix(f"{TOP}[").removesuffix("]")) in left and not name.isdigit():
+            del left[name]
+            yield name, Goal(free.pop(at), "certain")
     for gap, at, name in sorted(pairs, key=lambda each: (each[0] == float("inf"), min(each[0], NEAR))):
         if name in left and at in free and (gap < float("inf") or are_as_many):
             del left[name]

@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ..inputs.recording import Recording
-from ..tensors.dtypes import coarsest
+from ..tensors.dtypes import coarsest, is_float
 from ..tensors.sketches import Sketch
 
+_MANY = 1 / 3
 NEAR = 0.5
 """Further apart than this, two tensors are unrelated as far as their values tell."""
 
@@ -47,8 +48,10 @@ class Pool:
                         self.inputs[name] = fed
                 dtypes.append(value.dtype)
         self.position = {name: at for at, name in enumerate(self.first)}
-        self.precision = coarsest(each for each in dtypes if each.itemsize < 4)
-        """The 16-bit float that the framework computed in, if any."""
+        floats = list(filter(is_float, dtypes))
+        narrow = [each for each in floats if each.itemsize < 4]
+        self.precision = coarsest(narrow) if len(narrow) >= _MANY * len(floats) else None
+        """The 16-bit float that the framework computed in, if that is more than a stray tensor's."""
         self.by_shape: dict[tuple[int, ...], list[Entry]] = defaultdict(list)
         """Without the inputs, and those whose elements are all the same: they say nothing."""
         for entry, sketch in self.sketches.items():

@@ -63,10 +63,15 @@ class Replay:
     def judged(self, role: Role, tensor: str, entry: Entry, pins: Pins, form: Form = "screening") -> Judgement:
         """Hold one side's result against the recorded one."""
         comparator, region = self.comparator, self.region([tensor], pins)
-        narrow = coarsest([self.pool.precision, *map(self._reference.dtype, (*region.inputs, tensor)), np.dtype("f4")])
+        entries = (entry, *(pins[name] for name in region.inputs if name in pins))
+        dtypes = (self.stored(each, None).dtype for each in entries)
+        precision = coarsest(
+            [self.pool.precision, *(each for each in dtypes if each is not None and each.itemsize < 4)]
+        )
+        narrow = coarsest([precision, *map(self._reference.dtype, (*region.inputs, tensor)), np.dtype("f4")])
         assert narrow is not None
         slack = epsilon(narrow) * (_UNITS_OF_FLOAT32 if narrow.itemsize == 4 else _UNITS_OF_16_BITS)
-        comparator = replace(comparator, precision=self.pool.precision, tolerance=max(comparator.tolerance, slack))
+        comparator = replace(comparator, precision=precision, tolerance=max(comparator.tolerance, slack))
         recorded = RecordedSide({tensor: self.stored(entry, None)})
         return judge(comparator.between(comparator.sides[role], recorded), self._trial(region, pins, form))
 

@@ -1,7 +1,7 @@
 """Go through the model in order, and pin each tensor to its recorded value once its own region has been judged."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ..comparison.alignment import Block
 from ..comparison.judge import Judgement
@@ -26,6 +26,8 @@ class Fault:
     blocks: tuple[Block, ...]
     has_unknown_inputs: bool
     """Whether it reads an input of the model, and nothing shows that the recording was made with the same."""
+    is_guess: bool = False
+    """Whether only its shape and its place in the file say that the recorded tensor is this one."""
 
 
 @dataclass
@@ -82,7 +84,7 @@ class Walk:
             self._tried.add(pair)
             return None
         pair, fault = (best, self._fault_at(best)) if best and best != pair else (pair, fault)
-        self._pin(pair, fault)
+        self._pin(pair, replace(fault, is_guess=True) if fault and not best and goal.basis == "last" else fault)
         return pair[0]
 
     def _misleading(self, pair: Pair, fault: Fault) -> list[str]:

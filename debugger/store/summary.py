@@ -87,7 +87,7 @@ def matching_in_words(matching: Matching) -> str:
     largest = max((len(nodes) for each in matching.regions for nodes in (each.core, each.other_core)), default=0)
     text = f"{matching.matched:,} of the original's {counted(matching.tensors, 'tensor')}"
     text += f" and of the copy's {matching.other_tensors:,}"
-    if matching.matched >= max(matching.tensors, matching.other_tensors):
+    if largest <= 1 or matching.matched >= max(matching.tensors, matching.other_tensors):
         return f"{text}."
     return f"{text}. The others were judged inside regions of up to {counted(largest, 'node')}."
 

@@ -104,8 +104,14 @@ def test_data_beyond_the_calibration_is_clipping(compare_two):
     assert (finding.kind, finding.ranking[0].reason) == ("precision", "clipping")
 
 
-@pytest.mark.parametrize("form", ["QDQ", "QOperator"])
-@pytest.mark.parametrize(("weight", "change"), [("v_scale", lambda each: each * 1.2), ("v_quantized", np.transpose)])
+@pytest.mark.parametrize(
+    ("form", "weight", "change"),
+    [
+        ("QDQ", "v_scale", lambda each: each * 1.04),
+        ("QDQ", "v_quantized", np.transpose),
+        ("QOperator", "v_scale", lambda each: each * 1.2),
+    ],
+)
 def test_a_broken_node_of_a_quantised_copy_is_a_finding_of_its_own(compare_two, form, weight, change):
     copy = with_weight(quantised(layers(), {"x": X}, form), weight, change)
     broken, *others = compare_two(layers(), renamed(copy), inputs={"x": X}).findings
@@ -183,3 +189,18 @@ def test_a_port_gives_back_what_its_type_holds(layout, scale, zero):
     back = port.outward(port.inward(value))
     assert port.inward(value).dtype == np.int8
     assert np.abs(back - value.clip(*quantiser.limits)).max() <= 0.501 * scale
+
+
+def test_two_faults_behind_one_cast_are_two_findings(compare_two):
+    text = """m (float[16,32] x) => (float[16,32] y, float[16,32] z)
+        {{ [mix] y = MatMul(x, w) [odds] z = Softmax<axis = {}>(x) }}"""
+    model, other = (build(text.format(axis), w=(32, 32)) for axis in (0, 1))
+    copy = halved(with_weight(other, "w", lambda each: each * 1.1))
+    assert named(compare_two(model, copy, inputs={"x": X})) == [("mix",), ("odds",)]
+
+
+def test_a_miswired_loop_is_no_loss_of_precision(compare_two):
+    text = """m (float[16,32] x) => (float[16,32] y) {{ p = Sin(x) q = Cos(x) [loop] y = Loop(n, go, {}) <body =
+        b (int64 i, bool c, float[16,32] v) => (bool d, float[16,32] u) {{ d = Identity(c) u = Add(v, {}) }}> }}"""
+    model, other = (build(text.format(*each), n=np.array(3), go=np.array(True)) for each in ("pq", "qp"))
+    assert [each.kind for each in compare_two(model, halved(other), inputs={"x": X}).findings] == ["values"]

@@ -148,6 +148,33 @@ def test_what_does_not_match_is_no_agreement(compare, expected, words):
     assert (result.verdict, words in result.summary) == ("inconclusive", True)
 
 
+@pytest.mark.parametrize(
+    ("text", "expected", "verdict"),
+    [
+        ("y = Sin(x) z = Cos(x)", {"first": -np.cos(X), "second": np.sin(X)}, "inconclusive"),
+        ("y = Sin(x) z = Cos(x)", {"y": np.sin(X), "z": np.cos(X), "hidden": X + 9}, "inconclusive"),
+        ("r = RandomNormalLike(x) y = Add(x, r) z = Neg(y)", {"out": X + X[::-1] / 9}, "inconclusive"),
+        (
+            "y = Sin(x) z = Cos(x)",
+            {"x": X, "one": np.sin(X) * 1.001, "two": np.cos(X), "half": np.float16([1, 2])},
+            "diverges",
+        ),
+    ],
+)
+def test_what_is_left_over_random_or_stray_vouches_for_nothing(compare, text, expected, verdict):
+    model = f"m (float[2,6,16] x) => (float[2,6,16] y, float[2,6,16] z) {{ {text} }}"
+    assert compare(model, inputs={"x": X}, expected=expected).verdict == verdict
+
+
+def test_a_row_that_is_masked_whole_hides_no_fault(compare):
+    text = """m (float[2,6,16] x, float[6,1] hide) => (float[2,6,16] y)
+        { m = Mul(hide, low) s = Add(x, m) y = Softmax(s) }"""
+    hide, odds = np.eye(6, 1, dtype=np.float32), np.exp(X * 1.02) / np.exp(X * 1.02).sum(-1, keepdims=True)
+    odds[:, 0] = 1 / 16
+    model = build(text, low=np.array(np.finfo(np.float32).min))
+    assert compare(model, inputs={"x": X, "hide": hide}, expected={"y": odds}).verdict == "diverges"
+
+
 def test_a_fault_of_one_backend_is_not_the_exports(with_faults, recording):
     (finding,) = with_faults({"mix": "scale:1.01"}, export(), expected=recording).findings
     assert (finding.nodes, finding.wrong_side, finding.submodules) == (("mix",), "candidate", ())

@@ -8,7 +8,7 @@ from ...comparison.alignment import Alignment
 from ...comparison.comparator import Comparator
 from ...comparison.judge import Judgement, Symptom, judge
 from ...comparison.noise import neutral
-from ...comparison.true_float16 import RoundingSide, may_hide_float16
+from ...comparison.true_float16 import HIDDEN, RoundingSide, may_hide_float16
 from ...diagnosis.causes import InnerOverflow, LossyBody, LossyCopy, LostRange, SaturatingKernel
 from ...diagnosis.diagnosis import Diagnosis
 from ...diagnosis.injection import Injection
@@ -24,8 +24,6 @@ from .rank import OwnMistakes, ranked
 
 _LOSSES = (LostRange, InnerOverflow, SaturatingKernel, LossyBody)
 _OFF_ALL_OVER = 0.1  # Of such an output, single channels say nothing more.
-# Rounding each result doubles or triples a healthy copy's error. That is no reason to overrule its own backend.
-_HIDDEN = 5
 
 
 @dataclass(frozen=True)
@@ -105,7 +103,7 @@ def _as_on_a_gpu(comparator: Comparator, seen: _Damage, progress: Progress) -> t
         return seen, seen.cause
     true = _between(comparator, seen, seen.judgement.outcomes["baseline"].values, rounded)
     seen_error = seen.judgement.losses[true.cause.output]
-    if true.cause.error > max(seen.acceptable, _HIDDEN * seen_error) or (true.ruined and not seen.is_too_much):
+    if true.cause.error > max(seen.acceptable, HIDDEN * seen_error) or (true.ruined and not seen.is_too_much):
         return true, replace(true.cause, seen_error=seen_error)
     return seen, replace(seen.cause, true_error=true.cause.error)
 

@@ -8,7 +8,7 @@ from ...comparison.alignment import Block, exposing_all
 from ...comparison.comparator import Comparator
 from ...comparison.judge import Judgement, Symptom, beyond, compare_values, is_repeated, judge
 from ...comparison.trace import Traces
-from ...diagnosis.weight_pairs import changed_in_place
+from ...diagnosis.weight_pairs import changed_in_place, has_wrong_scale
 from ...progress import Progress
 from ...store.results import ROLES
 from ...tensors.dtypes import epsilon
@@ -39,7 +39,7 @@ def isolate(
         if measured[block].failing:
             culprits[op_type] += 1
             yield dict(measured)
-    for block in (block for block, each in measured.items() if block.precision and each.is_innocent):
+    for block in (block for block, each in measured.items() if block.is_lossy and each.is_innocent):
         measured[block] = _with_changed_weight(comparator, block, measured[block])
     yield {block: measured.get(block) or _random(comparator, untouched, block) for block in comparator.alignment.blocks}
 
@@ -72,19 +72,20 @@ def _run_alone(
 
 
 def _with_changed_weight(comparator: Comparator, block: Block, measurement: Measurement) -> Measurement:
-    """A narrower float is allowed so much that a small change passes. Where one is known, it gets only a few units."""
-    if block.precision is None or not changed_in_place(block):
+    """Narrower types are allowed so much that a small change passes. Where one is known, it gets only a few units."""
+    if not (has_wrong_scale(block) if block.is_quantised else changed_in_place(block)):
         return measurement
-    judgement = judge(comparator, comparator.trial(exposing_all([block])))
-    share = _FEW_UNITS * epsilon(block.precision)
-    tight = {
-        name: replace(each, exact=True, noise=0.0, tolerance=each.tolerance + share)
-        for name, each in judgement.allowances.items()
-    }
-    ours, theirs = (judgement.outcomes[role].values for role in ROLES)
-    differences = {} if judgement.failures else compare_values(ours, theirs, tight)
-    failing = replace(judgement, symptom=Symptom("values"), differences=differences, allowances=tight)
-    return replace(measurement, differences=differences, failing=failing) if beyond(differences) else measurement
+    judgement = judge(comparator, comparator.trial(exposing_all([block])), measure_noise=False)
+    if block.precision and not judgement.failures:
+        share = comparator.tolerance + _FEW_UNITS * epsilon(block.precision)
+        tight = {name: replace(each, exact=True, tolerance=share) for name, each in judgement.allowances.items()}
+        ours, theirs = (judgement.outcomes[role].values for role in ROLES)
+        judgement = replace(judgement, differences=compare_values(ours, theirs, tight), allowances=tight)
+    if not beyond(judgement.differences):
+        return measurement
+    return replace(
+        measurement, differences=judgement.differences, failing=replace(judgement, symptom=Symptom("values"))
+    )
 
 
 def _in_fresh_workers(comparator: Comparator, judgement: Judgement) -> Judgement:

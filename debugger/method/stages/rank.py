@@ -5,6 +5,8 @@ from dataclasses import replace
 
 from ...comparison.alignment import Block, exposing_all
 from ...comparison.comparator import Comparator
+from ...comparison.noise import neutral
+from ...comparison.true_float16 import RoundingSide, may_hide_float16
 from ...diagnosis.causes import LossyCopy
 from ...diagnosis.diagnosis import Diagnosis
 from ...diagnosis.injection import Injection, Mistakes, mistake_between
@@ -27,6 +29,7 @@ class OwnMistakes:
 
     def __init__(self, found: Examination, blocks: Sequence[Block]) -> None:
         self._comparator, self._measurements = found.comparator, found.measurements
+        self._hides = may_hide_float16(found.comparator.alignment, found.comparator.model_side("candidate"))
         differing = {block: self._differing(block) for block in blocks}
         self.blocks = [block for block, names in differing.items() if names]
         self.tensors = [name for names in differing.values() for name in names]
@@ -42,7 +45,12 @@ class OwnMistakes:
         measured = self._measurements[block]
         dtypes = {name: measured.values["baseline"][name].dtype for name in measured.differences}
         floats = (name for name, dtype in dtypes.items() if dtype is not None and is_float(dtype))
-        return [name for name in floats if measured.differences[name].kind not in ("identical", "shape")]
+        skipped = ("shape",) if self._may_hide(block) else ("shape", "identical")
+        return [name for name in floats if measured.differences[name].kind not in skipped]
+
+    def _may_hide(self, block: Block) -> bool:
+        """The CPU rounds a block's results to float16, but not the tensors inside it."""
+        return self._hides and sum(1 for node in block.other_core for _ in node.walk()) > 1
 
     def _of_one(self, block: Block) -> Mistakes:
         if block in self._known:
@@ -51,6 +59,11 @@ class OwnMistakes:
         if is_lost := any(each.is_dropped for role in ROLES for each in values[role].values()):
             outcomes = comparator.run(comparator.trial(exposing_all([block]), "screening"))
             values = {role: outcomes[role].values for role in ROLES}
+        if self._may_hide(block):
+            side = RoundingSide.of(neutral(comparator.model_side("candidate")))
+            rounded = side.run(comparator.trial(exposing_all([block]), "screening")).values
+            is_usable = rounded and all(each.shape == values["baseline"][name].shape for name, each in rounded.items())
+            values = {**values, "candidate": rounded} if is_usable else values
         mistakes = {
             name: mistake_between(comparator, *(values[role][name] for role in ROLES))
             for name in self._differing(block)
@@ -83,7 +96,7 @@ def ranked(
     measured = [(costs[block], losses[0]) for block, losses in parts.items() if not losses[1:]]
     measured += zip(injection.costs([loss.mistakes for loss in split]), split, strict=True)
     losses = _in_order([replace(loss, cost=replace(loss.cost, error=cost)) for cost, loss in measured if cost])
-    if cause.error > _UNACCOUNTED * max(costs.values(), default=0):
+    if cause.seen_error is None and cause.error > _UNACCOUNTED * max(costs.values(), default=0):
         (accounted,) = measure([own.blocks])
         cause = replace(cause, accounted=accounted) if cause.error > _UNACCOUNTED * accounted else cause
     named = {
@@ -99,10 +112,10 @@ def ranked(
 
 def _in_order(losses: Sequence[Loss]) -> list[Loss]:
     """A tensor that several blocks quantise for themselves is listed once, with its largest cost."""
-    ordered = sorted(losses, key=lambda each: _rank(each.cost.error, each.block))
-    return [each for each in ordered if each is next(one for one in ordered if one.cost.tensor == each.cost.tensor)][
-        :_RANKED
-    ]
+    first: dict[str, Loss] = {}
+    for each in sorted(losses, key=lambda each: _rank(each.cost.error, each.block)):
+        first.setdefault(each.cost.tensor, each)
+    return [*first.values()][:_RANKED]
 
 
 def _rank(cost: float, block: Block) -> tuple[float, int]:

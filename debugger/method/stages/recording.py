@@ -5,10 +5,12 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from ...comparison.alignment import Alignment
 from ...comparison.comparator import Comparator
 from ...diagnosis.causes import Departure
 from ...diagnosis.diagnosis import Diagnosis
 from ...diagnosis.expectation import Expectation
+from ...graph.dataflow import descendants, outputs_of
 from ...inputs.recording import Recording
 from ...progress import Progress
 from ...recorded.experiment import Pair
@@ -32,6 +34,8 @@ class Replayed:
     """For each of the model's tensors that was matched, the recorded one."""
     outputs: Values
     """The recorded values of the model's outputs."""
+    drawn: set[str]
+    """The outputs that depend on random numbers, and so can equal no recording."""
     values: Values = field(repr=False)
     """Those of all matched tensors, as far as the disk budget allows."""
     precision: np.dtype | None
@@ -65,6 +69,7 @@ def replay_recording(comparator: Comparator, recording: Recording, disk: int, pr
     # Outputs alone locate nothing, and the arbiter may do better with them.
     faults = walk.faults if recording.manifest or pins.keys() - comparator.alignment.outputs else {}
     departures = (_diagnosis(walk, tensor, fault, tensors) for tensor, fault in faults.items())
+    drawn = _drawn_outputs(comparator.alignment)
     # At another size the module's results are always there, and those of its last layers may not be.
     returned = {pool.first[name]: name for name in recording.call.outputs}
     return Replayed(
@@ -74,7 +79,10 @@ def replay_recording(comparator: Comparator, recording: Recording, disk: int, pr
             tensor: returned.get(entry.name, entry.name) if tensor in comparator.alignment.outputs else entry.name
             for tensor, entry in pins.items()
         },
-        outputs={name: stored(pins[name], None) for name in comparator.alignment.outputs if name in pins},
+        outputs={
+            name: stored(pins[name], None) for name in comparator.alignment.outputs if name in pins.keys() - drawn
+        },
+        drawn=drawn,
         values=values,
         precision=pool.precision,
         departures=list(filter(None, departures)),
@@ -83,6 +91,12 @@ def replay_recording(comparator: Comparator, recording: Recording, disk: int, pr
         is_cut_short=walk.is_cut_short,
         unrelated=walk.unrelated,
     )
+
+
+def _drawn_outputs(alignment: Alignment) -> set[str]:
+    """A Dropout that draws is no excuse: it is the mark of an export in training mode."""
+    draws = outputs_of(block for block in alignment.blocks if block.is_random and block.core[-1].op_type != "Dropout")
+    return {*draws, *outputs_of(descendants(alignment.blocks, draws))}.intersection(alignment.outputs)
 
 
 def _diagnosis(walk: Walk, tensor: str, fault: Fault, matched: Mapping[str, str]) -> Diagnosis | None:
@@ -107,6 +121,7 @@ def _diagnosis(walk: Walk, tensor: str, fault: Fault, matched: Mapping[str, str]
         error=error,
         size=pool.recording.call.prefix.removesuffix("/"),
         has_unknown_inputs=fault.has_unknown_inputs,
+        is_guess=fault.is_guess,
     )
     seen = Diagnosis.of(judgement, reference)
     return replace(
