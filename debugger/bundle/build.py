@@ -1,6 +1,5 @@
 """From a stored finding and its workers to a bundle's files: make it fail again, shrink it, and pack it."""
 
-import contextlib
 from collections.abc import Mapping
 
 from ..comparison.nesting import NestedSide
@@ -11,11 +10,12 @@ from ..graph.load import load_graph
 from ..progress import Progress
 from ..reduction.deadline import Deadline
 from ..reduction.departure import is_departure, reproduce_departure
+from ..reduction.finding_kinds import is_of_conversion
 from ..reduction.harness import Evidence, Harness
 from ..reduction.reproduce import NotReproducedError, reproduce
 from ..reduction.same_fault import SameFault
 from ..reduction.shrink import Shrinker
-from ..reduction.two_models import TwoModels, is_of_conversion
+from ..reduction.two_models import TwoModels
 from ..runtimes.backend import Backends
 from ..runtimes.reference import ARBITER
 from ..runtimes.spec import Spec
@@ -60,14 +60,23 @@ def build_files(
 
     if run.result.other_model is None or is_departure(original):
         return _files_of_one(*in_the_baseline(), run.result, original, [], anonymize, deadline, progress)
-    _, (file, weights) = MODEL_FILES.items()
-    graphs = {"baseline": whole, "candidate": load_graph(run.model_path.with_name(file), weights, is_copy=True)}
+    copy = load_graph(run.other_model_path, MODEL_FILES[run.other_model_path.name], is_copy=True)
+    graphs = {"baseline": whole, "candidate": copy}
     two = TwoModels(run, index, {role: side.on(graphs[role]) for role, side in sides.items()}, arbiter)
-    if not is_of_conversion(original):
-        with contextlib.suppress(NotReproducedError):
-            role, harness, first = two.in_one_model() or ("baseline", *in_the_baseline())
-            notes = [f"The run compared two models, but this fault needs only the {MODEL_NAMES[role]}."]
-            return _files_of_one(harness, first, run.result, original, notes, anonymize, deadline, progress)
+
+    def in_one_model() -> tuple[Role, Harness, Evidence] | None:
+        """Look in the finding's region of each model, and then anywhere in the original."""
+        if found := two.in_one_model():
+            return found
+        try:
+            return "baseline", *in_the_baseline()
+        except NotReproducedError:
+            return None
+
+    if not is_of_conversion(original) and (alone := in_one_model()):
+        role, harness, first = alone
+        notes = [f"The run compared two models, but this fault needs only the {MODEL_NAMES[role]}."]
+        return _files_of_one(harness, first, run.result, original, notes, anonymize, deadline, progress)
     if anonymize:
         raise DebuggerError(
             "A bundle of two models cannot be anonymized (--anonymize): the copy's weights were computed from the "

@@ -15,20 +15,21 @@ from ..errors import DebuggerError
 from ..graph.bodies import all_graphs
 from ..graph.graph import Graph
 from ..graph.node import Node
+from ..graph.operators import is_random
 from ..options import DEFAULT_TIMEOUT
 from ..progress import Progress
 from ..reduction.deadline import Deadline
+from ..reduction.finding_kinds import is_a_cost, is_hidden_on_cpu, is_of_conversion
 from ..reduction.pair import PairEvidence
 from ..reduction.reproducer import Reproducer
 from ..reduction.shrink_pair import shrunk
-from ..reduction.two_models import is_a_cost, is_hidden_on_cpu, is_of_conversion
 from ..store.results import ROLES, Comparison, Finding, Role
 from ..store.summary import place_in_words
 from ..tensors.channels import Channels, ruined_channels
 from ..tensors.dtypes import is_float
 from ..tensors.elements import error_between
 from ..tensors.ports import Port
-from ..text import format_shape, percent
+from ..text import format_shape, listed, percent
 from . import archive
 from .edges import is_plain, with_plain_edges
 from .packing import NOT_SHRUNK, Description, with_reports
@@ -39,6 +40,7 @@ from .restate import TROUBLES, culprits_of, operators_of
 from .script import NotShownError, write_script
 from .templating import visible
 
+_MOST_NAMED = 8
 _LOSSES = {"overflow": "overflows", "underflow": "underflows", "clipping": "is clipped"}
 
 
@@ -103,7 +105,17 @@ class _Packer:
         outputs: dict[str, archive.Arrays] = {
             role: {_plain_name(*each): _plain(each[1]) for each in self._outputs[role].items()} for role in ROLES
         }
-        return with_reports(files, described, harness, script, parts["baseline"].feeds, outputs)
+        return with_reports(files, described, harness, script, self._inputs(), outputs)
+
+    def _inputs(self) -> dict[str, Any]:
+        """Return the original's, and those of its tensors that the copy reads in their place."""
+        pair = self.found.pair
+        ours, theirs = (pair.parts[role].feeds for role in ROLES)
+        extra = (name for name, port in pair.ports.items() if port.name in theirs and name not in ours)
+        feeds = pair.original.feeds
+        return self._parts["baseline"].feeds | {
+            f"{name} (only the copy reads it)": _plain(feeds[name]) for name in extra if name in feeds
+        }
 
     @property
     def _judgement(self) -> Judgement:
@@ -141,6 +153,11 @@ class _Packer:
     def _parts(self) -> dict[Role, Reproducer]:
         return {role: with_plain_edges(part, self._own_outputs[role]) for role, part in self.found.pair.parts.items()}
 
+    @property
+    def _original_draws(self) -> bool:
+        original = self.found.pair.original.graph
+        return any(is_random(original, node) for node in original.nodes)
+
     def _for_script(self) -> PairScript:
         sides = {}
         for role, part in self._parts.items():
@@ -148,9 +165,8 @@ class _Packer:
             sides[role] = (*archive.MODELS[role], list(part.feeds), outputs)
         # A new float16 copy with float32 outputs would pass on the CPU, whether it overflows or not.
         may_hide = is_hidden_on_cpu(self.stated) or any(each.reason == "overflow" for each in self.stated.ranking[:1])
-        two = PairScript(
-            sides=sides, tensor=None, takes_another=not (may_hide or "baseline" in self._judgement.failures)
-        )
+        is_unrepeatable = self._original_draws or "baseline" in self._judgement.failures
+        two = PairScript(sides=sides, tensor=None, takes_another=not (may_hide or is_unrepeatable))
         if (name := self._tensor) is None:
             return two
         right, given = (self._outputs[role][name] for role in ROLES)
@@ -180,7 +196,9 @@ class _Packer:
     def _nodes(self) -> tuple[Sequence[Node], Sequence[Node]]:
         """Each model's nodes that the finding names, or else those that the data goes through."""
         blocks, pair, stated = self._judgement.region.blocks, self.found.pair, self.stated
-        ours, theirs = ((), ()) if is_a_cost(stated) else (stated.nodes, stated.other_nodes)
+        ours, theirs = stated.nodes, stated.other_nodes
+        if is_a_cost(stated) and not stated.scope:
+            ours = theirs = ()
         copies = [node for block in blocks for node in block.other_core if node.name or not self.found.is_rounded]
         return (
             _named(pair.original.graph, ours, bool(stated.scope)) or [node for each in blocks for node in each.core],
@@ -195,6 +213,7 @@ class _Packer:
         finding, (ours, theirs) = self.stated, map(operators_of, self._nodes)
         if finding.ranking:
             cost = finding.ranking[0]
+            ours = operators_of([node for node in self._nodes[0] if finding.scope and node.name == cost.node]) or ours
             return visible(f"{ours} {_LOSSES.get(cost.reason, 'loses precision')} once converted to {cost.dtype}")
         if "baseline" in self._judgement.failures:
             return visible(f"{ours} {TROUBLES[finding.kind]} in the original, and not in its copy")
@@ -230,7 +249,7 @@ class _Packer:
         if is_a_cost(self.stated) and self._tensor:
             error = self._judgement.errors[self._tensor]
             yield (
-                "The cause and the ranking are of the whole models. The zip holds "
+                f"The cause {'is' if self.stated.scope else 'and the ranking are'} of the whole models. The zip holds "
                 + ("all their nodes" if self._judgement.region.is_group else "the costliest region")
                 + f", where '{self._tensor}' has an error of {percent(error)} when both are fed the same values."
             )
@@ -242,7 +261,15 @@ class _Packer:
         elif is_hidden_on_cpu(self.stated):
             yield "The CPU keeps float32 between nodes, but not in an output. So cut out, the region shows the loss."
         if two.limit:
-            yield "A narrower type always costs something, so the script accepts half of the error that it saw."
+            yield (
+                f"A narrower type always costs something, so the script accepts an error of up to "
+                f"{percent(two.limit)}, but no infinity or NaN that the original lacks."
+            )
+        if self._original_draws:
+            yield "The original draws random numbers, so the script cannot tell a mended copy, whose draws are others."
+        held = {node.name for node in self._nodes[0]}
+        if not is_a_cost(self.stated) and (others := [f'"{name}"' for name in self.stated.nodes if name not in held]):
+            yield f"The same finding also names {listed(others, _MOST_NAMED)} in the original."
         if self.stated.scope:
             yield f'The models hold "{self.stated.scope[0]}" whole, with its bodies.'
 
@@ -256,7 +283,7 @@ def _held_as(port: Port) -> str:
     parts = [port.dtypes[1]] if port.dtypes else []
     if port.quantiser:
         parts.append(f"scale {port.quantiser.scale:.6g}, zero point {port.quantiser.zero}")
-    return ", ".join(parts + [port.layout] * (port.layout != "plain")) or "in the original"
+    return ", ".join(parts + [port.layout] * (port.layout != "plain")) or "the same type and layout"
 
 
 def _plain_name(name: str, value: Any) -> str:

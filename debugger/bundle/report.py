@@ -5,6 +5,7 @@ import math
 import numpy as np
 import onnx
 import onnx.printer
+from onnx import numpy_helper
 
 from ..reduction.reproducer import messages_in
 from ..store.results import Finding
@@ -37,6 +38,7 @@ def report_files(bundle: Bundle, inputs: dict[str, np.ndarray], script: str) -> 
         "outputs": _differing_parts(tensors),
         "table": worst_elements(tensors),
         "ranking": ranking_table(bundle.manifest.finding),
+        "ranking_title": ranking_title(bundle.manifest.finding),
         "heatmaps": heatmaps(tensors),
         "script": script,
     }
@@ -81,8 +83,12 @@ def worst_elements(tensors: dict[str, np.ndarray]) -> list[list[str]]:
     return [["element", *tensors], *([str(list(map(int, at))), str(first[at]), str(second[at])] for at in worst)]
 
 
+def ranking_title(finding: Finding) -> str:
+    return f"What costs the {'body' if finding.scope else 'whole model'}'s outputs most"
+
+
 def ranking_table(finding: Finding) -> list[list[str]]:
-    """Return a header, and what costs the whole model's outputs most; nothing if the finding has no ranking."""
+    """Return a header, and what costs the outputs most; nothing if the finding has no ranking."""
     rows = [[each.node, percent(each.error), each.reason, cost_in_words(each)] for each in finding.ranking]
     return [["node", "error of the outputs", "reason", "what is lost"], *rows] if rows else []
 
@@ -93,15 +99,22 @@ def model_text(model: onnx.ModelProto, file: str = "model.onnx") -> str:
     shown.CopyFrom(model)
     for tensor in (each for each in messages_in(shown) if isinstance(each, onnx.TensorProto)):
         if math.prod(tensor.dims) > _MOST_PRINTED:
-            bare = onnx.TensorProto(name=tensor.name, data_type=tensor.data_type, dims=tensor.dims)
-            tensor.CopyFrom(bare)
-            tensor.data_location = onnx.TensorProto.EXTERNAL
-            tensor.external_data.add(key="location", value=file)
+            _print_as(tensor, "location", file)
+        elif "FLOAT" in (name := onnx.TensorProto.DataType.Name(tensor.data_type)) and name != "FLOAT":
+            # ONNX would print the bits of a narrow float as an integer.
+            _print_as(tensor, "values", ", ".join(f"{float(each):.5g}" for each in numpy_helper.to_array(tensor).flat))
     try:
         text = onnx.printer.to_text(shown)
     except UnicodeDecodeError:
         return f"The model holds bytes that are no text. See {file}."
     return text if len(text) <= _MOST_CHARACTERS else f"{text[:_MOST_CHARACTERS]}\n... and more in {file}"
+
+
+def _print_as(tensor: onnx.TensorProto, key: str, value: str) -> None:
+    """Put these words in place of its data."""
+    tensor.CopyFrom(onnx.TensorProto(name=tensor.name, data_type=tensor.data_type, dims=tensor.dims))
+    tensor.data_location = onnx.TensorProto.EXTERNAL
+    tensor.external_data.add(key=key, value=value)
 
 
 def _differing_parts(tensors: dict[str, np.ndarray]) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 
 from ..comparison.alignment import Ports
 from ..comparison.comparator import Comparator
+from ..comparison.judge import Symptom
 from ..comparison.trial import Trial
 from ..matching.blocks import aligned
 from ..store.results import ROLES, Role
@@ -57,7 +58,16 @@ class Pair:
             for role, graph in zip(ROLES, (alignment.graph, alignment.other), strict=True)
         }
         harness = replace(harness, sides=sides, healthy="baseline")
-        return PairEvidence(self, harness, harness.examine(self.original, alignment))
+        return PairEvidence(self, harness, _with_draws_as_values(harness.examine(self.original, alignment)))
+
+
+def _with_draws_as_values(evidence: Evidence) -> Evidence:
+    """If only one model draws random numbers, it varies by design, and the fault is that the two differ."""
+    judgement = evidence.judgement
+    varies = judgement.symptom is not None and judgement.symptom.kind == "nondeterministic"
+    if varies and any(block.is_random_in_one for block in judgement.region.blocks):
+        return replace(evidence, judgement=replace(judgement, symptom=Symptom("values")))
+    return evidence
 
 
 @dataclass(frozen=True)

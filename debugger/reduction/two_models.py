@@ -9,34 +9,16 @@ from ..comparison.comparator import Comparator
 from ..comparison.noise import neutral
 from ..comparison.side import ModelSide, Side
 from ..comparison.trial import Trial
-from ..comparison.true_float16 import RoundingSide
-from ..diagnosis import causes
+from ..comparison.true_float16 import HIDDEN, RoundingSide
 from ..graph.narrowing import quantiser_of
 from ..matching.blocks import aligned
-from ..store.results import ROLES, Cost, Finding, Role
+from ..store.results import ROLES, Cost, Role
 from ..store.run import Run
+from .finding_kinds import is_a_cost, is_hidden_on_cpu
 from .harness import Evidence, Harness
 from .pair import Pair, PairEvidence
 from .reproduce import NotReproducedError, can_run, exposures_of, harnesses_for, is_the_finding, not_shown
 from .stored import inputs_of, restored, trials_of
-
-# Rounding each result doubles or triples a healthy region's error. Only much more than that was hidden.
-_HIDDEN = 5
-
-
-def is_of_conversion(finding: Finding) -> bool:
-    """Whether the two models differ there, whatever runs them."""
-    kinds: list[type[causes.Cause]] = [*causes.Change.__subclasses__(), causes.LossyCopy, causes.LostRange]
-    return finding.diagnosis is not None and finding.diagnosis.id in {each.id for each in kinds}
-
-
-def is_a_cost(finding: Finding) -> bool:
-    """Whether it is what the copy's narrower types cost the outputs, and no fault of one region."""
-    return finding.diagnosis is not None and finding.diagnosis.id == causes.LossyCopy.id
-
-
-def is_hidden_on_cpu(finding: Finding) -> bool:
-    return finding.diagnosis is not None and finding.diagnosis.parameters.get("seen_error") is not None
 
 
 class TwoModels:
@@ -127,6 +109,8 @@ class TwoModels:
     def _losing(self, cost: Cost) -> list[Block]:
         """A tensor that the copy holds as floats is quantised by each block that reads it."""
         alignment = self._alignment
+        if self._finding.scope:
+            return list(self._own_blocks)
         if cost.is_weight:
             return [block for block in alignment.blocks if any(node.name == cost.node for node in block.core)]
         maker = alignment.producer.get(cost.tensor)
@@ -143,7 +127,7 @@ class TwoModels:
         pair = Pair.of(comparator.between(baseline, RoundingSide.of(neutral(candidate))), trial)
         on_cpu = replace(harness, sides={"baseline": baseline, "candidate": neutral(candidate)})
         rounded = self._tidied_or_not(pair)[0].examined(on_cpu)
-        return replace(rounded, is_rounded=True) if _error(rounded) > _HIDDEN * _error(plain) else plain
+        return replace(rounded, is_rounded=True) if _error(rounded) > HIDDEN * _error(plain) else plain
 
 
 def _error(found: PairEvidence) -> float:

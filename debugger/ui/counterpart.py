@@ -16,18 +16,19 @@ _TELLING: list[ShownStatus] = ["identical", "rounding", "downstream", "inherited
 
 @dataclass(frozen=True)
 class Counterpart:
-    """Only main graphs are matched, so the copy's nodes go by their names alone."""
+    """A run stores the matching of the main graphs only, so the copy's nodes go by their names alone."""
 
     matching: Matching
-    graphs: tuple[Graph, Graph]
-    """The original and the copy, with their weights."""
+    original_graph: Graph
+    copy_graph: Graph
+    """Unlike the outlines, the graphs have their weights."""
     original: Outline
     copy: Outline
 
     @cached_property
     def outline(self) -> Outline:
         """The copy's, in which each node has its region's status."""
-        statuses = {node.id: self._status_of(node.name) for node in self.graphs[1].operators}
+        statuses = {node.id: self._status_of(node.name) for node in self.copy_graph.operators}
         return replace(self.copy, statuses=statuses)
 
     def region_of(self, node: NodeId) -> RegionResult | None:
@@ -60,7 +61,7 @@ class Counterpart:
         return replace(node if node in results else results[-1], outputs=tuple(outputs.values()))
 
     def _maker(self, tensor: str) -> NodeId:
-        return self.graphs[0].producer[tensor].id
+        return self.original_graph.producer[tensor].id
 
     @cached_property
     def _regions(self) -> dict[str, list[RegionResult]]:

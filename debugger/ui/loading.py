@@ -53,9 +53,9 @@ def _run(version: str, _folder: Path) -> OpenRun:
     spots = blind_spots(run, graph)
     outline, counterpart = outline_of_run(version, run.result, graph, spots), None
     if matching := run.result.matching:
-        graphs = load_graph(run.model_path), load_graph(run.other_model_path, is_copy=True)
+        original, copy = load_graph(run.model_path), load_graph(run.other_model_path, is_copy=True)
         counterpart = Counterpart(
-            matching, graphs, outline, outline_of_copy(version, _bare(graphs[1]), matching, outline)
+            matching, original, copy, outline, outline_of_copy(version, _bare(copy), matching, outline)
         )
     return OpenRun(run, outline, spots, counterpart)
 

@@ -174,3 +174,28 @@ def test_an_overflow_inside_a_region_is_shown_by_rounding_each_result(tmp_path):
     bundle = bundle_of(tmp_path, original, copy, inputs=inputs)
     assert "infinite" in bundle.manifest.transcript
     assert "Identity" not in bundle.manifest.copy.culprits
+
+
+def test_a_dropped_random_node_is_bundled(tmp_path):
+    text = "g (float[4,16] x) => (float[4,16] y) { [a] a = Sin(x) %s }"
+    original = build(text % "[draw] r = RandomNormalLike(a) [add] b = Add(a, r) [t] y = Tanh(b)")
+    bundle = bundle_of(tmp_path, original, build(text % "[t] y = Tanh(a)"))
+
+    assert "RandomNormalLike" in bundle.operators
+    assert "cannot tell a mended copy" in bundle.text("report.md")
+
+
+def test_a_ranking_inside_a_body_is_not_taken_for_its_namesake_outside(tmp_path):
+    text = """g (float[4,16] x) => (float[4,16] y) <int64 trips = {3}, bool go = {1}> {
+        [dense] p = Sin(x)
+        [loop] y = Loop(trips, go, p) <body = b (int64 i, bool was, float[4,16] s) => (bool on, float[4,16] next) {
+            on = Identity(was) [dense] m = MatMul(s, w) [act] next = Tanh(m)
+        }>
+    }"""
+    original = build(text, w=(16, 16))
+    original.graph.node[1].attribute[0].g.initializer.append(original.graph.initializer.pop())
+    copy = quantised(original, extra_options={"EnableSubgraph": True}, reduce_range=True)
+    bundle = bundle_of(tmp_path, original, copy)
+
+    assert bundle.operators == ["Loop"]
+    assert "What costs the body's outputs most" in bundle.text("report.md")

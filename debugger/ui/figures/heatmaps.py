@@ -19,6 +19,7 @@ _FAULT_SCALE = [_NO_ERROR, (1e-9, "rgba(230, 159, 0, 0.26)"), (1, "rgba(250, 80,
 _ROUNDING_SCALE = [_NO_ERROR, (1e-9, "rgba(86, 180, 233, 0.24)"), (1, "rgba(20, 135, 245, 1)")]
 _ROUNDING_OF_A_MASK = 0.01
 _GAP = 0.025
+_LABEL_ROOM = 0.05  # A colour bar's last label sticks out, towards the next bar's first.
 
 
 @dataclass(frozen=True)
@@ -163,7 +164,7 @@ def heatmaps_figure(
             if values.count() and not values.any() and not plane.lone.any():
                 layout["annotations"][-1]["text"] += ": none here"
         else:
-            layout["coloraxis"] = _colour_axis("Viridis", *_colour_range(plane), 0, end)
+            layout["coloraxis"] = _colour_axis("Viridis", *_colour_range(plane), 0, end - _LABEL_ROOM)
         if ring:
             point = {"x": [ring[1]], "y": [ring[0]], "xaxis": axis, "hoverinfo": "skip", "cliponaxis": False}
             traces += [

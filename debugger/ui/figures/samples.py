@@ -29,7 +29,9 @@ def look_of(sample: SampleResult) -> palette.Look:
 def error_text(sample: SampleResult) -> str:
     if sample.error is None:
         return "no outputs to compare"
-    return f"error {percent(sample.error)}" if sample.error else "identical outputs"
+    if sample.error:
+        return f"error {percent(sample.error)}"
+    return "the outputs hide it" if sample.verdict == "diverges" else "identical outputs"
 
 
 def _level(sample: SampleResult) -> float:
@@ -60,7 +62,7 @@ def _markers(samples: Sequence[SampleResult], state: str) -> dict[str, Any] | No
 
 def samples_figure(samples: Sequence[SampleResult]) -> str:
     """Return the chart. A point's x is its sample's position, from 1."""
-    ticks = {_IDENTICAL: "identical", 1e-7: "0.00001%", 1e-4: "0.01%", 0.1: "10%"}
+    ticks = {_IDENTICAL: "0%", 1e-7: "0.00001%", 1e-4: "0.01%", 0.1: "10%"}
     ticks |= {_NO_OUTPUTS: "no outputs"} if any(sample.error is None for sample in samples) else {}
     spare, top = 0.5 + len(samples) / 100, math.log10(max(*ticks, _LARGEST))
     x_axis = {"showgrid": False, "range": [1 - spare, len(samples) + spare], "dtick": 1 if len(samples) < 15 else None}

@@ -8,7 +8,7 @@ from markupsafe import Markup
 
 from ...bundle.archive import Bundle, Manifest, read_bundle
 from ...bundle.heatmaps import Heatmap, heatmaps
-from ...bundle.report import EDGE_HEADER, labelled_outputs, ranking_table, worst_elements
+from ...bundle.report import EDGE_HEADER, labelled_outputs, ranking_table, ranking_title, worst_elements
 from ...text import counted
 from .. import markup, palette
 from ..formats import side_name
@@ -28,10 +28,11 @@ def show(path: Path) -> None:
     bundle = _bundle(stamp(path), path)
     manifest, finding = bundle.manifest, bundle.manifest.finding
     wrong = side_name(finding.wrong_side, has_copy=bool(manifest.copy))
+    blame = "It is held against a recording." if finding.submodules else f"Wrong side: {wrong}."
     with st.container(key="narrow"):
         lines = (
             tag("h1.heading", manifest.title),
-            tag("div.text", finding.cause, " ", tag("span.muted", f"Wrong side: {wrong}.")),
+            tag("div.text", finding.cause, " ", tag("span.muted", blame)),
             backends_row(manifest.baseline, manifest.candidate, has_copy=bool(manifest.copy)),
             *(tag("div.muted", note) for note in manifest.notes),
             None if manifest.anonymized else tag("div.muted", "The bundle may hold real names, weights and inputs."),
@@ -42,7 +43,7 @@ def show(path: Path) -> None:
         _show_values(bundle)
         show_workaround(finding)
         markup.show(
-            _table("What costs the whole model's outputs most", ranking_table(finding)),
+            _table(ranking_title(finding), ranking_table(finding)),
             *_models(manifest),
             _block("What repro.py printed when the bundle was made", manifest.transcript),
         )

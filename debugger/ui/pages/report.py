@@ -8,7 +8,7 @@ import streamlit as st
 from markupsafe import Markup
 
 from ...errors import DebuggerError
-from ...reduction.two_models import is_of_conversion
+from ...reduction.finding_kinds import is_of_conversion
 from .. import fields, jobs, markup
 from ..loading import load_run
 from ..markup import tag
@@ -32,7 +32,7 @@ def show(folder: Path, site: Site) -> None:
         site.check_spec(backend.spec)
     finding = result.findings[index]
     what, whose = "the smallest model that still fails", "exporter" if finding.submodules else "runtime"
-    if is_of_conversion(finding):
+    if is_converted := is_of_conversion(finding):
         what, whose = "the smallest part of both models that still differs", "converter"
     with st.container(key="narrow"):
         markup.show(
@@ -46,7 +46,7 @@ def show(folder: Path, site: Site) -> None:
                 " again.",
             ),
         )
-        if whose == "runtime":
+        if not (is_converted or finding.submodules):
             anonymize = fields.checkbox("Anonymize: replace the names, weights and inputs", "anonymize")
         else:
             anonymize = False

@@ -32,7 +32,7 @@ def _profile(version: str, _opened: OpenRun) -> str:
 def _node_of(finding: Finding, outline: Outline) -> NodeId | None:
     """Return the costliest node, the one whose output shows a finding, or else the last of its group."""
     if finding.ranking:
-        return NodeId((), finding.ranking[0].node)
+        return NodeId(finding.scope, finding.ranking[0].node)
     if producer := outline.graphs[finding.scope].producer.get(finding.tensor or ""):
         return producer.id
     return ids_of(finding)[-1] if finding.nodes else None
@@ -141,6 +141,8 @@ def _show_node(opened: OpenRun, chosen: NodeId, index: int | None, cost: Cost | 
     if finding and finding.nodes and chosen not in (*ids_of(finding), _node_of(finding, outline)):
         finding = None
     first = tag("strong", "first divergence") if chosen == first_divergence(result) else None
+    if any(each.ranking and chosen == _node_of(each, outline) for each in result.findings):
+        first = tag("strong", "costliest")
     status, spot = outline.statuses.get(chosen), opened.blind_spots.get(chosen)
     badges = [markup.badge(palette.STATUSES[status], status)] if status else []
     if has_defect := chosen in map(id_of, result.defects):

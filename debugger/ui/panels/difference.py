@@ -5,9 +5,11 @@ from typing import Any
 import numpy as np
 import streamlit as st
 
-from ...store.results import Cost, NodeResult, TensorResult
+from ...store.results import ROLES, Cost, NodeResult, TensorResult
+from ...tensors.dtypes import is_float
 from ...tensors.elements import is_text
 from ...tensors.packs import same_bits
+from ...tensors.ports import Port
 from ...text import counted, format_shape
 from .. import components, markup
 from ..figures.heatmaps import pooled_figure
@@ -70,8 +72,19 @@ def _pick_items(left: Any, right: Any, key: str) -> tuple[np.ndarray | None, np.
     return left, right, key
 
 
-def _judgement(view: TensorView) -> str:
-    """Say what the run made of this view."""
+def _beyond_range(port: Port | None, left: np.ndarray | None, right: np.ndarray | None) -> int:
+    """Count the original's values that the copy's type for them does not hold."""
+    if left is None or right is None or left.shape != right.shape or not is_float(left.dtype):
+        return 0
+    is_beyond = np.isinf(right)
+    if port and (quantiser := port.quantiser):
+        (low, high), slack = quantiser.limits, abs(quantiser.scale) / 2
+        is_beyond = (left < low - slack) | (left > high + slack)
+    return int((is_beyond & np.isfinite(left)).sum())
+
+
+def _judgement(view: TensorView, beyond_range: int = 0) -> str:
+    """Say what the run made of this view. A region's check passes the values that are beyond a narrower type."""
     difference = view.difference
     if difference is None or difference.kind == "shape":
         return ""
@@ -80,6 +93,8 @@ def _judgement(view: TensorView) -> str:
     if difference.kind == "values":
         worst = f", the worst at {list(difference.worst_index)}" if difference.worst_index else ""
         return f"{counted(difference.count, 'element')} beyond rounding{worst}."
+    if beyond_range:
+        return f"{counted(beyond_range, 'element')} beyond the range of the copy's type. Rounding explains the rest."
     if difference.worst_index is None:
         return "Rounding explains the difference."
     return f"They differ only by rounding, by {number_text(difference.absolute, 2)} at most."
@@ -114,7 +129,7 @@ def _show_range(opened: OpenRun, node: NodeResult, name: str) -> None:
     """Hold the original's values against the copy's type for them, if that is a narrow one."""
     models, values = opened.counterpart, opened.run.at(node).tensor(name, "baseline")
     port = models.matching.ports.get(name) if models and not node.scope else None
-    if models and port and isinstance(values, np.ndarray) and (held := range_of_twin(models.graphs[1], port, values)):
+    if models and port and isinstance(values, np.ndarray) and (held := range_of_twin(models.copy_graph, port, values)):
         value_range.show("range", f"{opened.outline.version} {node.sample}", name, values, held)
 
 
@@ -140,8 +155,13 @@ def show(opened: OpenRun, node: NodeResult, finding: int | None, cost: Cost | No
         return
     names = [side_name(side, has_copy=bool(run.result.other_model)) for side in view.sides]
     caveat = _caveat(view, names, left, right)
+    models, judgement = opened.counterpart, _judgement(view)
+    if models and view.sides == ROLES and view.difference and view.difference.kind == "rounding":
+        port = None if node.scope else models.matching.ports.get(tensor.name)
+        judgement = _judgement(view, _beyond_range(port, left, right))
     # A node that fell back has values too, but they are not the candidate's own work.
-    judgement = "These values say nothing about an unchecked node." if node.status == "unchecked" else _judgement(view)
+    if node.status == "unchecked":
+        judgement = "These values say nothing about an unchecked node."
     source = f"From the sample '{view.place.sample}'. " * bool(view.place.sample and run.result.samples[1:])
     markup.show(tag("div.muted", f"{source}{view.meaning} {judgement}"), markup.notice(*caveat) if caveat else None)
     present = [array for array in (left, right) if array is not None]

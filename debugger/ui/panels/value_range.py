@@ -14,7 +14,7 @@ from ..tensors.spread import Spread, edges_for, spread_of
 
 def _caption(spread: Spread, held: Range, size: int) -> str:
     if held.limits is None:
-        return "The range is not drawn, since the copy has no plain scale for it."
+        return "The range is not drawn, since its scale in the copy is not known."
     (low, high), beyond = held.limits, int(spread.beyond.sum())
     values = f"{beyond:,} of {counted(size, 'value')}"
     if held.smallest:

@@ -23,7 +23,7 @@ from ...store.summary import (
 )
 from ...text import percent
 from .. import components, markup, palette
-from ..formats import type_text
+from ..formats import number_text, side_name, type_text
 from ..ids import id_of, ids_of
 from ..markup import tag
 from ..views import hidden_error
@@ -78,11 +78,30 @@ def _cause(result: Comparison, index: int) -> Markup:
     return tag("div.text", number, " ".join(filter(None, [finding.cause, *more])))
 
 
+def _departure(result: Comparison, output: str) -> str:
+    """Say how far the candidate's output lies from the recorded one."""
+    difference = result.expected.get("candidate", {}).get(output) if result.recording else None
+    if difference is None:
+        return ""
+    side = side_name("candidate", has_copy=bool(result.other_model))
+    if not difference.beyond_rounding:
+        return f"; the {side} matches the recording"
+    if difference.kind == "shape":
+        return f"; the {side} is unlike the recording: {difference.detail}"
+    return f"; the {side} is up to {number_text(difference.absolute, 2)} from the recording"
+
+
 def _outputs(result: Comparison) -> Markup | None:
     worst_first = sorted(result.outputs.values(), key=lambda output: -(output.error or 0))
     where = " on the CPU" * any(map(hidden_error, result.findings)) + " between the two sides" * bool(result.recording)
     shown = [
-        tag("span.muted", "Output ", markup.name(each.name), f": {output_text(each)}{where}") for each in worst_first
+        tag(
+            "span.muted",
+            "Output ",
+            markup.name(each.name),
+            f": {output_text(each)}{where}{_departure(result, each.name)}",
+        )
+        for each in worst_first
     ]
     rest = len(shown) - _MOST_OUTPUTS
     more = tag("span.muted", f"and {rest} more, with no larger error") if rest > 0 else None
