@@ -4,13 +4,13 @@ from collections.abc import Mapping
 
 from ..comparison.nesting import NestedSide
 from ..comparison.side import ModelSide
+from ..diagnosis.finding_kinds import is_of_conversion
 from ..errors import DebuggerError
 from ..graph.bodies import graph_at
 from ..graph.load import load_graph
 from ..progress import Progress
 from ..reduction.deadline import Deadline
 from ..reduction.departure import is_departure, reproduce_departure
-from ..reduction.finding_kinds import is_of_conversion
 from ..reduction.harness import Evidence, Harness
 from ..reduction.reproduce import NotReproducedError, reproduce
 from ..reduction.same_fault import SameFault

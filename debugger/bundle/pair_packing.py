@@ -9,6 +9,7 @@ import numpy as np
 
 from ..comparison.judge import Judgement
 from ..diagnosis.causes import AddedNode, ChangedWeight, DroppedNode
+from ..diagnosis.finding_kinds import is_a_cost, is_hidden_on_cpu, is_of_conversion
 from ..diagnosis.weight_pairs import weight_pairs
 from ..diagnosis.wording import finding_of
 from ..errors import DebuggerError
@@ -19,7 +20,6 @@ from ..graph.operators import is_random
 from ..options import DEFAULT_TIMEOUT
 from ..progress import Progress
 from ..reduction.deadline import Deadline
-from ..reduction.finding_kinds import is_a_cost, is_hidden_on_cpu, is_of_conversion
 from ..reduction.pair import PairEvidence
 from ..reduction.reproducer import Reproducer
 from ..reduction.shrink_pair import shrunk

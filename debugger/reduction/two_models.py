@@ -10,11 +10,11 @@ from ..comparison.noise import neutral
 from ..comparison.side import ModelSide, Side
 from ..comparison.trial import Trial
 from ..comparison.true_float16 import HIDDEN, RoundingSide
+from ..diagnosis.finding_kinds import is_a_cost, is_hidden_on_cpu
 from ..graph.narrowing import quantiser_of
 from ..matching.blocks import aligned
 from ..store.results import ROLES, Cost, Role
 from ..store.run import Run
-from .finding_kinds import is_a_cost, is_hidden_on_cpu
 from .harness import Evidence, Harness
 from .pair import Pair, PairEvidence
 from .reproduce import NotReproducedError, can_run, exposures_of, harnesses_for, is_the_finding, not_shown

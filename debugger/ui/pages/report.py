@@ -7,8 +7,8 @@ from pathlib import Path
 import streamlit as st
 from markupsafe import Markup
 
+from ...diagnosis.finding_kinds import is_of_conversion
 from ...errors import DebuggerError
-from ...reduction.finding_kinds import is_of_conversion
 from .. import fields, jobs, markup
 from ..loading import load_run
 from ..markup import tag

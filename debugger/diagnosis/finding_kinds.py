@@ -1,7 +1,7 @@
 """What kind a stored finding of two models is."""
 
-from ..diagnosis import causes
 from ..store.results import Finding
+from . import causes
 
 
 def is_of_conversion(finding: Finding) -> bool:
