@@ -72,7 +72,8 @@ def test_a_running_sweep_says_so_until_it_ends(app, folder):
     expect(app.page.locator(".verdict h1")).to_have_text("The sweep is still running: 0 of 3 models compared")
     write_sweep(out, whole)
     token.unlink()
-    expect(app.page.locator(".verdict h1")).to_have_text("2 bugs in a sweep of 3 models")
+    # A list, since the old heading stays for a moment beside the new one.
+    expect(app.page.locator(".verdict h1")).to_have_text(["2 bugs in a sweep of 3 models"])
 
 
 def test_a_refused_upload_is_forgotten_and_unused_files_are_named(app):
