@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
-from .run import MODEL_FILES, is_run
+from .run import MODEL_FILES, follow_up_files, is_run
 from .writers import has_writer
 
 _TENSOR_FILE = re.compile(r"\d{5,}\.pack(\.\w+\.tensor)?")
@@ -23,7 +23,7 @@ def was_run(folder: Path) -> bool:
 
 
 def delete_run(folder: Path) -> None:
-    files = [folder / "run.json", folder / "tensors.json"]
+    files = [*follow_up_files(folder), folder / "run.json", folder / "tensors.json"]
     if not (data := folder / "data").is_symlink():
         files = [*_tensor_files(folder), *(data / name for pair in MODEL_FILES.items() for name in pair), *files]
     remove(files, [data, folder])

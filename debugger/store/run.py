@@ -26,6 +26,7 @@ FORMAT_VERSION = 2
 RUNS_FOLDER = Path("runs")
 MODEL_FILES = {"model.onnx": "weights.bin", "other_model.onnx": "other_weights.bin"}
 """The baseline's model, then the candidate's if it has its own, each with the file of its large weights."""
+_FOLLOW_UP = re.compile(r"(fix|bisect-\d+)\.json|\.(fix|bisect-\d+)\.\w{8}\.tmp")
 
 View = Literal["accumulated", "own", "untouched", "expected", "pooled"] | int
 """How a tensor was measured. An integer is the index of a finding, for the values that show it.
@@ -94,6 +95,11 @@ def is_run(folder: Path) -> bool:
         return "onnx_debugger_run" in json.loads((folder / "run.json").read_bytes())
     except (OSError, ValueError, TypeError):
         return False
+
+
+def follow_up_files(folder: Path) -> list[Path]:
+    """Return what `follow_ups.py` has added to a run. It is replaced and deleted with the run."""
+    return [path for path in folder.glob("*") if _FOLLOW_UP.fullmatch(path.name) and path.is_file()]
 
 
 def open_run(folder: str | os.PathLike[str]) -> Run:
@@ -201,7 +207,7 @@ def place_for_incomplete(out: Path) -> Path:
 def _check_replaceable(out: Path) -> None:
     if not out.exists():
         return
-    ours = {"run.json", "tensors.json", "data"} if is_run(out) else set()
+    ours = {"run.json", "tensors.json", "data", *(path.name for path in follow_up_files(out))} if is_run(out) else set()
     if not out.is_dir() or any(path.name not in ours for path in out.iterdir()) or out.resolve() == Path.cwd():
         raise DebuggerError(
             f"'{out}' exists and is not just a run, so it is left alone. Choose another folder (--out)."
