@@ -1,12 +1,13 @@
 """Measure what some of a narrower copy's mistakes cost the outputs, by adding them to the baseline's own tensors."""
 
+import copy
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import onnx
-from onnx import helper
+from onnx import helper, numpy_helper
 
 from ..comparison.alignment import Region
 from ..comparison.comparator import Comparator
@@ -39,18 +40,18 @@ class Injection:
         alignment, reference = comparator.alignment, comparator.reference
         self._workspace, self._ruined = comparator.workspace, ruined
         dtypes = {name: dtype for name in tensors if (dtype := reference.dtype(name)) is not None}
-        zeros = self._workspace.put({each.name: np.zeros((), each) for each in set(dtypes.values())})
-        idle = {form.format(name): zeros[dtype.name] for name, dtype in dtypes.items() for form in (_RIGHT, _GIVEN)}
-        trial = reference.trial(Region.of(alignment.steady, alignment.outputs), "screening")
-        self._trial = trial.fed(idle)
+        idle = {form.format(name): np.zeros((), dtype) for name, dtype in dtypes.items() for form in (_RIGHT, _GIVEN)}
+        self._trial = reference.trial(Region.of(alignment.steady, alignment.outputs), "screening")
         # Each side lends a worker, so that two experiments run at once.
         own = comparator.model_side("baseline")
         plain = [neutral(replace(own, runners=comparator.model_side(role).runners)) for role in ROLES]
-        self._model, self._sides = _with_injections(plain[0].model_of(trial), dtypes), plain
+        model = _with_injections(plain[0].model_of(self._trial), dtypes)
+        # As defaults, the thousand zeros need not be fed in every run. Not each backend lets a feed replace a default.
+        self._model, self._sides = _with_defaults(model, idle), plain
         self.still = self.outputs({})
         """The outputs with no mistake. Empty if the model does not run in this form."""
         if not self.still:  # It may have operators that only the baseline's own backend knows.
-            self._sides = [own]
+            self._model, self._sides, self._trial = model, [own], self._trial.fed(self._workspace.put(idle))
             self.still = self.outputs({})
 
     def outputs(self, mistakes: Mistakes) -> Values:
@@ -90,6 +91,13 @@ def mistake_between(comparator: Comparator, right: Stored, given: Stored | np.nd
     after = (given.load() if isinstance(given, Stored) else given).astype(before.dtype)
     finite = {name: np.where(np.isfinite(before), each, 0) for name, each in (("right", before), ("given", after))}
     return Mistake(**comparator.workspace.put(finite))
+
+
+def _with_defaults(model: onnx.ModelProto, defaults: Mapping[str, np.ndarray]) -> onnx.ModelProto:
+    result = copy.deepcopy(model)
+    result.ir_version = max(result.ir_version, 4)  # Before that, an initializer was a constant.
+    result.graph.initializer.extend(numpy_helper.from_array(value, name) for name, value in defaults.items())
+    return result
 
 
 def _with_injections(model: onnx.ModelProto, dtypes: Mapping[str, np.dtype]) -> onnx.ModelProto:
