@@ -48,6 +48,11 @@ class Diagnosis:
     suspect: Role = "candidate"
     """The side that the cause speaks of."""
     remedies: tuple[Remedy, ...] = ()
+    """What cures the judged trial; and after the method's last stage, what cures the untouched model."""
+    cut_remedies: tuple[Remedy, ...] = ()
+    """After that stage, what cures the judged trial."""
+    shares_remedies: bool = False
+    """Whether its `remedies` hold those of other faults too."""
     is_valid_model: bool = False
     """Whether ONNX's checker accepts what a side failed on."""
     repeats: int = 0

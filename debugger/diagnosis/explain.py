@@ -17,7 +17,7 @@ from .false_shapes import false_shape
 from .later_runs import later_run
 from .mismatch import Mismatch
 from .regions import one_region
-from .remedies import DisableOptimizers, cures, fewest_optimizers, fewest_session_settings, remedy_for
+from .remedies import fewest_session_settings, remedy_for
 from .ties import broken_tie
 from .wrong_side import as_wrong_side, wrong_side
 
@@ -87,19 +87,6 @@ def explain_whole_model(comparator: Comparator, whole: Judgement) -> Diagnosis:
         return _explain_later_run(comparator, seen, seek_remedy=True)
     remedy = fewest_session_settings(comparator, whole, suspects_of(blamed))
     return replace(seen, wrong_side=blamed, cause=causes.WholeModelOnly(), remedies=(remedy,) if remedy else ())
-
-
-def curing_the_model(comparator: Comparator, whole: Judgement, diagnoses: list[Diagnosis]) -> list[Diagnosis]:
-    """Passes that cure a cut need not cure the model. Where one fault is all that is wrong, take those that do."""
-    if len(diagnoses) != 1 or not whole.symptom:
-        return diagnoses
-    (only,) = diagnoses
-    match only.remedies:
-        case (DisableOptimizers() as remedy,) if not cures(comparator, whole, remedy):
-            return [
-                replace(only, remedies=(fewest_optimizers(comparator, only.judgement, [remedy.side], whole) or remedy,))
-            ]
-    return diagnoses
 
 
 def suspects_of(blamed: WrongSide) -> list[Role]:

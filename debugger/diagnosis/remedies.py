@@ -1,11 +1,10 @@
 """Changes to a side that make a finding go away, and the one check that they do."""
 
-import functools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, fields, replace
 from itertools import islice
-from typing import ClassVar, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 from ..comparison.comparator import Comparator
 from ..comparison.judge import Judgement, failures_in
@@ -31,6 +30,18 @@ class Remedy(ABC):
 
     @abstractmethod
     def apply(self, side: ModelSide) -> ModelSide: ...
+
+    @property
+    def items(self) -> tuple[Any, ...]:
+        """Its passes or its settings: each kind has one such field after `side`."""
+        return tuple(getattr(self, fields(self)[1].name))
+
+    def with_items(self, items: Iterable[Any]) -> Self:
+        changed: dict[str, Any] = {fields(self)[1].name: tuple(dict.fromkeys(items))}
+        return replace(self, **changed)
+
+    def parts(self) -> list[Self]:
+        return [self.with_items([item]) for item in self.items]
 
 
 @dataclass(frozen=True)
@@ -60,11 +71,39 @@ class ChangeSession(Remedy):
         return replace(side, session_settings=self.settings)
 
 
+def combined(remedies: Iterable[Remedy]) -> tuple[Remedy, ...]:
+    """Return the same changes as one remedy of each kind for each side."""
+    merged: dict[tuple[Role, str], Remedy] = {}
+    for each in remedies:
+        first = merged.get((each.side, each.id), each)
+        merged[each.side, each.id] = first.with_items([*first.items, *each.items])
+    return tuple(merged.values())
+
+
+def remedied(comparator: Comparator, remedies: Iterable[Remedy]) -> Comparator:
+    for each in combined(remedies):
+        side = each.apply(comparator.model_side(each.side))
+        comparator = replace(comparator, sides={**comparator.sides, each.side: side})
+    return comparator
+
+
+def single_changes(role: Role, side: ModelSide) -> list[Remedy]:
+    """Return each pass that the side can turn off, and each setting of its sessions, the likelier cures first."""
+    return [*_passes_of(role, side), *_session_settings_of(role, side)]
+
+
+def _passes_of(role: Role, side: ModelSide) -> Sequence[Remedy]:
+    return DisableOptimizers(role, tuple(sorted(side.traits.optimizers, key=_GROUNDWORK.__contains__))).parts()
+
+
+def _session_settings_of(role: Role, side: ModelSide) -> Sequence[Remedy]:
+    return ChangeSession(role, tuple(Setting(key, value) for key, value in side.traits.cures)).parts()
+
+
 def cures(comparator: Comparator, judgement: Judgement, *remedies: Remedy) -> bool:
     """Whether the failing trial passes with these remedies: it now runs, or its sides are now within rounding."""
-    changed = {remedy.side: remedy.apply(comparator.model_side(remedy.side)) for remedy in remedies}
-    remedied = replace(comparator, sides={**comparator.sides, **changed})
-    outcomes = {**judgement.outcomes, **remedied.run(judgement.trial, list(changed))}
+    changed = [role for role in ROLES if any(each.side == role for each in remedies)]
+    outcomes = {**judgement.outcomes, **remedied(comparator, remedies).run(judgement.trial, changed)}
     if failures_in(outcomes):
         return False
     return bool(judgement.failures) or judgement.matches(outcomes["baseline"].values, outcomes["candidate"].values)
@@ -75,38 +114,33 @@ def remedy_for(comparator: Comparator, judgement: Judgement, roles: Sequence[Rol
     return fewest_optimizers(comparator, judgement, roles) or fewest_session_settings(comparator, judgement, roles)
 
 
-def fewest_optimizers(
-    comparator: Comparator, judgement: Judgement, roles: Sequence[Role], also: Judgement | None = None
-) -> Remedy | None:
-    """Return the fewest optimizer passes whose removal from one of these sides cures the fault, and `also` that."""
+def fewest_optimizers(comparator: Comparator, judgement: Judgement, roles: Sequence[Role]) -> Remedy | None:
+    """Return the fewest optimizer passes whose removal from one of these sides cures the fault."""
     is_race = _is_race(judgement)
 
-    def is_cured_by(remedy: Remedy) -> bool:
-        is_cured = (
-            not _times_wrong(comparator, judgement, remedy, most=1) if is_race else cures(comparator, judgement, remedy)
-        )
-        return is_cured and (also is None or cures(comparator, also, remedy))
+    def suffice(some: Sequence[Remedy]) -> bool:
+        return _never_fails(comparator, judgement, some) if is_race else cures(comparator, judgement, *some)
 
     for role in _curable(judgement, roles):
-        passes = sorted(comparator.model_side(role).traits.optimizers, key=lambda name: name in _GROUNDWORK)
-        remedy = _fewest(passes, functools.partial(DisableOptimizers, role), is_cured_by)
-        if remedy and (not is_race or _comes_back(comparator, judgement, role)):
-            return remedy
+        needed = fewest(_passes_of(role, comparator.model_side(role)), suffice)
+        if needed and (not is_race or _comes_back(comparator, judgement, role)):
+            return combined(needed)[0]
     return None
 
 
 def fewest_session_settings(comparator: Comparator, judgement: Judgement, roles: Sequence[Role]) -> Remedy | None:
     """Return the fewest settings of a session, such as one thread, that cure the fault on one of these sides."""
-
-    def is_cured_by(remedy: Remedy) -> bool:
-        return not _times_wrong(comparator, judgement, remedy, most=1)
-
     for role in _curable(judgement, roles):
-        settings = [Setting(key, value) for key, value in comparator.model_side(role).traits.cures]
-        remedy = _fewest(settings, functools.partial(ChangeSession, role), is_cured_by)
-        if remedy and _comes_back(comparator, judgement, role):
-            return remedy
+        settings = _session_settings_of(role, comparator.model_side(role))
+        needed = fewest(settings, lambda some: _never_fails(comparator, judgement, some))
+        if needed and _comes_back(comparator, judgement, role):
+            return combined(needed)[0]
     return None
+
+
+def ends_the_race(comparator: Comparator, judgement: Judgement, remedies: Sequence[Remedy]) -> bool:
+    """Whether no run of many goes wrong with the remedies, and several do without them."""
+    return _never_fails(comparator, judgement, remedies) and _comes_back(comparator, judgement, remedies[0].side)
 
 
 def _is_race(judgement: Judgement) -> bool:
@@ -120,38 +154,35 @@ def _curable(judgement: Judgement, roles: Sequence[Role]) -> list[Role]:
     return [] if symptom.kind == "hang" else [role for role in roles if opposite(role) not in symptom.sides]
 
 
-def _fewest(
-    items: Sequence[T], remedy_of: Callable[[tuple[T, ...]], Remedy], is_cured_by: Callable[[Remedy], bool]
-) -> Remedy | None:
-    def suffice(some: Sequence[T]) -> bool:
-        return is_cured_by(remedy_of(tuple(some)))
+def fewest(items: Sequence[T], suffice: Callable[[Sequence[T]], bool]) -> Sequence[T]:
+    """Return a few of the items that suffice, or none if all of them together do not."""
+    return without_spares(shortest_span(items, suffice), suffice) if items and suffice(items) else ()
 
-    if not (items and suffice(items)):
-        return None
-    return remedy_of(tuple(without_spares(shortest_span(items, suffice), suffice)))
+
+def _never_fails(comparator: Comparator, judgement: Judgement, remedies: Sequence[Remedy]) -> bool:
+    return not _times_wrong(remedied(comparator, remedies), judgement, remedies[0].side, most=1)
 
 
 def _comes_back(comparator: Comparator, judgement: Judgement, role: Role) -> bool:
     """Some faults come and go, so a change is a cure only if the fault is back without it."""
     least = _LEAST_LOST_RACES if _is_race(judgement) else _RUNS
-    return _times_wrong(comparator, judgement, ChangeSession(role, ()), least) == least
+    return _times_wrong(comparator, judgement, role, least) == least
 
 
-def _times_wrong(comparator: Comparator, judgement: Judgement, remedy: Remedy, most: int) -> int:
-    """Count, up to `most`, in how many of its runs with the remedy the trial still fails."""
+def _times_wrong(comparator: Comparator, judgement: Judgement, role: Role, most: int) -> int:
+    """Count, up to `most`, in how many of that side's runs the trial fails."""
     comparator, runs = (comparator.patient(), _RUNS_OF_A_RACE) if _is_race(judgement) else (comparator, _RUNS)
-    return len(list(islice(filter(None, islice(_faults(comparator, judgement, remedy), runs)), most)))
+    return len(list(islice(filter(None, islice(_faults(comparator, judgement, role), runs)), most)))
 
 
-def _faults(comparator: Comparator, judgement: Judgement, remedy: Remedy) -> Iterator[bool]:
-    """Yield, run after run with the remedy, whether the trial still fails."""
-    role, right = remedy.side, judgement.outcomes[opposite(remedy.side)]
-    remedied = replace(comparator, sides={**comparator.sides, role: remedy.apply(comparator.model_side(role))})
-    outcome = remedied.run(judgement.trial, [role])[role]
+def _faults(comparator: Comparator, judgement: Judgement, role: Role) -> Iterator[bool]:
+    """Yield, run after run of that side, whether the trial fails."""
+    right = judgement.outcomes[opposite(role)]
+    outcome = comparator.run(judgement.trial, [role])[role]
     while True:
         outcomes = {role: outcome, opposite(role): right}
         yield bool(outcome.failure) or not judgement.matches(*(outcomes[each].values for each in ROLES))
-        outcome = remedied.run_again(judgement.trial, {role: outcome})[role]
+        outcome = comparator.run_again(judgement.trial, {role: outcome})[role]
 
 
 def fewest_settings(

@@ -1,4 +1,4 @@
-"""The last step: turn a diagnosis into a `Finding`, with its sentence. `conversion_wording.py` helps it."""
+"""The last step: turn a diagnosis into a `Finding`, with its sentence. Two more modules of wording help it."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -9,13 +9,14 @@ import msgspec
 from ..comparison.judge import Judgement
 from ..graph.node import Node
 from ..inputs.recording import TOP
-from ..runtimes.spec import NO_TF32, Setting, Spec
+from ..runtimes.spec import Spec
 from ..store.results import ROLES, CauseInfo, Finding, RemedyInfo, Role, opposite
 from ..text import counted, format_shape, listed, percent
 from . import causes
 from .conversion_wording import of_change, of_lossy_copy
 from .diagnosis import Diagnosis
-from .remedies import ChangeSession, DisableOptimizers, RaisePrecision, Remedy
+from .remedies import Remedy
+from .remedy_wording import of_remedies, passes_in, workaround_of
 
 _FAILURES = {"error": "raises an error", "crash": "crashes", "hang": "hangs"}
 _MOST_SUBMODULES = 3
@@ -34,11 +35,11 @@ def finding_of(
         needs_context=diagnosis.needs_context,
         needs_body=diagnosis.needs_body,
         wrong_side=diagnosis.wrong_side,
-        optimizers=tuple(name for each in remedies if isinstance(each, DisableOptimizers) for name in each.optimizers),
+        optimizers=_optimizers(diagnosis),
         cause=sentence_of(diagnosis, error),
         pattern=cause.id if isinstance(cause, causes.Pattern) else "",
         message=failure.message if failure else "",
-        workaround="\n".join(_workaround(each, specs[each.side]) for each in remedies),
+        workaround=workaround_of(remedies, specs),
         input_shapes=tuple(map(format_shape, diagnosis.input_shapes)),
         tensor=diagnosis.tensor,
         difference=judgement.differences.get(diagnosis.tensor or "") if diagnosis.evidence else None,
@@ -50,8 +51,19 @@ def finding_of(
         scope=diagnosis.nodes[0].scope if diagnosis.nodes else (),
         iterations=diagnosis.iterations,
         diagnosis=CauseInfo(id=cause.id, parameters=_parameters(cause)) if cause else None,
-        remedies=tuple(RemedyInfo(id=each.id, side=each.side, parameters=_parameters(each)) for each in remedies),
+        remedies=tuple(map(_info, remedies)),
+        cut_remedies=tuple(map(_info, diagnosis.cut_remedies)),
     )
+
+
+def _info(remedy: Remedy) -> RemedyInfo:
+    return RemedyInfo(id=remedy.id, side=remedy.side, parameters=_parameters(remedy))
+
+
+def _optimizers(diagnosis: Diagnosis) -> tuple[str, ...]:
+    """Prefer the passes that cure the model, unless those of other faults are among them."""
+    of_model, of_cut = passes_in(diagnosis.remedies), passes_in(diagnosis.cut_remedies)
+    return of_cut if diagnosis.shares_remedies else of_model or of_cut
 
 
 def _parameters(data: causes.Cause | Remedy) -> dict[str, Any]:
@@ -76,9 +88,7 @@ def _sentence(diagnosis: Diagnosis, error: float | None) -> str:
         case causes.LossySetting() as cause:
             return _of_setting(diagnosis, cause)
         case causes.LowerPrecision() as cause:
-            return _of_narrow_float(diagnosis, cause, error) + "".join(
-                f"; {_cure(each)} cures it" for each in diagnosis.remedies
-            )
+            return _of_narrow_float(diagnosis, cause, error) + of_remedies(diagnosis)
         case causes.NarrowModel(error):
             return (
                 f"The sides agree with each other, but the model's narrow types give '{diagnosis.tensor}' "
@@ -96,9 +106,7 @@ def _sentence(diagnosis: Diagnosis, error: float | None) -> str:
         case causes.SharedMistake() as cause:
             return _of_shared_mistake(diagnosis, cause)
         case causes.WholeModelOnly():
-            return _of_whole_model(diagnosis.judgement) + "".join(
-                f"; {_cure(each)} cures it" for each in diagnosis.remedies
-            )
+            return _of_whole_model(diagnosis.judgement) + of_remedies(diagnosis)
     return _of_region(diagnosis)
 
 
@@ -112,7 +120,7 @@ def _of_region(diagnosis: Diagnosis) -> str:
     elif judgement.region.is_group:
         text += f"; it needs {_listed(nodes)} together"
     text += "; it happens only inside a body" * diagnosis.needs_body
-    text += "".join(f"; {_cure(remedy)} cures it" for remedy in diagnosis.remedies)
+    text += of_remedies(diagnosis)
     if fallbacks := [place for outcome in judgement.outcomes.values() for place in outcome.fallbacks.values()]:
         text += f" (note that {'it' if len(nodes) == 1 else 'a part'} fell back to {fallbacks[0]})"
     if symptom.failure and symptom.kind == "error":
@@ -216,10 +224,9 @@ def _region(region: causes.OneRegion, size: int) -> str:
 
 
 def _of_setting(diagnosis: Diagnosis, cause: causes.LossySetting) -> str:
-    cure = " and ".join(map(_cure, diagnosis.remedies))
     effect = f"gives the output '{cause.output}' an error of {percent(cause.error)}"
     most = f", most of all at {diagnosis.nodes[0].label}" if diagnosis.nodes else ""
-    return f"The {diagnosis.suspect} computes at lower precision{most}, which {effect}; {cure} cures that"
+    return f"The {diagnosis.suspect} computes at lower precision{most}, which {effect}{of_remedies(diagnosis, 'that')}"
 
 
 def _of_narrow_float(diagnosis: Diagnosis, cause: causes.LowerPrecision, error: float | None) -> str:
@@ -298,30 +305,6 @@ def _observation(judgement: Judgement) -> str:
 
 def _size(judgement: Judgement) -> int:
     return math.prod(judgement.outcomes["baseline"].values[judgement.worst or ""].shape or ())
-
-
-def _cure(remedy: Remedy) -> str:
-    match remedy:
-        case DisableOptimizers(_, optimizers):
-            return f"turning off {' and '.join(optimizers)}"
-        case RaisePrecision(_, settings) | ChangeSession(_, settings):
-            return f"setting {' and '.join(map(_setting, settings))}"
-    raise NotImplementedError(f"The remedy '{remedy.id}' has no wording.")
-
-
-def _workaround(remedy: Remedy, spec: Spec) -> str:
-    match remedy:
-        case DisableOptimizers(_, optimizers):
-            return spec.workaround(optimizers)
-        case ChangeSession(_, settings):
-            return spec.with_settings(settings).workaround(())
-        case RaisePrecision(_, settings):
-            return "\n".join(f"# Set {_setting(setting)}." for setting in settings)
-    return ""
-
-
-def _setting(setting: Setting) -> str:
-    return f"{setting.name}={setting.value}" + " (no TF32)" * (setting == NO_TF32)
 
 
 def _listed(nodes: Sequence[Node]) -> str:

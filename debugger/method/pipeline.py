@@ -11,7 +11,6 @@ from ..comparison.side import ModelSide, Side, lowest_precision
 from ..comparison.trace import Trace
 from ..comparison.tracing import windows_of
 from ..diagnosis.causes import LowerPrecision
-from ..diagnosis.explain import curing_the_model
 from ..inputs.recording import Recording
 from ..inputs.sample import Sample
 from ..options import Options
@@ -35,6 +34,7 @@ from .stages.screen import screen
 from .stages.settings import chosen_precision, diagnose_narrowed, run_as_given
 from .stages.untouched import Untouched, judge_untouched, run_untouched
 from .stages.weigh import weigh
+from .stages.workaround import with_workaround
 
 
 def investigate(
@@ -83,11 +83,6 @@ def investigate(
 
     # 9. Find each fault's wrong side, cause and remedy.
     diagnoses = inner.among(diagnose(inner.unexplained(), arbiter, expectation, progress))
-    diagnoses = (
-        curing_the_model(found.comparator, found.whole, diagnoses)
-        if found.groups.failing and not examined
-        else diagnoses
-    )
 
     # 10. If the user's own settings change the result, or a side chose a narrower float, look again at that precision.
     as_given, chosen = run_as_given(found, sides, progress), chosen_precision(diagnoses)
@@ -103,8 +98,12 @@ def investigate(
     diagnoses += replayed.faults(expectation) if replayed else ()
     diagnoses += diagnose_unexpected(found.comparator, arbiter, expectation, diagnoses, progress)
     bodies = tuple(each for runs in examined.values() for run in runs for each in run.with_bodies)
-    resolved = tuple(inner.resolved(diagnoses, expectation))
-    return Investigation(found, expectation, last.whole, resolved, bodies=bodies, replayed=replayed)
+    diagnoses = list(inner.resolved(diagnoses, expectation))
+
+    # 12. Try the remedies on the untouched model. Those of a body wait for the model around it.
+    if not alignment.graph.scope:
+        diagnoses = with_workaround(diagnoses, found, last, chosen, progress)
+    return Investigation(found, expectation, last.whole, tuple(diagnoses), bodies=bodies, replayed=replayed)
 
 
 def planned_builds(sides: Mapping[Role, ModelSide], alignment: Alignment, sample: Sample) -> int:
@@ -148,7 +147,7 @@ def _examine(
 
     # 4. Hold the sessions' later runs against fresh sessions, where they look wrong.
     later = search_later_runs(comparator, untouched, found.measurements, as_given, progress)
-    untouched = Untouched(untouched.traces, untouched.trial, later.runs)
+    untouched = Untouched(untouched.traces, untouched.trial, later.runs, wrong_after_earlier_runs=later.wrong)
     comparator = comparator.patient(is_race_known=True) if later.is_unsteady else comparator
     keep(found := replace(found, untouched=untouched, groups=Groups(later.failing)))
 

@@ -72,7 +72,7 @@ def harnesses_for(finding: Finding, sides: Mapping[Role, ModelSide], arbiter: Si
     )
     if is_a_cost or not as_given.full_precision:
         return [as_given]
-    if any(remedy.id == RaisePrecision.id for remedy in finding.remedies):
+    if any(remedy.id == RaisePrecision.id for remedy in finding.cut_remedies or finding.remedies):
         return [replace(as_given, precision=lowest_precision(sides.values()))]
     return [replace(as_given, sides={role: side.at_full_precision() for role, side in sides.items()}), as_given]
 

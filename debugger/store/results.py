@@ -109,7 +109,7 @@ class Finding:
     """Whether its nodes fail only inside a body, and not in the same graph on its own."""
     wrong_side: WrongSide = "unknown"
     optimizers: tuple[str, ...] = ()
-    """ONNX Runtime passes whose removal cures it."""
+    """The ONNX Runtime passes behind it. Their removal cures its nodes; only `workaround` speaks for the model."""
     cause: str
     """One sentence for a person. It gives a reason only if an experiment confirmed it."""
     pattern: str = ""
@@ -117,7 +117,7 @@ class Finding:
     message: str = ""
     """The runtime's own words, for an error, a crash or a hang."""
     workaround: str = ""
-    """Lines of Python that avoid the fault."""
+    """Lines of Python that were seen to cure the untouched model: of this finding, and of the sample's others."""
     input_shapes: tuple[str, ...] = ()
     """The real shapes that the nodes were fed, such as `1x3x224x224`."""
     tensor: str | None = None
@@ -139,6 +139,8 @@ class Finding:
     """The reason that `cause` words. None if there is only what was seen."""
     remedies: tuple[RemedyInfo, ...] = ()
     """What `workaround` does."""
+    cut_remedies: tuple[RemedyInfo, ...] = ()
+    """What cures this finding where it was found, mostly in a cut. It need not cure the model."""
     reaches_outputs: bool | None = None
     """Whether it moves an output of the untouched model. None if that was not asked, as in an older run."""
 
@@ -153,6 +155,8 @@ class Defect:
     iterations: tuple[int, ...] = ()
     sample: str = ""
     """The sample that shows it, if it depends on values."""
+    kind: Literal["frozen size", "false shape", "not finite", ""] = ""
+    """Empty in a run that an earlier release stored."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -54,7 +54,7 @@ class Bug:
 
     @property
     def cause(self) -> str:
-        cure = f"cured without {', '.join(self.optimizers)}" if self.optimizers else ""
+        cure = f"arises in {', '.join(self.optimizers)}" if self.optimizers else ""
         return "; ".join(filter(None, (self.pattern, cure))) or "not confirmed"
 
 

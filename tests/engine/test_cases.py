@@ -1,13 +1,34 @@
 """Real runtime bugs, each rebuilt as a small model. tests/cases/README.md says where they come from."""
 
+import json
+import subprocess
+
+import numpy as np
 import pytest
 from support import CASES, case, require, steady_cases
+
+from onnx_debugger.runtimes.registry import parse_spec
 
 # The specification does not say what Relu and Min make of NaN, and the arbiter lacks the other operators.
 NO_SIDE = {
     *("ov-relu-nan", "ort-min-scalar-nan", "ort-tree-shared-leaf-first", "ort-forest-binary-zipmap"),
     *("ov-nms-iou-boundary", "ort-gqa-window", "ort-split-strings", "ort-nbits-lut-bias"),
 }
+
+
+RUN = """
+import json, numpy, onnxruntime
+{workaround}
+expected = numpy.load("expected.npz")
+results = session.run(expected.files, dict(numpy.load("inputs.npz")))
+print(json.dumps([numpy.hstack([each.ravel() for each in side]).tolist() for side in (results, expected.values())]))
+"""
+
+
+def with_workaround(folder, spec, workaround):
+    """Paste the lines into a script, as a user does. Return the whole model's outputs, and the right ones."""
+    command = [*parse_spec(spec).interpreter(), "-c", RUN.format(workaround=workaround)]
+    return json.loads(subprocess.run(command, cwd=folder, capture_output=True, check=True).stdout)
 
 
 @pytest.mark.parametrize("name", steady_cases())
@@ -28,3 +49,5 @@ def test_the_bug_is_one_finding_at_its_culprits(compare, name):
     assert finding.wrong_side == ("unknown" if name in NO_SIDE else known["wrong_side"])
     assert set(finding.optimizers) <= set(known["optimizers"])
     assert bool(finding.optimizers) == bool(known["optimizers"])
+    if finding.optimizers:
+        np.testing.assert_allclose(*with_workaround(folder, known["candidate"], finding.workaround), 1e-3, 1e-4)

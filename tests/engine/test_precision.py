@@ -58,7 +58,7 @@ def test_a_fault_that_exists_only_under_tf32_is_named_at_its_node(with_faults, n
 def test_a_failure_that_needs_the_setting_is_located_and_blamed_on_it(with_faults, fault, kind):
     result = with_faults({"n1": f"tf32?{fault}", "n3": "scale"}, chain(4), tf32=True, timeout=1.5)
     assert kinds(result) == [("values", ("n3",)), (kind, ("n1",))]
-    assert result.findings[1].remedies[0].parameters == NO_TF32
+    assert (result.findings[1].cut_remedies[0].parameters, result.findings[1].remedies) == (NO_TF32, ())
 
 
 def test_a_node_that_fails_only_at_full_precision_is_named(with_faults):

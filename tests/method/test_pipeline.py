@@ -92,7 +92,7 @@ def test_a_fault_that_needs_a_setting_is_named_beside_an_ordinary_one(fakes, rol
 
     fault, of_setting = result.findings
     assert (fault.nodes, of_setting.nodes, of_setting.kind, of_setting.wrong_side) == (("n2",), ("n0",), "values", role)
-    (remedy,) = of_setting.remedies
+    (remedy,) = of_setting.cut_remedies
     assert (remedy.side, [each["name"] for each in remedy.parameters["settings"]]) == (role, needed)
 
 

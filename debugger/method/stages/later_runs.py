@@ -43,6 +43,8 @@ class LaterRuns:
     is_unsteady: bool = False
     """Whether a side gave two results for the same inputs, and no replay did so again."""
     notes: tuple[str, ...] = ()
+    wrong: tuple[Trial, ...] = ()
+    """The untouched model, with the earlier runs after which it goes wrong."""
 
 
 def search_later_runs(
@@ -69,7 +71,7 @@ def search_later_runs(
 
     if search.needs_earlier_runs:
         unlocated = None if search.failing or has_culprit else search.whole
-        return LaterRuns([first.outcomes] * 2, tuple(search.failing), unlocated)
+        return LaterRuns([first.outcomes] * 2, tuple(search.failing), unlocated, wrong=tuple(search.wrong))
     if search.unsteady:
         is_shown = has_varied(comparator, untouched)
         return (
@@ -112,6 +114,7 @@ class _Search:
     failing: list[Judgement] = field(default_factory=list)
     whole: Judgement | None = None
     unsteady: list[Role] = field(default_factory=list)
+    wrong: list[Trial] = field(default_factory=list)
 
     @property
     def needs_earlier_runs(self) -> bool:
@@ -135,6 +138,8 @@ class _Search:
             return
         whole = _replayed(itself, _with_fewest_runs(side, seen, fresh), seen)
         found = list(self._parts(itself, whole)) if whole else []
+        if whole and (found or not self.needs_earlier_runs):
+            self.wrong.append(whole.trial)
         if whole and not found and not self.needs_earlier_runs and _is_steady(itself, whole):
             self.whole = _against_the_other(comparator, role, whole)
         for part, reference in found:

@@ -31,6 +31,8 @@ class Untouched:
     """All that those sessions were fed."""
     session: Sequence[Values] = ()
     """The feeds of another session's runs, whose last went wrong."""
+    wrong_after_earlier_runs: Sequence[Trial] = ()
+    """The trial in each session in which its last run is known to go wrong."""
 
     @classmethod
     def lived(cls, traces: Traces, trial: Trial, life: Sequence[Run]) -> "Untouched":
