@@ -11,7 +11,20 @@ from onnx_debugger.options import InputOptions, Options
 
 SOURCE = Path(__file__).parents[1] / "debugger"
 TOP_DOWN = [
-    *("cli", "ui", "api", "sweep", "bundle", "reduction", "method", "recorded", "matching", "inspection", "diagnosis"),
+    *(
+        "cli",
+        "ui",
+        "api",
+        "sweep",
+        "bundle",
+        "reduction",
+        "method",
+        "recorded",
+        "matching",
+        "rewrites",
+        "inspection",
+        "diagnosis",
+    ),
     *(
         "comparison",
         "runtimes",

@@ -32,7 +32,7 @@ def input_sizes(trace: Trace) -> str:
 
 
 @dataclass(frozen=True)
-class _ConstantSize:
+class ConstantSize:
     """The constant that sets a node's output size. NaN stands for each part that is computed."""
 
     node: Node
@@ -45,7 +45,7 @@ class _ConstantSize:
 
 
 def may_be_frozen(graph: Graph) -> bool:
-    return any(_constant_size(graph, node) for node in graph.operators)
+    return any(constant_size(graph, node) for node in graph.operators)
 
 
 def looks_frozen(graph: Graph) -> bool:
@@ -58,7 +58,7 @@ def looks_frozen(graph: Graph) -> bool:
     # What is computed from a shape has a size of its own, whatever the input's is.
     carriers = set(descendants((node for node in graph.operators if node.op_type != "Shape"), shapes))
 
-    def is_tight(size: _ConstantSize) -> bool:
+    def is_tight(size: ConstantSize) -> bool:
         is_free = ~(size.values > 0)
         if size.node.op_type == "Expand":
             return not is_free.any()
@@ -69,7 +69,7 @@ def looks_frozen(graph: Graph) -> bool:
         fixes_batch = has_batch and not is_free[:1].all()
         return fixes_batch or bool((size.values > 1).any() and is_free.sum() < max(map(len, dynamic)))
 
-    return any(map(is_tight, filter(None, (_constant_size(graph, node) for node in graph.operators))))
+    return any(map(is_tight, filter(None, (constant_size(graph, node) for node in graph.operators))))
 
 
 def may_misname_a_size(graph: Graph, inferred: Mapping[str, TensorType]) -> bool:
@@ -95,7 +95,10 @@ def contradicted_shapes(graph: Graph, real: Mapping[str, TensorType], symbols: M
             batch = symbols.get(str(declared[0])) if declared else None
             frozen = None if batch is None else _batch_freezer(graph, real, name, batch)
             cause += f": {frozen}." if frozen else "."
-            yield Defect(node=(frozen.node if frozen else node).name, scope=node.scope, cause=cause)
+            culprit = frozen.node if frozen else node
+            yield Defect(
+                node=culprit.name, scope=node.scope, cause=cause, kind="frozen size" if frozen else "false shape"
+            )
         wrong.add(name)
 
 
@@ -105,7 +108,7 @@ def frozen_size(alignment: Alignment, working: Trace | None, broken: Trace) -> D
         return None
     failing, graph = failure[0], alignment.graph
     nearest_first = reversed(ancestors(graph.operators, failing.outputs))
-    sizes = filter(None, (_constant_size(graph, node) for node in nearest_first))
+    sizes = filter(None, (constant_size(graph, node) for node in nearest_first))
     for size in sizes:
         if (
             _cannot_hold_its_input(size, working, broken)
@@ -118,29 +121,29 @@ def frozen_size(alignment: Alignment, working: Trace | None, broken: Trace) -> D
                 f"because {size}: "
                 f"{'it' if size.node is failing else failing.label} then fails on inputs of {shapes}."
             )
-            return Defect(node=size.node.name, cause=cause)
+            return Defect(node=size.node.name, cause=cause, kind="frozen size")
     return None
 
 
-def _batch_freezer(graph: Graph, real: Mapping[str, TensorType], name: str, batch: Dim) -> _ConstantSize | None:
+def _batch_freezer(graph: Graph, real: Mapping[str, TensorType], name: str, batch: Dim) -> ConstantSize | None:
     """Return the nearest constant size that takes the batch in, and gives this tensor's first dimension out."""
 
     def first_dim(tensor: str) -> tuple[Dim, ...]:
         return (real.get(tensor, TensorType()).shape or ())[:1]
 
     for node in reversed(ancestors(graph.operators, [name])):
-        size = _constant_size(graph, node)
+        size = constant_size(graph, node)
         if size and first_dim(node.inputs[0]) == (batch,) != first_dim(name) == first_dim(node.outputs[0]):
             return size
     return None
 
 
-def _constant_size(graph: Graph, node: Node) -> _ConstantSize | None:
+def constant_size(graph: Graph, node: Node) -> ConstantSize | None:
     if node.op_type == "Upsample" and node.attribute("scales"):
-        return _ConstantSize(node, "scales", np.array(node.attribute("scales")))
+        return ConstantSize(node, "scales", np.array(node.attribute("scales")))
     for operand in reversed(operands(graph, node)):  # A Resize's `sizes` come after its `scales`, and override them.
         if operand.use is Use.SIZE and not np.isnan(values := _folded(graph, operand.name)).all():
-            return _ConstantSize(node, "target" if node.op_type == "Reshape" else operand.formal, values)
+            return ConstantSize(node, "target" if node.op_type == "Reshape" else operand.formal, values)
     return None
 
 
@@ -154,7 +157,7 @@ def _folded(graph: Graph, name: str) -> np.ndarray:
     return np.array([np.nan]) if weight is None or weight.dtype == object else weight.ravel().astype(np.float64)
 
 
-def _cannot_hold_its_input(size: _ConstantSize, working: Trace | None, broken: Trace) -> bool:
+def _cannot_hold_its_input(size: ConstantSize, working: Trace | None, broken: Trace) -> bool:
     node = size.node
     if node.op_type not in ("Reshape", "Expand"):
         return False
@@ -166,7 +169,7 @@ def _cannot_hold_its_input(size: _ConstantSize, working: Trace | None, broken: T
     return bool(moved) and (not np.isnan(size.values).any() or bool(np.isin(moved, size.values).any()))
 
 
-def _mending_cures(alignment: Alignment, trace: Trace, size: _ConstantSize, failing: Node) -> bool:
+def _mending_cures(alignment: Alignment, trace: Trace, size: ConstantSize, failing: Node) -> bool:
     """Whether the failing node runs once the frozen node's output has the size that its other inputs call for."""
     output = size.node.outputs[0]
     shape = trace.shape(output) or ()

@@ -41,7 +41,12 @@ def nonfinite_defects(trace: Trace, sample: Sample, candidate: Trace | None = No
             if origin.weight or read.isdisjoint(sample.generated):
                 defects.append(
                     Defect(
-                        node=node.name, cause=cause, scope=node.scope, iterations=origin.iterations, sample=sample.name
+                        node=node.name,
+                        cause=cause,
+                        scope=node.scope,
+                        iterations=origin.iterations,
+                        sample=sample.name,
+                        kind="not finite",
                     )
                 )
             else:

@@ -1,0 +1,93 @@
+"""Mend the defects of a model: a frozen size becomes dynamic, and a false declared shape is dropped."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+import onnx
+
+from ..graph.dataflow import descendants, outputs_of
+from ..graph.graph import Graph
+from ..graph.node import Node
+from ..graph.shapes import TensorType
+from ..store.results import Defect
+from . import frozen_reshape, frozen_resize
+from .rule import Rewrite
+from .site import Site
+
+_MOST_READINGS = 2
+
+
+def mends_of(graph: Graph, defects: Sequence[Defect]) -> Iterator[Rewrite]:
+    """Yield the ways to mend each defect, the likeliest first. Each starts from `graph`; a NaN has none.
+
+    What an exporter froze is a guess, so run the result: at the size that worked, it must give what it gave.
+    """
+    for defect in defects:
+        if (site := Site.at(graph, defect.scope)) is None:
+            continue
+        for node in (node for node in site.graph.operators if node.name == defect.node):
+            if defect.kind in ("frozen size", ""):
+                yield from (_redeclared(each, site) for each in _unfrozen(site, node) if each)
+            if defect.kind in ("false shape", "") and not site.graph.declared.keys().isdisjoint(node.outputs):
+                mend = Rewrite(f"Drop the false declared shape of the result of {node.label}", (node.name,), graph)
+                yield _redeclared(mend, site)
+
+
+def _unfrozen(site: Site, node: Node) -> Iterator[Rewrite | None]:
+    """Only the first frozen node makes a model fail, so those that the same export froze are mended with it."""
+    for rule in (frozen_resize.resize_to_partner, frozen_resize.expand_to_partner):
+        if alone := rule.applied(site, [node]):
+            together = rule.applied(site, site.graph.operators)
+            yield together
+            yield alone if together and together.nodes != alone.nodes else None
+    for reading in frozen_reshape.readings(site, node)[:_MOST_READINGS]:
+        if alone := frozen_reshape.following(reading).applied(site, [node]):
+            batch = frozen_reshape.frozen_target(site, node)[0] if 0 in reading else None
+            together = _with_other_reshapes(alone, site, batch)
+            yield from [together, alone] if together.nodes != alone.nodes else [alone]
+    yield frozen_reshape.with_the_models_batch.applied(site, [node])
+
+
+def _with_other_reshapes(mend: Rewrite, start: Site, batch: float | None) -> Rewrite:
+    """Mend each Reshape that can take only one size, or that spells out the same batch. Each may uncover the next."""
+    names, graph = list(mend.nodes), mend.graph
+    while True:
+        site, replacements = Site(graph, start.scope), {}
+        for node in (each for each in site.graph.operators if each.name not in names):
+            target, shape = frozen_reshape.frozen_target(site, node), site.inferred(node.input_at(0)).shape or ()
+            for reading in frozen_reshape.readings(site, node)[:1]:
+                has_the_batch = reading == {0: range(1)} and target[0] == batch and isinstance(shape[0], str)
+                if all(each > 0 for each in target) or has_the_batch:
+                    replacements[node.name] = frozen_reshape.following(reading).replacement(site, node)
+        if not (written := {name: nodes for name, nodes in replacements.items() if nodes}):
+            more = f", and those of {len(names) - 1} more Reshapes" * (len(names) > 1)
+            return Rewrite(mend.description + more, tuple(names), graph)
+        names, graph = [*names, *written], site.graph_of(site.replaced(written))
+
+
+def _redeclared(mend: Rewrite, start: Site) -> Rewrite:
+    """Drop what is declared of the mended nodes' results, and of all that follows from them."""
+    site, proto = Site(mend.graph, start.scope), onnx.ModelProto()
+    proto.CopyFrom(mend.graph.proto)
+    results = outputs_of(node for node in start.graph.nodes if node.name in mend.nodes)
+    doubtful = {*results, *outputs_of(descendants(site.graph.nodes, results))}
+    body = site.body_in(proto)
+    for value in _among(body.value_info, doubtful):
+        value.type.tensor_type.ClearField("shape")
+    for value in _among(body.output, doubtful):
+        _redeclare_output(value, site.inferred(value.name), keeps_names=mend.graph is not start.model)
+    return replace(mend, graph=site.graph_of(proto))
+
+
+def _among(values: Iterable[onnx.ValueInfoProto], names: set[str]) -> list[onnx.ValueInfoProto]:
+    return [value for value in values if value.name in names and value.type.HasField("tensor_type")]
+
+
+def _redeclare_output(value: onnx.ValueInfoProto, inferred: TensorType, *, keeps_names: bool) -> None:
+    """ONNX's checker wants an output to have a rank, so it keeps that, and each size that inference confirms."""
+    if (declared := TensorType.of(value).shape) is None:
+        return
+    real = (None,) * len(declared) if inferred.shape is None else inferred.shape
+    pairs = zip(declared if len(declared) == len(real) else real, real, strict=True)
+    shape = [dim if dim == size or (keeps_names and isinstance(dim, str)) else None for dim, size in pairs]
+    value.type.CopyFrom(onnx.helper.make_tensor_type_proto(value.type.tensor_type.elem_type, shape))

@@ -1,0 +1,73 @@
+"""Make the constant entries of a Reshape's target follow the dynamic axes that they were traced from."""
+
+import functools
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from ..graph.node import Node
+from ..graph.shapes import Dim
+from ..inspection.defects import constant_size
+from .builder import Builder
+from .idioms import vector
+from .rule import Rule, rule
+from .site import Site
+from .tensor import Tensor, require
+
+Reading = dict[int, range]
+"""For each frozen entry of a target, the input's axes whose product it was."""
+
+_MOST_GROUPINGS = 200
+
+
+def readings(site: Site, node: Node) -> list[Reading]:
+    """Return the ways in which the target may have been frozen, the likeliest first."""
+    target, shape = frozen_target(site, node), site.inferred(node.input_at(0)).shape
+    found: list[Reading] = []
+    for each in itertools.islice(_groupings(shape, target, 0, 0), _MOST_GROUPINGS) if target and shape else ():
+        found += [each] * (each not in found)
+    # If the likeliest has nothing frozen, the others are far-fetched.
+    return [each for each in found if each] if found and found[0] else []
+
+
+def frozen_target(site: Site, node: Node) -> list[float]:
+    """Return a Reshape's target, with NaN for each entry that is computed."""
+    size = constant_size(site.graph, node) if node.op_type == "Reshape" else None
+    return size.values.tolist() if size and site.type_of(node.input_at(1)).shape == size.values.shape else []
+
+
+def following(reading: Reading) -> Rule:
+    def write(b: Builder, x: Tensor, target: Tensor, **_: Any) -> list[Tensor]:
+        sizes = {entry: functools.reduce(b.Mul, map(x.size, axes)) for entry, axes in reading.items()}
+        return b.again(x, vector([sizes.get(entry, target[entry]) for entry in range(target.fixed_size(0))]))
+
+    return rule("Reshape", "Make the frozen target of {} follow the input")(write)
+
+
+@rule("Reshape", "Make the frozen batch of {} that of the model's input")
+def with_the_models_batch(b: Builder, x: Tensor, target: Tensor, **_: Any) -> list[Tensor]:
+    """For an input that has no axis of its own for the batch any more."""
+    require(frozen_target(b.site, b.node)[0] > 0)
+    inputs = (each for each in map(b.existing, b.site.graph.inputs) if each.inferred.shape)
+    batch = next(each.size(0) for each in inputs if not isinstance(each.shape[0], int))
+    return b.again(x, vector([batch, *(target[entry] for entry in range(1, target.fixed_size(0)))]))
+
+
+def _groupings(shape: Sequence[Dim], target: Sequence[float], axis: int, entry: int) -> Iterator[Reading]:
+    """Split the rest of both into groups that hold as many elements as each other, the smallest groups first."""
+    if (axis, entry) == (len(shape), len(target)):
+        yield {}
+    counts = itertools.product(range(len(shape) - axis + 1), range(len(target) - entry + 1))
+    for taken, given in sorted(filter(any, counts), key=lambda pair: (0 in pair, sum(pair))):
+        dims, entries = shape[axis : axis + taken], target[entry : entry + given]
+        fixed = math.prod(dim for dim in dims if isinstance(dim, int))
+        is_static = all(isinstance(dim, int) for dim in dims)
+        if not all(each > 0 for each in entries):
+            fits, frozen = bool(dims), {}
+        elif is_static:
+            fits, frozen = math.prod(entries) == fixed, {}
+        else:
+            fits, frozen = given == 1 and fixed > 0 and entries[0] % fixed == 0, {entry: range(axis, axis + taken)}
+        if fits:
+            yield from (frozen | rest for rest in _groupings(shape, target, axis + taken, entry + given))
