@@ -1,0 +1,194 @@
+"""Rank what a narrower model loses, and widen the costliest parts until its outputs hold."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from ...comparison.alignment import Ports
+from ...comparison.minimise import without_spares
+from ...comparison.noise import neutral
+from ...comparison.side import ModelSide
+from ...comparison.trace import Trace
+from ...graph.graph import Graph
+from ...graph.shapes import symbols_in
+from ...progress import Progress, no_progress
+from ...store.fixes import TradeOff, Widening
+from ...text import counted, percent
+from .converters import converter_lines
+from .costs import costs_of
+from .float32_form import float32_form
+from .listing import Listing
+from .meter import Inputs, Meter, Reading, worst
+from .mixing import Mixer
+from .search import errors_left, fewest, first_within
+from .units import Unit, names_of, units_of
+
+_MOST_RANKINGS = 3
+_UNLIKE = 2  # A sample whose error is so many times that of the ranked ones loses elsewhere.
+_NEAR_ENOUGH = 200  # One in so many units is not worth another model.
+_WORK = 2e9  # For dropping spare units: the bytes of weights to load in all, where a node counts as `_NODE_BYTES`.
+_NODE_BYTES = 1e6
+
+
+@dataclass(frozen=True, kw_only=True)
+class Widened:
+    graph: Graph
+    """It has the narrow model's inputs and outputs. Its large weights lie in the files of both models."""
+    widening: Widening
+    description: str
+    nodes: tuple[str, ...]
+    """The original's nodes that it has back."""
+    error_before: float | None
+    """As the `Meter` reads it. None if the narrow model did not run."""
+    error: float
+    notes: tuple[str, ...]
+
+
+class Widener:
+    """It remembers its ranking and its readings, so to ask again with more samples is cheap."""
+
+    def __init__(
+        self,
+        right: ModelSide,
+        narrow: ModelSide,
+        ports: Ports | None,
+        tolerance: float,
+        progress: Progress = no_progress,
+    ) -> None:
+        """`right` has the original. With no `ports` there is none, and the narrow model's float32 form stands in.
+
+        The two sides need workers of their own.
+        """
+        self.meter = Meter(right, narrow, ports, tolerance)
+        self._narrow, self._tolerance, self._progress, self._has_original = narrow, tolerance, progress, bool(ports)
+        original, ports = (right.graph, ports) if ports else float32_form(narrow.graph)
+        self._wide = right if self._has_original else neutral(right).on(original)
+        self._mixer = Mixer(original, narrow.graph, ports)
+        self._mixed = functools.lru_cache(maxsize=2)(self._mixer.mixed)
+        self._costs = dict.fromkeys(units_of(self._mixer), 0.0)
+        self._ranked: set[int] = set()
+        self._readings: dict[frozenset[str], dict[int, Reading]] = {}
+        self._names: dict[frozenset[str], tuple[str, ...]] = {frozenset(): ()}
+
+    def widened(self, samples: Sequence[Inputs]) -> Widened | str:
+        """Return a model that holds on all these samples, or why there is none."""
+        if not self._costs:
+            return "no node has a narrower type than in the original" if self._has_original else "no node is 16-bit"
+        before = self._read((), samples)
+        if before.holds:
+            return f"the outputs are within {percent(self._tolerance)} as they are"
+        order = self._order_for(samples)
+        predicted, slack = errors_left([self._costs[unit] for unit in order]), 1 + len(order) // _NEAR_ENOUGH
+        count = fewest(predicted, lambda count: self._read(order[:count], samples), self._tolerance, slack)
+        if count is None:
+            return f"even with everything in float32, {_shortfall(self._read(order, samples))}"
+        for each in (count // 4, count // 2, 2 * count):  # More points for the trade.
+            self._read(order[:each], samples)
+        kept = without_spares(order[:count][::-1], lambda units: self._read(units, samples).holds, self._spare_tests)
+        return self._result(kept, before, samples)
+
+    def _order_for(self, samples: Sequence[Inputs]) -> list[Unit]:
+        """Rank on the worst sample, and again on one that this ranking serves much worse."""
+        while True:
+            order = sorted(self._costs, key=lambda unit: -(self._costs[unit] ** 2) / unit.count)
+            count = first_within(errors_left([self._costs[unit] for unit in order]), self._tolerance)
+            readings = dict(zip(map(id, samples), self._read_each(order[:count], samples), strict=True))
+            sample = max(samples, key=lambda each: readings[id(each)].badness)
+            reading, known = readings[id(sample)], [each for key, each in readings.items() if key in self._ranked]
+            is_done = id(sample) in self._ranked or len(self._ranked) == _MOST_RANKINGS
+            if is_done or (known and not self._is_unlike(reading, worst(known))):
+                return order
+            self._rank(sample, reading)
+
+    def _is_unlike(self, reading: Reading, known: Reading) -> bool:
+        is_far = (reading.error or 0) > _UNLIKE * max(known.error or 0, self._tolerance)
+        return is_far or bool(reading.ruined and not known.ruined)
+
+    def _rank(self, sample: Inputs, reading: Reading) -> None:
+        side, ports = self._wide, self._mixer.alignment.ports
+        inputs = {
+            name: sample[name] if self._has_original else ports[name].outward(sample[name])
+            for name in side.graph.inputs
+        }
+        start = Trace(side, symbols_in(side.graph, inputs), side.workspace.put(inputs))
+        sides = self.meter.sides(self._narrow.graph)
+        for unit, cost in costs_of(self._mixer, [*self._costs], start, sides, reading.ruined, self._progress).items():
+            self._costs[unit] = max(self._costs[unit], cost)
+        self._ranked.add(id(sample))
+
+    def _read(self, units: Sequence[Unit], samples: Sequence[Inputs]) -> Reading:
+        return worst(self._read_each(units, samples))
+
+    def _read_each(self, units: Sequence[Unit], samples: Sequence[Inputs]) -> list[Reading]:
+        wide = names_of(units)
+        known = self._readings.setdefault(wide, {})
+        if unread := [each for each in samples if id(each) not in known]:
+            graph = self._mixed(wide) if wide else self._narrow.graph
+            names = self._names[wide] = self._listing.names(wide, graph) if wide else ()
+            self._progress(f"Trying {counted(len(names), self._listing.unit)} in float32", 0, 0)
+            known.update(zip(map(id, unread), self.meter.measure_each(graph, unread), strict=True))
+        return [known[id(each)] for each in samples]
+
+    @cached_property
+    def _listing(self) -> Listing:
+        return Listing(self._mixer)
+
+    @property
+    def _spare_tests(self) -> int:
+        """Each builds a model, which only a small one is worth."""
+        graph = self._mixer.alignment.graph
+        work = sum(each.length for each in graph.all_weights.values()) + _NODE_BYTES * len(graph.nodes)
+        return int(_WORK / work)
+
+    def _result(self, units: Sequence[Unit], before: Reading, samples: Sequence[Inputs]) -> Widened:
+        wide, listing, after = names_of(units), self._listing, self._read(units, samples)
+        names = self._names[wide]
+        lines = converter_lines(self._narrow.graph, listing.blocked_nodes(wide), listing.excluded_nodes(wide))
+        widening = Widening(
+            unit=listing.unit,
+            names=names,
+            total=listing.total,
+            converter_lines=lines,
+            trade_offs=self._trade_offs(samples),
+        )
+        share = f"{len(names)} of {counted(listing.total, listing.unit)}"
+        notes = [_SIMULATED] * after.is_simulated + [_NO_ORIGINAL] * (not self._has_original)
+        return Widened(
+            graph=self._mixed(wide),
+            widening=widening,
+            description=f"Keep {share} in float32." if listing.unit == "node" else f"Leave {share} unquantised.",
+            nodes=tuple(dict.fromkeys(node.name for block in listing.blocks(wide) for node in block.core)),
+            error_before=before.error,
+            error=after.error or 0.0,
+            notes=tuple(notes),
+        )
+
+    def _trade_offs(self, samples: Sequence[Inputs]) -> tuple[TradeOff, ...]:
+        """Return the models that ran on all the samples, apart from those that a smaller one beats."""
+        points = []
+        for wide, known in self._readings.items():
+            if all(id(each) in known for each in samples):
+                error = worst(known[id(each)] for each in samples).error
+                points += [] if error is None else [(len(self._names[wide]), error)]
+        trade_offs: list[TradeOff] = []
+        for count, error in sorted(points):
+            if not trade_offs or error < trade_offs[-1].error:
+                trade_offs.append(TradeOff(widened=count, error=error))
+        return tuple(trade_offs)
+
+
+def _shortfall(reading: Reading) -> str:
+    if reading.error is None:
+        return reading.failure
+    return "a channel is ruined" if reading.ruined else f"an output is off by {percent(reading.error)}"
+
+
+_SIMULATED = (
+    "Each error is the larger of the backend's own, and of a run on the CPU with every result rounded to float16. "
+    "That run simulates a GPU, since a CPU may keep float32 between nodes and so hide overflow."
+)
+_NO_ORIGINAL = (
+    "There is no float32 original, so the widened nodes keep their 16-bit weights' values. "
+    "To get the exact weights back, compare the original with this model."
+)
