@@ -4,8 +4,9 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .api import compare, inspect, list_backends, record, write_bundle
+    from .api import bisect, compare, inspect, list_backends, record, write_bundle
     from .errors import BackendUnavailableError, DebuggerError
+    from .store.bisections import Bisection
     from .store.inspection import Inspection
     from .store.results import BackendInfo, Comparison, Finding, NodeResult
     from .store.run import Run, open_run
@@ -13,12 +14,14 @@ if TYPE_CHECKING:
 __all__ = [
     "BackendInfo",
     "BackendUnavailableError",
+    "Bisection",
     "Comparison",
     "DebuggerError",
     "Finding",
     "Inspection",
     "NodeResult",
     "Run",
+    "bisect",
     "compare",
     "inspect",
     "list_backends",

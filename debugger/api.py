@@ -8,6 +8,7 @@ from typing import Any
 from .errors import DebuggerError
 from .options import InputOptions, Options, Tensors
 from .progress import Progress, no_progress
+from .store.bisections import Bisection
 from .store.inspection import Inspection
 from .store.results import BackendInfo, Comparison
 
@@ -106,6 +107,18 @@ def list_backends(*, self_test: bool = False) -> list[BackendInfo]:
     from .runtimes.catalog import probe_all
 
     return [self_tested(info) if self_test and info.available else info for info in probe_all()]
+
+
+def bisect(run: str | os.PathLike[str], *, finding: int = 0, progress: Progress | None = None) -> Bisection:
+    """Name the releases of ONNX Runtime or OpenVINO that broke and fixed one finding of a stored run.
+
+    `finding` is an index of the run's findings. Releases are installed from the index that pip is set to, and a warning
+    of the logger `onnx_debugger` first says how much that will download. The run keeps the result, for bundles.
+    Raises DebuggerError if the wrong side has no releases, or if the fault does not show again.
+    """
+    from .bisection.bisecting import bisect_run
+
+    return bisect_run(Path(run), finding, progress or no_progress)
 
 
 def write_bundle(

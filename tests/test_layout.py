@@ -17,6 +17,7 @@ TOP_DOWN = [
         "api",
         "sweep",
         "bundle",
+        "bisection",
         "reduction",
         "method",
         "recorded",

@@ -1,27 +1,15 @@
 """From a stored finding and its workers to a bundle's files: make it fail again, shrink it, and pack it."""
 
-from collections.abc import Mapping
-
-from ..comparison.nesting import NestedSide
-from ..comparison.side import ModelSide
-from ..diagnosis.finding_kinds import is_of_conversion
 from ..errors import DebuggerError
-from ..graph.bodies import graph_at
-from ..graph.load import load_graph
 from ..progress import Progress
 from ..reduction.deadline import Deadline
-from ..reduction.departure import is_departure, reproduce_departure
 from ..reduction.harness import Evidence, Harness
-from ..reduction.reproduce import NotReproducedError, reproduce
+from ..reduction.rerun import Rerun
 from ..reduction.same_fault import SameFault
 from ..reduction.shrink import Shrinker
-from ..reduction.two_models import TwoModels
-from ..runtimes.backend import Backends
-from ..runtimes.reference import ARBITER
-from ..runtimes.spec import Spec
-from ..store.results import ROLES, Comparison, Finding, Role
-from ..store.run import MODEL_FILES, Run
-from ..tensors.workspace import Workspace
+from ..reduction.workers import Workers
+from ..store.results import Comparison, Finding
+from ..store.run import Run
 from .anonymize import anonymize as make_anonymous
 from .archive import MODEL_NAMES
 from .edges import is_plain, with_plain_edges
@@ -31,59 +19,23 @@ from .script import NotShownError
 
 
 def build_files(
-    run: Run,
-    index: int,
-    workspace: Workspace,
-    specs: Mapping[Role, Spec],
-    backends: Mapping[Role, Backends],
-    *,
-    anonymize: bool,
-    seconds: float,
-    progress: Progress,
+    run: Run, index: int, workers: Workers, *, anonymize: bool, seconds: float, progress: Progress
 ) -> dict[str, bytes]:
-    original = run.result.findings[index]
-    whole = load_graph(run.model_path)
-    graph = graph_at(whole, original.scope)
-    sides = {role: ModelSide(graph, specs[role], backends[role], workspace) for role in ROLES}
-    arbiter = ModelSide(graph, ARBITER, backends["baseline"], workspace, is_truth=True)
-    for role, side in sides.items():
-        backends[role](side.at_full_precision().spec).wait()
-    backends["baseline"](ARBITER).start()
+    original, rerun = run.result.findings[index], Rerun(run, index, workers)
     progress("Making the finding show again", 0, 0)
     deadline = Deadline(seconds, progress)
-
-    def in_the_baseline() -> tuple[Harness, Evidence]:
-        if is_departure(original):
-            return reproduce_departure(run, index, sides, arbiter)
-        nested = {role: NestedSide.of(side) if original.needs_body else side for role, side in sides.items()}
-        return reproduce(run.at(original), index, nested, arbiter, deadline)
-
-    if run.result.other_model is None or is_departure(original):
-        return _files_of_one(*in_the_baseline(), run.result, original, [], anonymize, deadline, progress)
-    copy = load_graph(run.other_model_path, MODEL_FILES[run.other_model_path.name], is_copy=True)
-    graphs = {"baseline": whole, "candidate": copy}
-    two = TwoModels(run, index, {role: side.on(graphs[role]) for role, side in sides.items()}, arbiter)
-
-    def in_one_model() -> tuple[Role, Harness, Evidence] | None:
-        """Look in the finding's region of each model, and then anywhere in the original."""
-        if found := two.in_one_model():
-            return found
-        try:
-            return "baseline", *in_the_baseline()
-        except NotReproducedError:
-            return None
-
-    if not is_of_conversion(original) and (alone := in_one_model()):
-        role, harness, first = alone
-        notes = [f"The run compared two models, but this fault needs only the {MODEL_NAMES[role]}."]
-        return _files_of_one(harness, first, run.result, original, notes, anonymize, deadline, progress)
+    if one := rerun.in_one_model(deadline):
+        notes = []
+        if one.model:
+            notes.append(f"The run compared two models, but this fault needs only the {MODEL_NAMES[one.model]}.")
+        return _files_of_one(one.harness, one.evidence, run.result, original, notes, anonymize, deadline, progress)
     if anonymize:
         raise DebuggerError(
             "A bundle of two models cannot be anonymized (--anonymize): the copy's weights were computed from the "
             "original's, and drawn anew they would differ for no fault of the converter's. Bundle it as it is and look "
             "at what it holds, or convert a model that may be shared."
         )
-    return pair_files(two.in_both(), run.result, original, deadline, progress)
+    return pair_files(rerun.in_both_models(), run.result, original, deadline, progress)
 
 
 def _files_of_one(

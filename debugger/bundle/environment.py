@@ -5,7 +5,7 @@ import sys
 
 from ..runtimes.interpreter import Interpreter
 from ..runtimes.machine import driver_cuda_version, gpus
-from .privacy import scrub
+from ..runtimes.privacy import scrub
 
 
 def describe_machine(interpreter: Interpreter) -> dict[str, str]:

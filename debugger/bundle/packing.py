@@ -8,17 +8,17 @@ from ..comparison.side import ModelSide
 from ..options import DEFAULT_TIMEOUT
 from ..reduction.harness import Evidence, Harness
 from ..reduction.reproducer import Reproducer
+from ..runtimes.privacy import scrub
 from ..store.results import ROLES, BackendInfo, Comparison, Finding
 from ..store.summary import place_in_words
+from ..templating import visible
 from . import archive
 from .archive import Bundle, Manifest
 from .edges import is_plain
 from .environment import describe_machine
-from .privacy import scrub
 from .report import model_text, report_files
 from .restate import culprits_of, restate, title_of
 from .script import SCRIPT, Script, write_script
-from .templating import visible
 
 NOT_SHRUNK = "Smaller tensors did not show the bug in a fresh process, so they have their full size."
 

@@ -23,8 +23,10 @@ from ..reduction.deadline import Deadline
 from ..reduction.pair import PairEvidence
 from ..reduction.reproducer import Reproducer
 from ..reduction.shrink_pair import shrunk
+from ..runtimes.privacy import scrub
 from ..store.results import ROLES, Comparison, Finding, Role
 from ..store.summary import place_in_words
+from ..templating import visible
 from ..tensors.channels import Channels, ruined_channels
 from ..tensors.dtypes import is_float
 from ..tensors.elements import error_between
@@ -34,11 +36,9 @@ from . import archive
 from .edges import is_plain, with_plain_edges
 from .packing import NOT_SHRUNK, Description, with_reports
 from .pair_script import PairScript, conversions_of
-from .privacy import scrub
 from .report import model_text, worst_elements
 from .restate import TROUBLES, culprits_of, operators_of
 from .script import NotShownError, write_script
-from .templating import visible
 
 _MOST_NAMED = 8
 _LOSSES = {"overflow": "overflows", "underflow": "underflows", "clipping": "is clipped"}

@@ -10,12 +10,12 @@ from onnx import numpy_helper
 from ..reduction.reproducer import messages_in
 from ..store.results import Finding
 from ..store.summary import cost_in_words
+from ..templating import template, visible
 from ..tensors.allowance import describe
 from ..text import percent
 from .archive import MODEL_NAMES, Bundle, Manifest
 from .excerpt import Window, worst_first
 from .heatmaps import heatmaps
-from .templating import template, visible
 
 EDGE_HEADER = ("the original's tensor", "the copy's", "held as")
 _MOST_ROWS = 8
@@ -42,7 +42,7 @@ def report_files(bundle: Bundle, inputs: dict[str, np.ndarray], script: str) -> 
         "heatmaps": heatmaps(tensors),
         "script": script,
     }
-    return {name: template(name).render(values).encode() for name in ("report.md", "report.html")}
+    return {name: template("bundle", name).render(values).encode() for name in ("report.md", "report.html")}
 
 
 def _facts(manifest: Manifest) -> dict[str, str]:

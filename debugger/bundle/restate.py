@@ -11,9 +11,9 @@ from ..diagnosis.wording import finding_of
 from ..graph.node import Node
 from ..reduction.departure import is_departure
 from ..reduction.harness import Evidence, Harness
+from ..runtimes.privacy import scrub
 from ..store.results import ROLES, Finding
-from .privacy import scrub
-from .templating import visible
+from ..templating import visible
 
 TROUBLES = {
     "values": "gives wrong values",

@@ -19,14 +19,14 @@ from ..runtimes.backend import BUILD_SECONDS, LOAD_SECONDS
 from ..runtimes.interpreter import Interpreter
 from ..runtimes.ort_releases import with_one_build
 from ..runtimes.outcome import Outcome
+from ..runtimes.privacy import scrub
 from ..runtimes.spec import NO_TF32
 from ..store.results import ROLES, Role, WrongSide, opposite
+from ..templating import template, template_of
 from ..tensors.allowance import allowed_gaps
 from ..text import counted
 from .archive import MODEL_NAMES, npz, outputs_file
 from .pair_script import PairScript
-from .privacy import scrub
-from .templating import template, template_of
 
 SCRIPT = "repro.py"
 # A fault that shows only now and then gets many runs. The script holds the outputs of all of them.
@@ -93,7 +93,7 @@ def write_script(
     earlier = {f"earlier_inputs_{number}.npz": each for number, each in enumerate(evidence.reproducer.earlier, start=1)}
     if two and two.limit:
         tolerance = None
-    text = template("repro_of_two.py" if two else SCRIPT).render(
+    text = template("bundle", "repro_of_two.py" if two else SCRIPT).render(
         two=two,
         heading=heading,
         kind=symptom.kind,
@@ -156,8 +156,10 @@ def _body(side: ModelSide, trial: Trial, outcome: Outcome, repeats: int) -> str:
     loop = "for feeds in earlier_runs() + [feeds]:" if trial.earlier else "while True:" if repeats > 1 else ""
     return template_of(spec.script).render(
         spec=spec.without_paths(),
-        ran_every_node=bool(outcome.ran_itself) and not outcome.fallbacks,
-        again=loop and f"{loop}\n        ",
+        names={"model": "MODEL", "inputs": "INPUTS", "outputs": "OUTPUTS"},
+        reports=True,
+        gives=f"{loop}\n        yield" if loop else "yield",
+        must_run="every node" if outcome.ran_itself and not outcome.fallbacks else "a node",
     )
 
 

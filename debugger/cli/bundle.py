@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from ..text import counted, quoted
+from . import options
 from .options import PATH
 from .terminal import progress_bar, say
 
@@ -12,7 +13,7 @@ from .terminal import progress_bar, say
 @click.command()
 @click.argument("run", type=PATH)
 @click.option("--output", "-o", type=PATH, required=True, metavar="FILE.zip", help="Where to write the bundle.")
-@click.option("--finding", type=click.IntRange(1), default=1, metavar="N", help="Which finding, counted from 1.")
+@options.finding
 @click.option("--anonymize", is_flag=True, help="Replace the names, weights and inputs.")
 @click.option("--seconds", default=60.0, metavar="SECONDS", help="How long shrinking may take. By default, 60.")
 def bundle(run: Path, output: Path, finding: int, anonymize: bool, seconds: float) -> None:

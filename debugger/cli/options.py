@@ -13,6 +13,9 @@ EXIT_STATUS = {"agree": 0, "diverges": 1, "inconclusive": 3}
 PATH = click.Path(path_type=Path, readable=False)  # The engine says what is wrong with a file, and the fix.
 
 json = click.option("--json", is_flag=True, help="Print one JSON document, and nothing else.")
+finding = click.option(
+    "--finding", type=click.IntRange(1), default=1, metavar="N", help="Which finding, counted from 1."
+)
 
 
 def inputs(command: Callable[..., None]) -> Callable[..., None]:

@@ -3,8 +3,9 @@
 import os
 import shutil
 import sys
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Self
+from typing import ClassVar, Self
 
 from ..errors import BackendUnavailableError, DebuggerError
 from .releases import Release
@@ -12,9 +13,17 @@ from .spec import Spec
 
 
 class InstallableSpec(Spec):
+    pythons: ClassVar[Mapping[tuple[int, int], range]]
+    """The minor versions of Python 3 that it has wheels for, from each release on."""
+
     def release(self, version: str) -> Release:
         """Raises BackendUnavailableError if that version cannot work."""
         raise NotImplementedError
+
+    def at_release(self, version: str) -> Self:
+        """Return the spec with the same settings, on another release."""
+        options = {key: value for key, value in self.options.items() if key != "python"}
+        return replace(self, options={**options, "version": version})
 
     def check(self) -> None:
         super().check()

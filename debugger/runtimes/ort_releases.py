@@ -7,7 +7,7 @@ from .worker.ort import CUDA, TENSORRT
 from .worker.ort_build import gpu_requirements, takes_libraries_from_wheels
 from .worker.versions import series_of
 
-_PYTHONS = {
+PYTHONS = {
     (1, 2): range(7, 8),
     (1, 5): range(7, 9),
     (1, 7): range(7, 10),
@@ -24,7 +24,7 @@ LAST_FOR_CUDA_12 = "1.26.0"
 
 def release_for(provider: str, text: str) -> Release:
     """Return the CPU wheel, or the GPU wheel with the libraries of its own CUDA release."""
-    version = Version.parse("ONNX Runtime", text, _PYTHONS)
+    version = Version.parse("ONNX Runtime", text, PYTHONS)
     series = series_of(version.text)
     numpy = "numpy" if series >= _FIRST_WITH_NUMPY_2 else "numpy<2"
     if provider not in (CUDA, TENSORRT):
@@ -33,6 +33,7 @@ def release_for(provider: str, text: str) -> Release:
             name="onnxruntime",
             satisfied_by=("onnxruntime", "onnxruntime-gpu"),
             requirements=(f"onnxruntime=={version.text}", numpy),
+            megabytes=35,
         )
     cuda_major = _CUDA_MAJORS[max(first for first in _CUDA_MAJORS if first <= series)]
     return Release(
@@ -40,6 +41,7 @@ def release_for(provider: str, text: str) -> Release:
         name="onnxruntime-gpu" + "-tensorrt" * (provider == TENSORRT),
         satisfied_by=("onnxruntime-gpu",),
         requirements=(*gpu_requirements(version.text, cuda_major, tensorrt=provider == TENSORRT), numpy),
+        megabytes=2500 if takes_libraries_from_wheels(version.text) else 300,
         cuda_major=cuda_major,
         brings_libraries=takes_libraries_from_wheels(version.text),
     )

@@ -9,19 +9,20 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import BackendUnavailableError
 from ..store.renaming import rename
+from . import index
 from .interpreter import python_in
 from .machine import driver_cuda_version, has_nvidia_gpu
+from .pythons import Python, find_python
 from .worker.versions import series_of
 
 logger = logging.getLogger("onnx_debugger")
 
-_INSTALL_SECONDS = 3600
 _installing = threading.Lock()  # Both sides may ask for one release at once.
 
 
@@ -56,6 +57,8 @@ class Release:
     satisfied_by: tuple[str, ...]
     """The distributions that make an install needless, if the debugger has that version of one."""
     requirements: tuple[str, ...]
+    megabytes: int
+    """About how much they are to download."""
     cuda_major: int = 0
     brings_libraries: bool = False
     """Whether the requirements' own dependencies are installed too, which is how NVIDIA's libraries come."""
@@ -77,10 +80,35 @@ class Release:
         return str(self.version)
 
     @property
+    def package(self) -> str:
+        """The distribution that is installed for it."""
+        return self.satisfied_by[0]
+
+    def installed_versions(self) -> list[str]:
+        """Return the releases of the same build that are in the cache, or in the debugger's own environment."""
+        cached = (each.name.removeprefix(f"{self.name}-") for each in self.folder.parent.glob(f"{self.name}-[0-9]*"))
+        return [*cached, *self._our_versions]
+
+    def obstacle(self, python: Python) -> str:
+        """Say why this machine cannot run it, as far as that is known before a download."""
+        if self.cuda_major and (obstacle := _driver_obstacle(self)):
+            return obstacle
+        if python.path:
+            return ""
+        wanted = f"3.{python.minor}"
+        return (
+            f"{self.version} needs Python {wanted}, which is not installed. Install it with "
+            f"`pyenv install {wanted}` or `conda create -n py{python.minor} -c conda-forge python={wanted}`."
+        )
+
+    @property
+    def _our_versions(self) -> list[str]:
+        return [each.version for name in self.satisfied_by for each in importlib.metadata.distributions(name=name)]
+
+    @property
     def _is_ours(self) -> bool:
-        ours = (each for name in self.satisfied_by for each in importlib.metadata.distributions(name=name))
         has_libraries = any(importlib.metadata.distributions(name=f"nvidia-cudnn-cu{self.cuda_major}"))
-        return any(each.version == self.version.text for each in ours) and (has_libraries or not self.brings_libraries)
+        return self.version.text in self._our_versions and (has_libraries or not self.brings_libraries)
 
     def interpreter(self) -> list[str]:
         """Return the command of a Python that has this release, and install the release first if none has."""
@@ -93,73 +121,55 @@ class Release:
 
 
 def _install(release: Release) -> None:
-    if release.cuda_major:
-        _check_driver(release)
-    python, folder = _find_python(release.version), release.folder
+    python, folder = find_python(release.version.pythons), release.folder
+    if obstacle := release.obstacle(python):
+        raise BackendUnavailableError(obstacle)
     logger.warning("Installing %s. This happens once, into %s.", release.download, folder)
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder.parent, ignore_cleanup_errors=True) as scratch:
-        draft = Path(scratch) / "environment"
-        # TensorRT's package is a source archive that fetches the real wheel.
-        only = [] if release.brings_libraries else ["--no-deps", "--only-binary", ":all:"]
-        _uv(release, scratch, "venv", "--python", python, str(draft))
-        _uv(release, scratch, "pip", "install", "--python", str(python_in(draft)), *only, *release.requirements)
+        draft, wheels = Path(scratch) / "environment", Path(scratch) / "wheels"
+        _uv(release, scratch, "venv", "--python", python.path, str(draft))
+        try:
+            if release.brings_libraries:
+                index.download_with_dependencies(release.requirements, python_in(draft), wheels)
+            else:
+                index.download(release.requirements, python.minor, wheels)
+        except index.PipError as error:
+            raise _not_installed(release, str(error)) from error
+        files = map(str, wheels.glob("*.whl"))
+        _uv(release, scratch, "pip", "install", "--python", str(python_in(draft)), "--no-deps", *files)
         if not python_in(folder).exists():  # Another run may have installed it meanwhile.
             shutil.rmtree(folder, ignore_errors=True)
             rename(draft, folder)
 
 
-def _check_driver(release: Release) -> None:
+def _driver_obstacle(release: Release) -> str:
     if not has_nvidia_gpu():
-        raise BackendUnavailableError(
+        return (
             f"nvidia-smi lists no GPU here, so the CUDA build of {release.version} is not downloaded. "
             f"Use a machine with an NVIDIA GPU, or ort-cpu:version={release.version.text}."
         )
     if (offered := driver_cuda_version()) and series_of(offered)[0] < release.cuda_major:
-        raise BackendUnavailableError(
+        return (
             f"{release.version} needs CUDA {release.cuda_major}, but the driver supports {offered}, so it is not "
             "downloaded. Update the driver, or choose an earlier release."
         )
+    return ""
 
 
 def _uv(release: Release, folder: str, *arguments: str) -> None:
     from uv import find_uv_bin
 
-    command = [find_uv_bin(), "--quiet", *arguments]
+    command = [find_uv_bin(), "--quiet", "--offline", "--no-cache", *arguments]
     try:
-        subprocess.run(command, capture_output=True, cwd=folder, timeout=_INSTALL_SECONDS, check=True)
+        subprocess.run(command, capture_output=True, cwd=folder, timeout=index.INSTALL_SECONDS, check=True)
     except (subprocess.CalledProcessError, subprocess.TimeoutExpired) as error:
         cause = " ".join((error.stderr or b"").decode(errors="replace").split())[-300:] or "It did not finish."
-        raise BackendUnavailableError(
-            f"Cannot install {release.version}: {cause} "
-            "Check the version and the network, or install it yourself and write python=PATH."
-        ) from error
+        raise _not_installed(release, cause) from error
 
 
-def _find_python(version: Version) -> str:
-    minors = version.pythons
-    if sys.version_info.minor in minors:
-        return sys.executable
-    for minor in reversed(minors):
-        for path in _pythons_named(f"3.{minor}"):
-            check = [path, "-B", "-c", f"import sys; sys.exit(sys.version_info[:2] != (3, {minor}))"]
-            if subprocess.run(check, capture_output=True).returncode == 0:  # A pyenv shim may be dead.
-                return path
-    wanted = f"3.{minors[-1]}"
-    raise BackendUnavailableError(
-        f"{version} needs Python {wanted}, which is not installed. Install it with "
-        f"`pyenv install {wanted}` or `conda create -n py{minors[-1]} -c conda-forge python={wanted}`."
+def _not_installed(release: Release, cause: str) -> BackendUnavailableError:
+    return BackendUnavailableError(
+        f"Cannot install {release.version}: {cause} "
+        "Check the version, the network and the index that pip is set to, or install it yourself and write python=PATH."
     )
-
-
-def _pythons_named(version: str) -> Iterator[str]:
-    """Yield likely interpreters: on PATH, then in the folders of pyenv, conda and uv."""
-    if found := shutil.which(f"python{version}"):
-        yield found
-    home = Path.home()
-    roots = [Path(os.environ.get("PYENV_ROOT", home / ".pyenv")) / "versions", home / ".local/share/uv/python"]
-    roots += [home / name / "envs" for name in (".conda", "miniforge3", "miniconda3", "anaconda3", "micromamba")]
-    roots += [Path(os.environ[name]) / "envs" for name in ("MAMBA_ROOT_PREFIX", "CONDA_PREFIX") if name in os.environ]
-    for root in roots:
-        for pattern in (f"*/bin/python{version}", "*/python.exe"):
-            yield from map(str, sorted(root.glob(pattern)))

@@ -12,6 +12,12 @@ class TriedRelease:
     result: Literal["good", "bad", "skipped"]
     reason: str = ""
     """Why it was skipped."""
+    confirmed: bool = False
+    """Whether the whole model showed this result, and not only the shrunk one."""
+
+    @property
+    def evidence(self) -> str:
+        return self.reason or ("On the whole model." if self.confirmed else "On the shrunk model.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,4 +36,16 @@ class Bisection:
     """The first release without it again."""
     tried: tuple[TriedRelease, ...]
     """The oldest first."""
+    release: str = ""
+    """The run's own, where the search starts."""
+    last_good: str | None = None
+    """The good neighbour of `broken_in`."""
+    last_bad: str | None = None
+    """The bad neighbour of `fixed_in`."""
+    confirmed: bool = False
+    """Whether the whole model confirms the first and the last bad release, and their good neighbours."""
+    available: int = 0
+    """How many releases there were to choose from."""
+    installs: int = 0
+    """How many of them had to be installed."""
     notes: tuple[str, ...] = ()

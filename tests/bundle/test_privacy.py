@@ -18,8 +18,8 @@ from markdown_it import MarkdownIt
 from support import build
 
 from onnx_debugger import DebuggerError, write_bundle
-from onnx_debugger.bundle.privacy import scrub
-from onnx_debugger.bundle.templating import fenced, markdown, visible, visible_lines
+from onnx_debugger.runtimes.privacy import scrub
+from onnx_debugger.templating import fenced, markdown, visible, visible_lines
 
 SECRET = """secret_graph (float[secret_batch,6] secret_in, bool secret_flag) => (float[secret_batch,4] secret_out) {
     [secret_if] secret_out = If(secret_flag) <

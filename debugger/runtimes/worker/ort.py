@@ -23,6 +23,7 @@ LEVELS = {
     "extended": "ORT_ENABLE_EXTENDED",
     "all": "ORT_ENABLE_ALL",
 }
+TOO_NEW = "the model is too new for this release"
 _MISSING = re.compile(
     r"Could not find an implementation for.*|\S+ is not a registered function/op|No Op registered for.*"
     r"|Failed to find kernel for.*|Kernel not found"
@@ -47,7 +48,7 @@ class _ProfileError(NotImplementedError):
 
 # What a runtime says when it will not load a model, though it has done nothing wrong.
 _REFUSALS = (
-    (_TOO_NEW, NotImplementedError, "the model is too new for this release: {}"),
+    (_TOO_NEW, NotImplementedError, TOO_NEW + ": {}"),
     (_MISSING, MissingOperatorError, "{}"),
     (tensorrt.LACKS_PROFILE, _ProfileError, "{}. Add them to each of the trt_profile options"),
     (tensorrt.LACKS_SHAPE, NotImplementedError, "{} first"),

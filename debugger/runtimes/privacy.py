@@ -1,4 +1,4 @@
-"""Keep this machine and its user out of a bundle."""
+"""Keep this machine and its user out of what is stored and passed on."""
 
 import contextlib
 import getpass

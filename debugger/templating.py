@@ -1,5 +1,6 @@
 """Templates, in which text from a model stays text."""
 
+import functools
 import html
 import re
 
@@ -27,16 +28,21 @@ def fenced(text: str, language: str = "text") -> str:
     return f"{fence}{language}\n{visible_lines(text)}\n{fence}"
 
 
-def template(name: str) -> jinja2.Template:
-    return _TEMPLATES.get_template(f"{name}.jinja")
+def template(package: str, name: str) -> jinja2.Template:
+    """Return a template from the `templates` folder of one of our packages, such as `bundle`."""
+    return _templates_of(package).get_template(f"{name}.jinja")
 
 
 def template_of(source: str) -> jinja2.Template:
     return _TEMPLATES.from_string(source)
 
 
+@functools.cache
+def _templates_of(package: str) -> jinja2.Environment:
+    return _TEMPLATES.overlay(loader=jinja2.PackageLoader(f"{__package__}.{package}"))
+
+
 _TEMPLATES = jinja2.Environment(
-    loader=jinja2.PackageLoader(__package__ or ""),
     autoescape=jinja2.select_autoescape(["html.jinja"], default_for_string=False),
     undefined=jinja2.StrictUndefined,
     trim_blocks=True,

@@ -1,0 +1,1 @@
+"""Find the releases of a runtime that broke and fixed a finding."""

@@ -1,0 +1,121 @@
+"""Say whether a release has a finding's fault, from the shrunk model and the whole one together."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from ..comparison.alignment import align
+from ..comparison.comparator import Comparator
+from ..comparison.side import ModelSide
+from ..errors import DebuggerError
+from ..graph.shapes import symbols_in
+from ..inputs.sample import Sample
+from ..matching.blocks import aligned
+from ..method.stages.untouched import run_untouched
+from ..progress import Progress, no_progress
+from ..reduction.deadline import Deadline
+from ..reduction.harness import Evidence, Harness
+from ..reduction.reproduce import harnesses_for, is_the_finding
+from ..reduction.rerun import Rerun
+from ..reduction.same_fault import SameFault
+from ..reduction.shrink import Shrinker
+from ..store.results import Finding, Role
+from ..store.run import Run
+from .check import Check, OnRelease, Seen, judged
+from .search import Result
+
+_SHRINKING_SECONDS = 20.0
+
+
+class Answer(NamedTuple):
+    result: Result
+    reason: str = ""
+    confirmed: bool = False
+
+
+@dataclass(frozen=True)
+class Tester:
+    """The shrunk model tells this fault from the model's others. The whole one is what the user has to run."""
+
+    shrunk: Check | None
+    whole: Check | None
+    """None if another fault keeps it from running."""
+    is_only_fault: bool
+    """Whether no other finding reaches the outputs, so that they stay wrong only as long as this fault does."""
+    is_by_chance: bool
+    """Whether a run may pass although the fault is there."""
+
+    def __call__(self, release: OnRelease) -> Answer:
+        whole, shrunk = (check.on(release) if check else Seen("nothing") for check in (self.whole, self.shrunk))
+        if self.whole and whole.what in ("nothing", "too old"):
+            return _skipped(whole, "whole")
+        # Wrong values are no sign of a finding that is an error or a crash.
+        is_bad = shrunk.what == "same" or (shrunk.what == "other" and self.shrunk and not self.shrunk.fails_to_run)
+        if self.whole and self.whole.shows_the_fault:
+            if whole.what == "right" and not (is_bad and self.is_by_chance):
+                return Answer("good", confirmed=True)
+            if whole.what == "same" and (is_bad or self.is_only_fault or self.whole.fails_to_run or not self.shrunk):
+                return Answer("bad", confirmed=True)
+        if is_bad or shrunk.what == "right":
+            return Answer("bad" if is_bad else "good")
+        return _skipped(shrunk, "shrunk") if self.shrunk else _skipped(whole, "whole")
+
+
+def _skipped(seen: Seen, model: str) -> Answer:
+    reason = seen.reason or "It runs, but is wrong in another way than the finding."
+    return Answer("too old" if seen.what == "too old" else "skipped", f"{reason} (The {model} model.)")
+
+
+def tester_for(run: Run, index: int, role: Role, rerun: Rerun, progress: Progress) -> Tester:
+    """Shrink the finding, and run the whole model. Raises DebuggerError if neither shows it."""
+    result, finding = run.result, run.result.findings[index]
+    is_race = finding.kind == "nondeterministic"
+    progress("Making the finding show again", 0, 0)
+    harness, shrunk = harnesses_for(finding, rerun.sides, rerun.arbiter, result.tolerance or 0.0)[0], None
+    if found := _shrunk(rerun, finding, Deadline(_SHRINKING_SECONDS, progress)):
+        harness, evidence = found
+        comparator = evidence.comparator
+        if harness.truth:  # It has the baseline's place, so whichever side is searched takes the candidate's.
+            side = harness.sides[role].on(evidence.reproducer.graph)
+            comparator = comparator.between(comparator.sides["baseline"], side)
+        shrunk = Check(comparator, "candidate" if harness.truth else role, evidence.judgement, is_race)
+    progress("Running the whole model", 0, 0)
+    sides = {each: replace(side, spec=harness.sides[each].spec) for each, side in rerun.sides.items()}
+    # Where both sides share the mistake, a release that is right would differ from the other side.
+    whole = None if finding.wrong_side == "both" else _whole(run, finding, role, sides, harness)
+    if not (shrunk or (whole and whole.shows_the_fault)):
+        raise DebuggerError(
+            f"The finding does not show again with {result.candidate.spec} against {result.baseline.spec}, so there "
+            "is nothing to search for. Bisect it on the machine, and in the environment, where the model was "
+            "compared; if a backend has changed since, compare again."
+        )
+    reach = [each.reaches_outputs is not False for each in result.findings]
+    return Tester(shrunk, whole, reach[index] and sum(reach) == 1, is_race or finding.kind in ("crash", "hang"))
+
+
+def _shrunk(rerun: Rerun, finding: Finding, deadline: Deadline) -> tuple[Harness, Evidence] | None:
+    """Return None for a fault that shows only in the whole model."""
+    try:
+        if not (one := rerun.in_one_model(deadline)):
+            pair = rerun.in_both_models()
+            return pair.harness, pair.evidence
+    except DebuggerError:
+        return None
+    shrinker = Shrinker(SameFault(one.harness, finding, one.evidence), one.evidence, deadline)
+    if not one.harness.is_recorded:
+        shrinker.shrink_dimensions()
+    return one.harness, shrinker.best
+
+
+def _whole(run: Run, finding: Finding, role: Role, sides: Mapping[Role, ModelSide], harness: Harness) -> Check | None:
+    graph, matching = sides["baseline"].graph, run.result.matching
+    alignment = aligned(graph, sides["candidate"].graph, matching.ports) if matching else align(graph)
+    inputs = {name: run.tensor(name, "baseline", sample=finding.sample) for name in graph.inputs}
+    sample = Sample(finding.sample, inputs, {}, symbols_in(graph, inputs), [])
+    untouched = run_untouched(sides, alignment, sample, no_progress)
+    comparator = replace(Comparator.of(untouched.traces, alignment, harness.tolerance), precision=harness.precision)
+    is_race = finding.kind == "nondeterministic"
+    first = judged(comparator, untouched.trial, is_race)
+    if first.failures and not (first.failures.keys() == {role} and is_the_finding(first, finding)):
+        return None
+    return Check(comparator, role, first, is_race)
