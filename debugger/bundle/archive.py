@@ -17,6 +17,8 @@ import msgspec
 import numpy as np
 
 from ..errors import DebuggerError
+from ..store.bisections import Bisection
+from ..store.fixes import AppliedRemedy
 from ..store.renaming import keeping, rename
 from ..store.results import ROLES, BackendInfo, Finding, Role
 
@@ -78,6 +80,10 @@ class Manifest:
     """The `python` backends' modules that `repro.py` imports. They are not in the bundle."""
     copy: Copy | None = None
     """The candidate's model, if it has its own. `model_text`, `nodes` and `culprits` are then the original's."""
+    bisection: Bisection | None = None
+    """What `bisect` had found for the run's finding, if it was asked."""
+    remedies: tuple[AppliedRemedy, ...] = ()
+    """Those of `fix` that cured it in the whole model."""
 
 
 @dataclass(frozen=True)

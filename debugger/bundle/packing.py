@@ -16,6 +16,7 @@ from . import archive
 from .archive import Bundle, Manifest
 from .edges import is_plain
 from .environment import describe_machine
+from .follow_ups import FollowUps
 from .report import model_text, report_files
 from .restate import culprits_of, restate, title_of
 from .script import SCRIPT, Script, write_script
@@ -32,6 +33,7 @@ class Description:
     culprits: str
     reproducer: Reproducer
     notes: Sequence[str]
+    follow_ups: FollowUps
     anonymized: bool = False
     copy: archive.Copy | None = None
 
@@ -43,6 +45,7 @@ class Packer:
     original: Finding
     anonymized: bool
     notes: list[str]
+    follow_ups: FollowUps
 
     def files(self, evidence: Evidence) -> dict[str, bytes]:
         """Return a bundle's files, once its script has shown the bug."""
@@ -62,6 +65,7 @@ class Packer:
             culprits=culprits,
             reproducer=evidence.reproducer,
             notes=self.notes,
+            follow_ups=self.follow_ups,
             anonymized=self.anonymized,
         )
         return with_reports(files, described, harness, script, inputs, outputs)
@@ -107,6 +111,8 @@ def with_reports(
         culprits=described.culprits,
         modules=script.modules,
         copy=described.copy,
+        bisection=described.follow_ups.bisection,
+        remedies=described.follow_ups.remedies,
     )
     environment = describe_machine(script.interpreter)
     environment |= {f"{side.capitalize()} runtime": infos[side].description for side in ROLES}

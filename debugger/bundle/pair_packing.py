@@ -34,6 +34,7 @@ from ..tensors.ports import Port
 from ..text import format_shape, listed, percent
 from . import archive
 from .edges import is_plain, with_plain_edges
+from .follow_ups import FollowUps
 from .packing import NOT_SHRUNK, Description, with_reports
 from .pair_script import PairScript, conversions_of
 from .report import model_text, worst_elements
@@ -45,7 +46,12 @@ _LOSSES = {"overflow": "overflows", "underflow": "underflows", "clipping": "is c
 
 
 def pair_files(
-    first: PairEvidence, result: Comparison, finding: Finding, deadline: Deadline, progress: Progress
+    first: PairEvidence,
+    result: Comparison,
+    finding: Finding,
+    follow_ups: FollowUps,
+    deadline: Deadline,
+    progress: Progress,
 ) -> dict[str, bytes]:
     """Shrink the pair, and return a bundle's files once its script has shown the bug."""
     if first.evidence.judgement.symptom and first.evidence.symptom.kind == "nondeterministic":
@@ -64,10 +70,10 @@ def pair_files(
             restated = replace(restated, cause=again.cause, diagnosis=again.diagnosis)
         try:
             cropped = "Both models were cropped alike, and still differ in the same way."
-            return _Packer(best, restated, [cropped, *notes], timeout).files()
+            return _Packer(best, restated, [cropped, *notes], timeout, follow_ups).files()
         except NotShownError:
             notes.append(NOT_SHRUNK)
-    return _Packer(first, finding, notes, timeout).files()
+    return _Packer(first, finding, notes, timeout, follow_ups).files()
 
 
 @dataclass(frozen=True)
@@ -77,6 +83,7 @@ class _Packer:
     """The finding for these very nodes and weights; or for a cost, that of the whole models."""
     notes: list[str]
     timeout: float
+    follow_ups: FollowUps
 
     def files(self) -> dict[str, bytes]:
         harness, evidence, parts = self.found.harness, self.found.evidence, self._parts
@@ -100,6 +107,7 @@ class _Packer:
             culprits=culprits,
             reproducer=parts["baseline"],
             notes=[*self._notes(two), *self.notes],
+            follow_ups=self.follow_ups,
             copy=copy,
         )
         outputs: dict[str, archive.Arrays] = {

@@ -8,6 +8,7 @@ import onnx.printer
 from onnx import numpy_helper
 
 from ..reduction.reproducer import messages_in
+from ..store.bisections import Bisection
 from ..store.results import Finding
 from ..store.summary import cost_in_words
 from ..templating import template, visible
@@ -39,6 +40,7 @@ def report_files(bundle: Bundle, inputs: dict[str, np.ndarray], script: str) -> 
         "table": worst_elements(tensors),
         "ranking": ranking_table(bundle.manifest.finding),
         "ranking_title": ranking_title(bundle.manifest.finding),
+        "releases": releases_table(bundle.manifest.bisection) if bundle.manifest.bisection else [],
         "heatmaps": heatmaps(tensors),
         "script": script,
     }
@@ -91,6 +93,12 @@ def ranking_table(finding: Finding) -> list[list[str]]:
     """Return a header, and what costs the outputs most; nothing if the finding has no ranking."""
     rows = [[each.node, percent(each.error), each.reason, cost_in_words(each)] for each in finding.ranking]
     return [["node", "error of the outputs", "reason", "what is lost"], *rows] if rows else []
+
+
+def releases_table(bisection: Bisection) -> list[list[str]]:
+    """Return a header, and each release that was tried."""
+    rows = [[each.version, each.result, each.evidence] for each in bisection.tried]
+    return [[bisection.runtime, "result", "evidence"], *rows]
 
 
 def model_text(model: onnx.ModelProto, file: str = "model.onnx") -> str:
