@@ -23,8 +23,17 @@ def _same(x: np.ndarray, *_: Any, **__: Any) -> np.ndarray:
 
 # ONNX's reference evaluator takes a third of a second to import, and misreads a lone node of an old opset.
 _OPERATORS: dict[str, Callable[..., Any]] = {
-    "Add": np.add, "Sub": np.subtract, "Mul": np.multiply, "Div": _divide, "Neg": np.negative, "Abs": np.abs,
-    "Floor": np.floor, "Ceil": np.ceil, "Less": np.less, "Greater": np.greater, "Equal": np.equal,
+    "Add": np.add,
+    "Sub": np.subtract,
+    "Mul": np.multiply,
+    "Div": _divide,
+    "Neg": np.negative,
+    "Abs": np.abs,
+    "Floor": np.floor,
+    "Ceil": np.ceil,
+    "Less": np.less,
+    "Greater": np.greater,
+    "Equal": np.equal,
     **dict.fromkeys(("Cast", "Reshape", "Squeeze", "Unsqueeze"), _same),
     "Concat": lambda *parts, axis: np.concatenate(parts, axis),
     "Gather": lambda x, indices, axis=0: np.take(x, indices, axis),

@@ -63,10 +63,6 @@ def clamped(x: Tensor, low: Any, high: Any) -> Tensor:
     return x.builder.Min(x.builder.Max(x, low), high)
 
 
-def is_nan(x: Tensor) -> Tensor:
-    return x.builder.IsNaN(x)
-
-
 def at_least_float32(x: Tensor) -> Tensor:
     """Return the floats in a type in which the steps of a decomposition neither overflow nor add up their rounding."""
     require(is_float(x.dtype))
