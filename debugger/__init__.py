@@ -4,9 +4,10 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .api import bisect, compare, inspect, list_backends, record, write_bundle
+    from .api import bisect, compare, fix, inspect, list_backends, record, write_bundle
     from .errors import BackendUnavailableError, DebuggerError
     from .store.bisections import Bisection
+    from .store.fixes import Fix
     from .store.inspection import Inspection
     from .store.results import BackendInfo, Comparison, Finding, NodeResult
     from .store.run import Run, open_run
@@ -18,18 +19,20 @@ __all__ = [
     "Comparison",
     "DebuggerError",
     "Finding",
+    "Fix",
     "Inspection",
     "NodeResult",
     "Run",
     "bisect",
     "compare",
+    "fix",
     "inspect",
     "list_backends",
     "open_run",
     "record",
     "write_bundle",
 ]
-_HOMES = (".errors", ".store.results", ".store.inspection", ".store.run", ".api")
+_HOMES = (".errors", ".store.results", ".store.inspection", ".store.fixes", ".store.run", ".api")
 
 
 def __getattr__(name: str) -> Any:

@@ -9,6 +9,7 @@ from .errors import DebuggerError
 from .options import InputOptions, Options, Tensors
 from .progress import Progress, no_progress
 from .store.bisections import Bisection
+from .store.fixes import Fix
 from .store.inspection import Inspection
 from .store.results import BackendInfo, Comparison
 
@@ -107,6 +108,25 @@ def list_backends(*, self_test: bool = False) -> list[BackendInfo]:
     from .runtimes.catalog import probe_all
 
     return [self_tested(info) if self_test and info.available else info for info in probe_all()]
+
+
+def fix(
+    run: str | os.PathLike[str],
+    output: str | os.PathLike[str],
+    *,
+    tolerance: float | None = None,
+    installs: bool = True,
+    progress: Progress | None = None,
+) -> Fix:
+    """Find the cheapest remedies that cure a stored run's whole model, and write `model.onnx` and `run.py` to `output`.
+
+    `tolerance` is the error that a float16 or quantised model may keep, by default 0.01; any other must be right to
+    within rounding. Without `installs`, no other release of the runtime is installed. If nothing cures, nothing is
+    written, and the result says what was tried. Raises DebuggerError for bad input, or a run with nothing to fix.
+    """
+    from .mending.fixing import fix_run
+
+    return fix_run(Path(run), Path(output), tolerance, installs, progress or no_progress)
 
 
 def bisect(run: str | os.PathLike[str], *, finding: int = 0, progress: Progress | None = None) -> Bisection:

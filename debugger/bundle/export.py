@@ -1,16 +1,13 @@
 """`bundle`: check the options, start the workers, and store the zip."""
 
 import math
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from ..errors import DebuggerError, system_errors
 from ..progress import Progress
 from ..reduction.workers import chosen_finding, workers_for
+from ..store.removal import scratch_beside
 from ..store.run import open_run
-from ..store.writers import signature
 from ..tensors.workspace import Workspace
 from . import archive
 
@@ -20,9 +17,11 @@ def export_bundle(folder: Path, output: Path, index: int, anonymize: bool, secon
     finding = chosen_finding(run.result, index)
     if not 0 <= seconds < math.inf:
         raise DebuggerError(f"The time limit is {seconds}. Give a number of seconds, 0 or more.")
+    with system_errors():
+        archive.check_replaceable(output)
     with (
         system_errors(),
-        _scratch_beside(output) as scratch,
+        scratch_beside(output, "bundle") as scratch,
         workers_for(run.result, finding, Workspace(scratch)) as workers,
     ):
         progress("Loading the run", 0, 0)
@@ -30,16 +29,3 @@ def export_bundle(folder: Path, output: Path, index: int, anonymize: bool, secon
 
         files = build_files(run, index, workers, anonymize=anonymize, seconds=seconds, progress=progress)
         archive.publish(files, output)
-
-
-@contextmanager
-def _scratch_beside(output: Path) -> Iterator[Path]:
-    archive.check_replaceable(output)
-    folder, prefix = output.absolute().parent, f".bundle.{signature()}."
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        scratch = tempfile.TemporaryDirectory(".partial", prefix, folder, ignore_cleanup_errors=True)
-    except OSError as error:
-        raise DebuggerError(f"Cannot write '{output}': {error.strerror}. Choose another place (--output).") from error
-    with scratch:
-        yield Path(scratch.name)

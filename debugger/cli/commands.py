@@ -10,6 +10,7 @@ from ..errors import DebuggerError, suggest
 from . import options
 from .bisect import bisect
 from .bundle import bundle
+from .fix import fix
 from .options import EXIT_STATUS, PATH
 from .sweep import sweep
 from .terminal import announce, print_json, progress_bar, say
@@ -17,7 +18,7 @@ from .terminal import announce, print_json, progress_bar, say
 _SETTINGS = {"help_option_names": ["-h", "--help"], "max_content_width": 120}
 
 
-@click.group(commands=[bisect, bundle, sweep], invoke_without_command=True, context_settings=_SETTINGS)
+@click.group(commands=[bisect, bundle, fix, sweep], invoke_without_command=True, context_settings=_SETTINGS)
 @click.pass_context
 def cli(context: click.Context) -> None:
     """Name the node where two ONNX backends part. With no command, open the app."""

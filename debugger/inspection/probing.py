@@ -43,7 +43,7 @@ def probe(graph: Graph, sample: Sample, seed: int, suspected: Sequence[Defect], 
         Backends(workspace := Workspace(Path(folder))) as backends,
     ):
         side, alignment = ModelSide(bare, parse_spec("ort-cpu"), backends, workspace), align(bare)
-        traces = [traced(Trace.of(side, each)) for each in (sample, *_other_sizes(graph, sample, seed))]
+        traces = [traced(Trace.of(side, each)) for each in (sample, *other_sizes(graph, sample, seed))]
         working = next((trace for trace in traces if not first_failure(trace)), None)
         found = list(filter(None, (frozen_size(alignment, working, trace) for trace in traces)))
         by_scope = {(): traces[0], **traces_of_bodies(traces[0])}
@@ -76,7 +76,7 @@ def one_for_each_node(graph: Graph, defects: Sequence[Defect]) -> list[Defect]:
     return [by_node[node.id] for node in graph.walk() if node.id in by_node] if by_node else []
 
 
-def _other_sizes(graph: Graph, sample: Sample, seed: int) -> Iterator[Sample]:
+def other_sizes(graph: Graph, sample: Sample, seed: int) -> Iterator[Sample]:
     """Yield inputs with every dynamic size made odd; then with a batch of 1, which most exports are traced at."""
     slots, shapes = input_types(graph), sample.shapes
 

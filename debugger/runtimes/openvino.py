@@ -23,18 +23,24 @@ _SCRIPT = """\
     sys.modules["openvino.tools.ovc"] = sys.modules["openvino_telemetry"] = None  # No telemetry.
     import openvino as ov
     core, device = ov.Core(), {{ spec.device|py }}
+{% if reports %}
     yield "OpenVINO %s on %s" % (ov.__version__, core.get_property(device, "FULL_DEVICE_NAME").strip())
-    model = core.compile_model(MODEL, device, {"INFERENCE_PRECISION_HINT": {{ spec.precision|py }}})
+{% endif %}
+    model = core.compile_model({{ names.model }}, device, {"INFERENCE_PRECISION_HINT": {{ spec.precision|py }}})
+{% if reports %}
     yield None
-    names = [name for port in model.inputs for name in sorted(port.get_names() & set(feeds))[:1]]
-    typed = lambda value: value.astype(str) if value.dtype == object else value
-    {{ again }}yield list(model([typed(feeds[name]) for name in names]).to_tuple())
+{% endif %}
+    names = [name for port in model.inputs for name in sorted(port.get_names() & set({{ names.inputs }}))[:1]]
+    # It refuses the int64 arrays that ONNX Runtime returns, which are of C's `long long`.
+    typed = lambda each: each.astype(str) if each.dtype == object else each.view("i8") if each.dtype == "i8" else each
+    {{ gives }} list(model([typed(feeds[name]) for name in names]).to_tuple())
 """
 
 
 class OpenVinoSpec(InstallableSpec):
     adapter = "openvino"
     script = _SCRIPT
+    pythons = _PYTHONS
     choices: ClassVar[Mapping[str, tuple[str, ...]]] = {"precision": _PRECISIONS}
 
     @property
@@ -58,7 +64,9 @@ class OpenVinoSpec(InstallableSpec):
         numpy = "numpy" if series_of(version) >= _FIRST_WITH_NUMPY_2 else "numpy<2"
         # Its other dependency is its telemetry, which is left out.
         requirements = (f"openvino=={parsed.text}", numpy)
-        return Release(version=parsed, name="openvino", satisfied_by=("openvino",), requirements=requirements)
+        return Release(
+            version=parsed, name="openvino", satisfied_by=("openvino",), requirements=requirements, megabytes=65
+        )
 
     def arguments(self, new_path: Callable[[str], Path]) -> dict[str, Any]:
         return {"device": self.device, "precision": self.precision}

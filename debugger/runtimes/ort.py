@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Self
 from ..errors import DebuggerError
 from .installable import InstallableSpec
 from .ort_probe import write_probe
-from .ort_releases import release_for
+from .ort_releases import PYTHONS, release_for
 from .outcome import Traits
 from .releases import Release
 from .spec import NO_TF32, Menu, Setting, Spec
@@ -46,8 +46,10 @@ _SCRIPT = """\
     provider = {{ spec.provider|py }}
 {% set disabling = ", disabled_optimizers=" ~ spec.disabled|py if spec.disabled else "" %}
 {% if spec.provider == "CPUExecutionProvider" %}
+{% if reports %}
     yield "ONNX Runtime %s on the CPU" % ort.__version__
-    session = ort.InferenceSession(MODEL, options, providers=[provider]{{ disabling }})
+{% endif %}
+    session = ort.InferenceSession({{ names.model }}, options, providers=[provider]{{ disabling }})
 {% else %}
 {% if spec.needs_cuda %}
     getattr(ort, "preload_dlls", lambda: None)()
@@ -58,45 +60,53 @@ _SCRIPT = """\
     except ImportError:
         pass
 {% endif %}
-{% if ran_every_node %}
+{% if must_run == "every node" %}
     options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
 {% endif %}
     options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
     providers = {{ spec.providers|py }}
 {% if spec.provider == "WebGpuExecutionProvider" %}
-    if provider not in ort.get_available_providers():
+    device = None
+    if provider not in ort.get_available_providers() or "onnxruntime_ep_webgpu" in sys.modules:
         import onnxruntime_ep_webgpu as plugin
-        ort.register_execution_provider_library("webgpu", plugin.get_library_path())
+        if all(each.ep_name != provider for each in ort.get_ep_devices()):
+            ort.register_execution_provider_library("webgpu", plugin.get_library_path())
         devices = [each for each in ort.get_ep_devices() if each.ep_name == provider]
         if not devices:
             raise RuntimeError("WebGPU finds no GPU")
         device = max(devices, key=lambda each: each.device.type == ort.OrtHardwareDeviceType.GPU)
         options.add_provider_for_devices([device], providers.pop()[1])
-        provider_name = "%s (device type %s)" % (provider, device.device.type.name)
-    else:
-        provider_name = provider
-    yield "ONNX Runtime %s, asked for %s" % (ort.__version__, provider_name)
-{% elif spec.needs_cuda %}
+{% endif %}
+{% if reports and spec.provider == "WebGpuExecutionProvider" %}
+    kind = " (device type %s)" % device.device.type.name if device else ""
+    yield "ONNX Runtime %s, asked for %s%s" % (ort.__version__, provider, kind)
+{% elif reports and spec.needs_cuda %}
     yield "ONNX Runtime %s (CUDA %s), asked for %s" % (ort.__version__, getattr(ort, "cuda_version", "?"), provider)
-{% else %}
+{% elif reports %}
     yield "ONNX Runtime %s, asked for %s" % (ort.__version__, provider)
 {% endif %}
-    session = ort.InferenceSession(MODEL, options, providers=providers or None, enable_fallback=False{{ disabling }})
+{% set keywords = "providers=providers or None, enable_fallback=False" ~ disabling %}
+    session = ort.InferenceSession({{ names.model }}, options, {{ keywords }})
     session.disable_fallback()
     used = session.get_providers()
+{% if must_run %}
     if provider in used and [int(part) for part in ort.__version__.split(".")[:2]] >= [1, 31]:
         used = [part.ep_name for part in session.get_provider_graph_assignment_info()]
+{% endif %}
     if provider not in used:
         raise NotImplementedError("%s runs no node: ONNX Runtime fell back to the CPU" % provider)
 {% endif %}
+{% if reports %}
     yield None
-    {{ again }}yield session.run(OUTPUTS, feeds)
+{% endif %}
+    {{ gives }} session.run({{ names.outputs }}, feeds)
 """
 
 
 class OrtSpec(InstallableSpec):
     adapter = "ort"
     script = _SCRIPT
+    pythons = PYTHONS
     choices: ClassVar[Mapping[str, tuple[str, ...]]] = {
         "opt": tuple(LEVELS),
         "mem_reuse": ("0", "1"),

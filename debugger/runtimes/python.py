@@ -13,12 +13,16 @@ from .spec import NO_TF32, Setting, Spec
 MODULE_SCRIPT = """\
     import importlib, onnx
     sys.path.append(os.getcwd())
-    name, options = {{ spec.module|py }}, {{ spec.module_options|py }}  # Not in the bundle: put it on PYTHONPATH.
+    name, options = {{ spec.module|py }}, {{ spec.module_options|py }}  # Put it on PYTHONPATH.
     module = importlib.import_module(name)
+{% if reports %}
     yield str(module.describe(**options)) if hasattr(module, "describe") else name
-    prepared = module.prepare(onnx.load(MODEL), **options)
+{% endif %}
+    prepared = module.prepare(onnx.load({{ names.model }}), **options)
+{% if reports %}
     yield None
-    {{ again }}yield prepared.run([feeds[name] for name in INPUTS])
+{% endif %}
+    {{ gives }} prepared.run([feeds[name] for name in {{ names.inputs }}])
 """
 
 

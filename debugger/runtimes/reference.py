@@ -5,10 +5,14 @@ from .spec import Spec
 
 _SCRIPT = """\
     import onnx.reference
+{% if reports %}
     yield "onnx.reference %s" % onnx.__version__
-    evaluator = onnx.reference.ReferenceEvaluator(onnx.load(MODEL))
+{% endif %}
+    evaluator = onnx.reference.ReferenceEvaluator(onnx.load({{ names.model }}))
+{% if reports %}
     yield None
-    {{ again }}yield evaluator.run(OUTPUTS, feeds)
+{% endif %}
+    {{ gives }} evaluator.run({{ names.outputs }}, feeds)
 """
 
 

@@ -44,7 +44,12 @@ class Spec:
     adapter: ClassVar[str]
     """The module in `worker/` that runs it."""
     script: ClassVar[str] = ""
-    """The body of its function in a bundle's `repro.py`, as a Jinja template; `repro.py.jinja` says what it gets."""
+    """The lines that load a model and run it on `feeds`, in a bundle's `repro.py` and a fix's `run.py`.
+
+    It is a Jinja template. `names` has the variables with the model's path, inputs and outputs, and `gives` leads the
+    last statement. If it `reports`, it yields the runtime's name, and then None once the model is loaded.
+    A provider that can fall back `must_run` "every node", "a node", or "" for any number.
+    """
     choices: ClassVar[Mapping[str, tuple[str, ...]]] = {}
     """The keys that take only certain values."""
     default_environment: ClassVar[Mapping[str, str]] = {}

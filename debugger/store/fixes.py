@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from ..options import ACCEPTABLE_ERROR
 from .results import Role
 
 RemedyKind = Literal["setting", "rewrite", "precision", "fallback", "release"]
@@ -37,7 +38,7 @@ class Measures:
     seconds: float | None
     """Of one run."""
     size: int
-    """The bytes of the model's files."""
+    """The bytes of the models that `run.py` loads."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,7 +76,10 @@ class Fix:
     side: Role
     spec: str
     """The backend that `run.py` uses."""
+    tolerance: float = ACCEPTABLE_ERROR
+    """The error that a model with narrower types was allowed. Any other is held to rounding."""
     remedies: tuple[AppliedRemedy, ...]
+    """Empty unless they cure."""
     tried: tuple[Attempt, ...] = ()
     before: Measures | None = None
     after: Measures | None = None

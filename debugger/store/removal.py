@@ -3,11 +3,14 @@
 import contextlib
 import re
 import shutil
-from collections.abc import Iterable
+import tempfile
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Literal
 
+from ..errors import DebuggerError
 from .run import MODEL_FILES, follow_up_files, is_run
-from .writers import has_writer
+from .writers import has_writer, signature
 
 _TENSOR_FILE = re.compile(r"\d{5,}\.pack(\.\w+\.tensor)?")
 _DRAFT = re.compile(r"\.(.+)\.\w{8}\.partial")
@@ -43,8 +46,21 @@ def stranded_runs(folder: Path) -> list[Path]:
     return [draft / name for draft in _drafts(folder) for name in _IN_A_DRAFT if was_run(draft / name)]
 
 
+@contextlib.contextmanager
+def scratch_beside(output: Path, command: Literal["bundle", "fix"]) -> Iterator[Path]:
+    """Give a command a hidden folder, from which its result can be moved to `output` in one step."""
+    folder, prefix = output.absolute().parent, f".{command}.{signature()}."
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        scratch = tempfile.TemporaryDirectory(".partial", prefix, folder, ignore_cleanup_errors=True)
+    except OSError as error:
+        raise DebuggerError(f"Cannot write '{output}': {error.strerror}. Choose another place (--output).") from error
+    with scratch:
+        yield Path(scratch.name)
+
+
 def drop_abandoned(folder: Path) -> None:
-    """Delete a folder's drafts, of runs and of bundles, that nobody writes and that hold no whole run."""
+    """Delete a folder's drafts, of runs, bundles and fixes, that nobody writes and that hold no whole run."""
     kept = {run.parent for run in stranded_runs(folder)}
     for draft in _drafts(folder):
         if draft not in kept and not has_writer(draft):
@@ -56,7 +72,7 @@ def _drafts(folder: Path) -> list[Path]:
     for path in folder.glob(".*.partial"):
         with contextlib.suppress(OSError):  # It is a file, or its writer has just removed it.
             holds_no_more = {each.name for each in path.iterdir()} <= {*_IN_A_DRAFT}
-            if _DRAFT.fullmatch(path.name) and (holds_no_more or path.name.startswith(".bundle.")):
+            if _DRAFT.fullmatch(path.name) and (holds_no_more or path.name.startswith((".bundle.", ".fix."))):
                 drafts.append(path)
     return drafts
 

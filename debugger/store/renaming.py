@@ -36,3 +36,16 @@ def keeping(what: str, path: Path, target: Path) -> Iterator[None]:
         raise DebuggerError(f"{cause} {kept} Close the programs that use either, and move it by hand.") from error
     except DebuggerError as error:
         raise DebuggerError(f"{error} {kept}") from error
+
+
+def swap(draft: Path, out: Path, what: str) -> None:
+    """Replace the folder at `out`, if there is one. It goes back to its place if the draft does not get there."""
+    older = draft.with_name("replaced")
+    if out.exists():
+        rename(out, older)
+    try:
+        rename(draft, out)
+    finally:
+        if older.exists() and draft.exists():
+            with keeping(what, older, out):
+                rename(older, out)

@@ -18,7 +18,7 @@ import msgspec
 from ..errors import DebuggerError
 from ..tensors import packs
 from ..tensors.workspace import Values, Workspace
-from .renaming import keeping, rename
+from .renaming import keeping, swap
 from .results import Comparison, Finding, NodeResult
 from .writers import signature
 
@@ -181,20 +181,7 @@ def publish_run(workspace: Workspace, result: Comparison, samples: Mapping[str, 
     out = Path(result.run).resolve()
     with keeping("new run", draft, out):
         _check_replaceable(out)
-        _swap(draft, out)
-
-
-def _swap(draft: Path, out: Path) -> None:
-    """Replace the run at `out`, if there is one. It goes back to its place if the draft does not get there."""
-    older = draft.with_name("replaced")
-    if out.exists():
-        rename(out, older)
-    try:
-        rename(draft, out)
-    finally:
-        if older.exists() and draft.exists():
-            with keeping("older run", older, out):
-                rename(older, out)
+        swap(draft, out, "older run")
 
 
 def place_for_incomplete(out: Path) -> Path:

@@ -4,9 +4,11 @@ from collections import Counter
 from collections.abc import Sequence
 
 from ..text import counted, percent
+from .fixes import Measures
 from .results import Comparison, Cost, Finding, Matching, NodeResult, OutputResult, SampleResult
 
 _MOST_NAMES = 4
+MEASURES = ("Largest error", "One run", "Size")
 
 
 def coverage(checked: int, nodes: Sequence[NodeResult]) -> str:
@@ -107,3 +109,10 @@ def samples_in_words(samples: Sequence[SampleResult]) -> str:
 def origin_in_words(sample: SampleResult) -> str:
     origin = {"given": "given", "generated": "generated", "hunted": "made up by the hunt"}[sample.origin]
     return origin + f", with {sample.tried}" * bool(sample.tried)
+
+
+def measures_in_words(measures: Measures) -> tuple[str, str, str]:
+    """Return each of `MEASURES`, before or after a fix."""
+    error = "it fails" if measures.error is None else percent(measures.error) if measures.error else "0"
+    seconds = "it fails" if measures.seconds is None else f"{float(f'{1000 * measures.seconds:.3g}'):,g} ms"
+    return error, seconds, counted(measures.size, "byte")

@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 from support import build
 from ui.driver import CHROMIUM, Visitor, browsing, serving
 
-from onnx_debugger.bundle.templating import visible
+from onnx_debugger.templating import visible
 
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not on PATH")
 

@@ -1,0 +1,93 @@
+"""Write the files that the user gets, and check those very files in a new process."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ..runtimes.interpreter import Interpreter
+from ..runtimes.ort_releases import with_one_build
+from ..store.fixes import Measures
+from ..tensors.workspace import Values
+from .checks import Check, Checker
+from .deployment import Deployment, Part, Remedy
+from .folder import MODEL
+from .model_file import save_model, size_of
+from .script import SCRIPT, Script, script_text
+from .steps.fallbacks import beside
+
+_SECONDS_OF_TIMING, _LEAST_TIMED, _MOST_TIMED = 0.5, 2, 200
+
+
+@dataclass(frozen=True)
+class Proof:
+    objection: str
+    """Why the written script does not cure, or "" if it does."""
+    before: Measures
+    after: Measures
+    outputs: dict[str, Values]
+    """The right ones on the first sample, and those before and after."""
+    needs: list[str]
+
+
+def prove(
+    start: Deployment, deployment: Deployment, remedies: Sequence[Remedy], whole: Check, checker: Checker, draft: Path
+) -> Proof:
+    untouched, needs = replace(whole, is_whole=True), _needs(deployment, checker)
+    parts, outputs = checker.parts(deployment, untouched), deployment.graph.outputs
+    files = {f"part-{at}.onnx" if deployment.fallbacks else MODEL: part for at, part in enumerate(parts, start=1)}
+    for name, part in {MODEL: Part(deployment.graph, deployment.spec), **files}.items():
+        save_model(part.graph, draft / name)
+    descriptions = [f"{each.kind}: {each.description}" for each in remedies]
+    (draft / SCRIPT).write_text(script_text(deployment, files, outputs, needs, descriptions), encoding="utf-8")
+    (draft / "requirements.txt").write_text("".join(f"{each}\n" for each in needs), encoding="utf-8")
+
+    before, old = _measure(start, checker.trial_script(start, untouched), whole, checker, size_of(start.graph))
+    worker = checker.worker_for(deployment)
+    worker.restart()
+    script = checker.script(draft / SCRIPT, deployment, untouched)
+    # A model that draws random numbers was compared as a cut. Of the script itself, one can only ask that it runs.
+    objection = checker.objection_to(script, whole) if whole.is_whole else _failure(script, whole, checker)
+    after, new = _measure(deployment, script, whole, checker, sum(size_of(part.graph) for part in parts))
+    worker.restart()  # On Windows, its open files would keep the folder from being moved.
+    right = checker.truth.right(whole.region, whole.examples[0]).values
+    return Proof(objection, before, after, {"right": right, "before": old, "after": new}, needs)
+
+
+def _needs(deployment: Deployment, checker: Checker) -> list[str]:
+    """Return what pip must install."""
+    specs = [deployment.spec, *(beside(part.spec, deployment.spec) or part.spec for part in deployment.fallbacks)]
+    runtimes = [name for spec in specs for name in spec.requirements(checker.backends(spec).traits)]
+    is_old = Interpreter.of(deployment.spec.interpreter()).numpy.startswith("1.")
+    return list(dict.fromkeys(["numpy<2" if is_old else "numpy", *with_one_build(runtimes)]))
+
+
+def _failure(script: Script, whole: Check, checker: Checker) -> str:
+    outcomes = (script.run(checker.in_own_terms(example.start.values)) for example in whole.examples)
+    return next((f"It fails: {each.failure.brief}." for each in outcomes if each.failure), "")
+
+
+def _measure(
+    deployment: Deployment, script: Script, whole: Check, checker: Checker, size: int
+) -> tuple[Measures, Values]:
+    """Return the measures, and the outputs on the first sample."""
+    seconds = _seconds(script, checker.in_own_terms(whole.examples[0].start.values))
+    if seconds is None:
+        return Measures(error=None, seconds=None, size=size), {}
+    compared = script if whole.is_whole else checker.trial_script(deployment, whole)
+    results, errors = list[Values](), []
+    for example in whole.examples:
+        *_, last = checker.outcomes(compared, whole, example)
+        results.append(last.values)
+        if last.failure:
+            return Measures(error=None, seconds=seconds, size=size), results[0]
+        errors.append(checker.truth.error(whole.region, example, last.values))
+    if hidden := checker.in_true_float16(deployment, whole):
+        errors.append(hidden.error or 0.0)
+    return Measures(error=max(errors), seconds=seconds, size=size), results[0]
+
+
+def _seconds(script: Script, feeds: Values) -> float | None:
+    """Return the time of the fastest of some runs."""
+    if (first := script.run(feeds).fastest) is None:
+        return None
+    return script.run(feeds, min(max(int(_SECONDS_OF_TIMING / max(first, 1e-9)), _LEAST_TIMED), _MOST_TIMED)).fastest

@@ -1,0 +1,109 @@
+"""Say what a search has found: in a sentence, in notes, and in `report.md`."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from ..runtimes.ort import OrtSpec
+from ..store.fixes import Fix
+from ..store.results import Comparison, Defect, opposite
+from ..store.summary import MEASURES, measures_in_words
+from ..templating import template
+from ..text import counted, listed, percent
+from .faults import own_findings
+from .search import Search
+from .sides import Sides, is_only_expected
+
+
+def held_to(result: Comparison, sides: Sides, search: Search) -> str:
+    """Return what the outputs were compared with, and how closely."""
+    right = f"{sides.right.spec.without_paths()}"
+    if any(map(is_only_expected, result.findings)) and not sides.is_own_float32_form:
+        right = "the expected values"
+    elif sides.alignment.ports:
+        right = f"the {'same model in float32' if sides.is_own_float32_form else 'original'} on {right}"
+    return f"{right} to within {percent(search.limits.tolerance) if search.whole.is_a_cost else 'rounding'}"
+
+
+def why_not_cured(result: Comparison, search: Search, left: Sequence[Defect]) -> str:
+    """Return "" if the search has cured the model."""
+    findings, whole = own_findings(result.findings, search.checker.sides), search.whole
+    if not (whole.examples and whole.region.outputs):
+        return "No remedy can be checked, as there is no sample on which the right outputs are known."
+    if objection := search.objection():
+        numbers = [str(index + 1) for fault in search.uncured for index in fault.findings]
+        what = f"finding{'s' * (len(numbers) > 1)} {listed(numbers)}" if numbers and len(findings) > 1 else "the model"
+        return f"Nothing that was tried cures {what}. {objection}"
+    unseen = [each for index, each in findings.items() if not (search.cure_of(index) or search.is_uncured(index))]
+    if search.remedies and not any(each.kind == "nondeterministic" for each in unseen):
+        return ""
+    if search.uncured:
+        return "Nothing that was tried cures the culprit. The model's outputs are right on every sample all the same."
+    if left and not findings:
+        return f"The model's defect has no known mend. {left[0].cause}"
+    if whole.is_a_cost:
+        return ""
+    return (
+        "The fault does not show again here, so no remedy could be seen to cure it. Fix it on the machine, and in the "
+        "environment, where the model was compared; if a backend has changed since, compare again."
+    )
+
+
+def cure_in_words(search: Search, standard: str) -> str:
+    kinds = list(dict.fromkeys(each.kind for each in search.remedies))
+    count, fresh = len(search.whole.examples), sum(each.is_fresh for each in search.whole.examples)
+    lead = f"Cured by {counted(len(search.remedies), 'change')} ({', '.join(kinds)})" if kinds else "It needs no change"
+    return f"{lead}: run.py matches {standard}, on {counted(count, 'sample')} ({fresh} fresh)."
+
+
+def notes_on(result: Comparison, search: Search, left: Sequence[Defect]) -> Iterator[str]:
+    sides, whole = search.checker.sides, search.whole
+    yield from (note for remedy in search.remedies for note in remedy.notes)
+    yield from (f"This defect of the model stays: {each.cause}" for each in left)
+    for index, finding in enumerate(result.findings):
+        number = f"Finding {index + 1}"
+        if finding.wrong_side == opposite(sides.role):
+            yield f"{number} is the {finding.wrong_side}'s, so there the {sides.role}'s own results count as right."
+        elif search.is_uncured(index):
+            yield from [f"{number} stays, but moves no output beyond what is allowed."] * (not search.objection())
+        elif search.remedies and not (search.cure_of(index) or whole.is_a_cost or search.objection()):
+            yield f"{number} did not show again, so no remedy is for it."
+        elif finding.wrong_side == "unknown" and not sides.alignment.ports:
+            yield f"{number} has no known wrong side, so the candidate was made to match the baseline."
+    if result.tolerance and not whole.is_a_cost:
+        yield f"As in the run, differences up to {result.tolerance:g} of a tensor's scale were accepted."
+    if sides.alignment.steady != sides.alignment.blocks:
+        yield "The model draws random numbers. It was compared with one draw for both sides, and run.py was only run."
+    if unused := [each.name for each in result.samples if not each.set_aside and each.origin == "given"]:
+        checked = {each.name for each in whole.examples}
+        if unused := [name for name in unused if name not in checked]:
+            yield f"Not checked, as they are not stored or their right outputs are unknown: {listed(unused, 5)}."
+    if result.incomplete:
+        yield "The run was stopped early, so it may lack findings."
+    for side in (sides.wrong, sides.right):
+        if "simulated" in side.traits.description.lower():
+            yield f"The backend is simulated ({side.traits.description}), and so is what the remedies cure."
+
+
+def notes_on_needs(search: Search) -> Iterator[str]:
+    """Yield what a cured deployment needs beyond its runtime, and what its provider leaves to another."""
+    deployment = search.deployment
+    for spec in dict.fromkeys([deployment.spec, *(part.spec for part in deployment.fallbacks)]):
+        if spec.own_module:
+            yield f"run.py imports the module {spec.own_module}, which must be on PYTHONPATH."
+        elif spec.name == "reference":
+            yield "run.py uses onnx.reference, which is slow and needs the package onnx."
+    if dropped := [
+        key for key in deployment.spec.options if key not in (*deployment.spec.without_paths().options, "python")
+    ]:
+        yield f"run.py leaves out the options that name a place on this machine: {', '.join(dropped)}."
+    if isinstance(deployment.spec, OrtSpec) and (moved := search.checker.fallen_back(deployment, search.start)):
+        yield f"The provider leaves these nodes of the remedies to another, such as the CPU: {listed(moved, 8)}."
+
+
+def write_report(path: Path, fix: Fix, result: Comparison, needs: Sequence[str], backend: str) -> None:
+    assert fix.before and fix.after
+    rows = list(zip(MEASURES, *map(measures_in_words, (fix.before, fix.after)), strict=True))
+    text = template("mending", "report.md").render(
+        fix=fix, result=result, rows=rows, needs=needs, backend=backend, percent=percent
+    )
+    path.write_text(text, encoding="utf-8")

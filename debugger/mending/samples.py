@@ -1,0 +1,95 @@
+"""The samples that a remedy is checked on: those that the run has stored, and fresh ones."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from ..comparison.alignment import Alignment
+from ..comparison.side import ModelSide
+from ..comparison.trace import Trace
+from ..comparison.tracing import trace_in_windows
+from ..comparison.variation import free_inputs, other_data, other_shapes
+from ..errors import DebuggerError
+from ..graph.shapes import symbols_in
+from ..inputs.sample import Sample
+from ..inspection.probing import other_sizes
+from ..store.run import Run
+from ..tensors.workspace import Values
+from ..text import format_shape
+from .sides import Sides
+
+
+@dataclass(frozen=True, eq=False)
+class Example:
+    """A sample, with the right side's tensors on it."""
+
+    name: str
+    inputs: dict[str, Any]
+    side: ModelSide
+    alignment: Alignment
+    is_fresh: bool = False
+
+    @cached_property
+    def start(self) -> Trace:
+        """A trace that holds only the inputs."""
+        return Trace(self.side, symbols_in(self.side.graph, self.inputs), self.side.workspace.put(self.inputs))
+
+    @property
+    def sample(self) -> Sample:
+        return Sample(self.name, self.inputs, {}, dict(self.start.symbols), [])
+
+    @cached_property
+    def trace(self) -> Trace:
+        """Every tensor. It is dear, so it is computed only for a cut, or to tell a difference from rounding."""
+        traces = {"baseline": self.start}
+        for _, further in trace_in_windows({"baseline": self.start}, self.alignment, self.alignment.blocks):
+            traces = {"baseline": further["baseline"]}
+        return traces["baseline"]
+
+
+def stored_samples(run: Run, sides: Sides) -> Iterator[Example]:
+    """Yield the run's own, those of its findings first. It has stored the first, and each that showed something new."""
+    result, ports = run.result, sides.alignment.ports
+    usable = [each.name for each in result.samples if each.stored and not each.set_aside]
+    for name in dict.fromkeys([*(finding.sample for finding in result.findings), *usable]):
+        stored = {each: run.tensor(each, "baseline", sample=name) for each in sides.right.graph.inputs}
+        inputs = (
+            {each: ports[each].outward(value) for each, value in stored.items()}
+            if sides.is_own_float32_form
+            else stored
+        )
+        yield Example(name, inputs, sides.right, sides.alignment)
+
+
+def fresh_samples(first: Example) -> Iterator[Example]:
+    """Yield samples that the run has not seen. Some may not suit the model, which shows when the right side runs."""
+    graph, alignment = first.side.graph, first.alignment
+    free = free_inputs(graph, first.inputs)
+    changed = next(other_data(graph, free), {})
+    variants = [changed] if changed else []
+    resized = other_shapes([graph.inputs, alignment.other_inputs], {**free, **changed})
+    variants += [{**changed, **each} for each in resized]
+    # A quantised model is only meant for data like that which it was calibrated on.
+    if alignment.other is graph:
+        with contextlib.suppress(DebuggerError):
+            variants += [each.values for each in other_sizes(graph, first.sample, seed=1)]
+    names = set()
+    for variant in variants:
+        shapes = (value.shape for name, value in variant.items() if _shape(value) != _shape(first.inputs[name]))
+        name = f"fresh values at {sizes}" if (sizes := ", ".join(map(format_shape, shapes))) else "fresh values"
+        if name not in names:
+            names.add(name)
+            yield Example(name, {**first.inputs, **variant}, first.side, alignment, is_fresh=True)
+
+
+def expected_values(run: Run, example: Example) -> Values:
+    """Return the tensors that the user gave as expected for a sample of the run's."""
+    graph = example.side.graph
+    given = {name: run.tensor(name, "expected", "expected", example.name) for name in graph.producer}
+    return example.side.workspace.put({name: value for name, value in given.items() if value is not None})
+
+
+def _shape(value: Any) -> tuple[int, ...] | None:
+    return getattr(value, "shape", None)

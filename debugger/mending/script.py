@@ -1,0 +1,73 @@
+"""`run.py`: write it for some parts, and run it in a worker."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ..comparison.side import Runner
+from ..errors import DebuggerError
+from ..runtimes.interpreter import NO_TELEMETRY
+from ..runtimes.ort import OrtSpec
+from ..runtimes.outcome import Failure, Outcome
+from ..runtimes.spec import NO_TF32
+from ..templating import template, template_of
+from ..tensors.workspace import Values
+from .deployment import Deployment, Part
+
+SCRIPT = "run.py"
+_NAMES = {"model": "path", "inputs": "input_names", "outputs": "output_names"}
+
+
+def script_text(
+    deployment: Deployment,
+    parts: Mapping[str, Part],
+    outputs: Sequence[str],
+    needs: Sequence[str] = (),
+    remedies: Sequence[str] = (),
+) -> str:
+    """`parts` go by the names of their files. What the script `needs` and its `remedies` are only for its reader."""
+    specs = list(dict.fromkeys(part.spec for part in parts.values()))
+    is_whole = [part.graph for part in parts.values()] == [deployment.graph]
+    # A part of a model may hold only shape arithmetic, which a GPU provider leaves to the CPU by design.
+    settings = {"names": _NAMES, "reports": False, "must_run": "a node" * is_whole}
+    environment = {"ORT_DISABLE_TELEMETRY": NO_TELEMETRY["ORT_DISABLE_TELEMETRY"], **deployment.spec.environment}
+    if deployment.spec.has_variable(NO_TF32):  # The proof must not rest on a variable of this shell's.
+        environment[NO_TF32.name] = NO_TF32.value
+    return template("mending", SCRIPT).render(
+        needs=needs,
+        remedies=remedies,
+        environment=environment,
+        openers=[
+            template_of(spec.script).render(settings, spec=spec.without_paths(), gives="return lambda feeds:")
+            for spec in specs
+        ],
+        parts=[(specs.index(part.spec) + 1, file, [*part.inputs], [*part.outputs]) for file, part in parts.items()],
+        outputs=list(outputs),
+        is_whole=is_whole,
+        runtime="onnxruntime" if isinstance(deployment.spec, OrtSpec) else deployment.spec.name,
+        faulty_release=deployment.faulty_release,
+    )
+
+
+@dataclass(frozen=True)
+class Script:
+    """A written script, and the worker that keeps its session."""
+
+    path: Path
+    backend: Runner
+    outputs: Sequence[str]
+    timeout: float | None = None
+
+    def run(self, feeds: Values, repeats: int = 1, while_equal_to: Values | None = None) -> Outcome:
+        """A remedy may take all the memory or upset a device, which only means that it does not cure."""
+        try:
+            outcome = self.backend.run(
+                self.path, feeds, self.outputs, known=while_equal_to, timeout=self.timeout, repeats=repeats
+            )
+        except DebuggerError as error:
+            self.backend.restart()
+            return Outcome(failure=Failure("error", str(error)))
+        if outcome.failure is None:
+            return outcome
+        message = outcome.failure.message.replace(str(self.path.parent), "...")
+        return replace(outcome, failure=replace(outcome.failure, message=message))

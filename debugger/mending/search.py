@@ -1,0 +1,120 @@
+"""The method: for each fault the cheapest remedy that is seen to cure it, and then no remedy to spare."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from ..progress import Progress
+from ..store.fixes import Attempt
+from ..store.results import Finding
+from .checks import Check, Checker
+from .deployment import Deployment, Remedy, remedied
+from .faults import Fault, checks_for, faults_of, own_findings
+from .goal import Goal, Limits, first_objection
+from .steps.fallbacks import fallbacks
+from .steps.releases import releases
+from .steps.restoring import restorations
+from .steps.rewrites import rewrites
+from .steps.settings import full_precision, settings
+from .steps.widening import widenings
+
+STEPS = {
+    "Trying settings": settings,
+    "Trying rewrites": rewrites,
+    "Putting the original's nodes back": restorations,
+    "Choosing what stays in float32": widenings,
+    "Trying a fallback": fallbacks,
+    "Trying other releases": releases,
+}
+"""From the cheapest to the dearest. Each takes a `Goal`, and yields the remedies that are worth a try."""
+
+
+@dataclass
+class Search:
+    """It starts from the user's model and backend, and from the remedies for the model's own defects."""
+
+    start: Deployment
+    remedies: list[Remedy]
+    whole: Check
+    checker: Checker
+    limits: Limits
+    progress: Progress
+    tried: list[Attempt] = field(default_factory=list)
+    uncured: list[Fault] = field(default_factory=list)
+    _passed: dict[Fault, Sequence[Check]] = field(default_factory=dict)
+    _chosen: dict[Fault, Remedy] = field(default_factory=dict)
+
+    @property
+    def deployment(self) -> Deployment:
+        deployment = remedied(self.start, self.remedies)
+        assert deployment is not None
+        return deployment
+
+    def mend(self, findings: Sequence[Finding]) -> None:
+        sides, mends = self.checker.sides, list(self.remedies)
+
+        # 1. Switch TF32 and the like off, since their error would hide whether a remedy cures.
+        self.remedies += full_precision(self.start.spec)
+
+        # 2. Cure each fault in turn, while the later ones are kept out of the way.
+        faults = faults_of(findings, sides)
+        for at, fault in enumerate(faults):
+            later = [*self.uncured, *faults[at + 1 :]]
+            self._cure(fault, checks_for(fault, later, self.whole, self.checker, self.deployment))
+
+        # 3. Cure what is left: a fault with no culprit, or that a cut hid, and the cost of narrower types.
+        if not self.uncured or self.whole.is_a_cost:
+            left = {index: each for index, each in own_findings(findings, sides).items() if not self.cure_of(index)}
+            blocks = dict.fromkeys(block for fault in faults if fault not in self._chosen for block in fault.blocks)
+            self._cure(Fault(left, tuple(blocks)), [self.whole])
+
+        # 4. Drop each remedy that a later one has made needless. That a race does not show proves too little.
+        needed = [*mends, *(remedy for fault, remedy in self._chosen.items() if fault.repeats)]
+        for remedy in reversed(self.remedies) if not self.objection() else ():
+            if remedy not in needed and self._passes([each for each in self.remedies if each is not remedy]):
+                self.remedies = [each for each in self.remedies if each is not remedy]
+
+    def objection(self) -> str:
+        """Return why the whole model is not cured, or "" if it is."""
+        return self.checker.objection(self.deployment, self.whole)
+
+    def is_uncured(self, finding: int) -> bool:
+        return any(finding in fault.findings for fault in self.uncured) and not self.cure_of(finding)
+
+    def cure_of(self, finding: int) -> Remedy | None:
+        """Return the remedy that was chosen for a finding, or else the one from which on its checks pass."""
+        for fault in (fault for fault in self._passed if finding in fault.findings):
+            if (chosen := self._chosen.get(fault)) in self.remedies:
+                return chosen
+            stages = (remedied(self.start, self.remedies[:count]) for count in range(len(self.remedies) + 1))
+            passing = (at for at, each in enumerate(stages) if each and not self._objects(each, self._passed[fault]))
+            if count := next(passing, 0):
+                return self.remedies[count - 1]
+        return None
+
+    def _cure(self, fault: Fault, checks: Sequence[Check]) -> None:
+        goal = Goal(fault, self.deployment, checks, self.checker, self.limits, self.progress, self.tried)
+        if self._objects(goal.deployment, checks):
+            if (remedy := self._cheapest(goal)) is None:
+                self.uncured.append(fault)
+                return
+            self.remedies, self._chosen[fault] = [*self.remedies, remedy], remedy
+        self._passed[fault] = checks
+
+    def _cheapest(self, goal: Goal) -> Remedy | None:
+        for stage, step in STEPS.items():
+            for remedy in step(goal):
+                self.progress(stage, 0, 0)
+                if not (objection := goal.objection(remedy)):
+                    return remedy
+                goal.give_up(remedy.kind, remedy.description, objection)
+        return None
+
+    def _passes(self, remedies: Sequence[Remedy]) -> bool:
+        """Whether these remedies cure the whole model, and each fault that it does not show."""
+        self.progress("Dropping the remedies that are not needed", 0, 0)
+        alone = [checks[0] for checks in self._passed.values() if checks[1:] or self.whole.is_a_cost]
+        deployment = remedied(self.start, remedies)
+        return deployment is not None and not self._objects(deployment, [self.whole, *alone])
+
+    def _objects(self, deployment: Deployment, checks: Sequence[Check]) -> bool:
+        return bool(first_objection(self.checker, deployment, checks))

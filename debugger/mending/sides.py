@@ -1,0 +1,141 @@
+"""Which side of a run is mended, and what it is held to."""
+
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..comparison.alignment import Alignment, Block, Ports, Region, align
+from ..comparison.side import ModelSide, Side
+from ..comparison.trial import Trial
+from ..diagnosis import causes
+from ..errors import DebuggerError
+from ..graph.graph import Graph
+from ..graph.load import load_graph
+from ..graph.narrowing import narrow_types
+from ..graph.shapes import TensorType, plain_types
+from ..matching.blocks import aligned
+from ..parallel import at_once
+from ..runtimes.backend import Backends
+from ..runtimes.outcome import Outcome
+from ..runtimes.reference import ARBITER
+from ..runtimes.registry import parse_spec
+from ..store.results import Comparison, Finding, Role, opposite
+from ..store.run import MODEL_FILES, Run
+from ..tensors.dtypes import is_float
+from ..tensors.workspace import Values, Workspace
+from .precision.float32_form import float32_form
+
+
+@dataclass(frozen=True)
+class Sides:
+    role: Role
+    """The side that is mended."""
+    wrong: ModelSide
+    """That side as the user ran it."""
+    right: ModelSide
+    """The other side, at full precision."""
+    alignment: Alignment
+    """The right side's model with the wrong side's. Everything goes by the right side's names."""
+    is_own_float32_form: bool = False
+    """Whether the right side's model is ours: the user's 16-bit one, which overflows on both sides, in float32."""
+
+    def on(self, graph: Graph) -> "Sides":
+        """Return the sides of a run of one model, held to this mended form of it."""
+        return replace(self, right=self.right.on(graph), alignment=align(graph))
+
+    def blocks_of(self, finding: Finding) -> list[Block]:
+        """Return the culprits. A finding in a body goes with the whole If or loop around it."""
+        names, alignment = set(finding.scope[:1] or finding.nodes), self.alignment
+        blocks = [block for block in alignment.blocks if any(node.name in names for node in block.core)]
+        showing = [block for block in alignment.blocks if finding.tensor in block.outputs and not finding.scope]
+        return blocks or (showing if names or finding.other_nodes else [])
+
+
+def sides_of(run: Run, backends: Mapping[Role, Backends], workspace: Workspace) -> Sides:
+    """The wrong side is mended, or else the candidate."""
+    result = run.result
+    blamed = {finding.wrong_side for finding in result.findings}
+    role: Role = "baseline" if "baseline" in blamed and blamed <= {"baseline", "both"} else "candidate"
+    graph = other = load_graph(run.model_path)
+    ports: Ports | None = None
+    is_widened = False
+    if result.other_model and role == "candidate":
+        if result.matching is None:
+            raise DebuggerError("The run does not say how its two models were matched. Compare them again.")
+        other = load_graph(run.other_model_path, MODEL_FILES[run.other_model_path.name], is_copy=True)
+        ports = result.matching.ports
+    elif is_widened := any(map(is_too_narrow, result.findings)) and bool({"float16", "bfloat16"} & narrow_types(graph)):
+        graph, ports = float32_form(graph)
+    wrong_spec, right_spec = (parse_spec(getattr(result, each).spec) for each in (role, opposite(role)))
+    right = ModelSide(graph, right_spec.at_full_precision(), backends[opposite(role)], workspace)
+    if any(finding.pattern == causes.LaterRun.id for finding in result.findings):
+        right = right.fresh()
+    alignment = align(graph) if ports is None else aligned(graph, other, ports)
+    wrong = ModelSide(other, wrong_spec, backends[role], workspace)
+    at_once(lambda side: side.traits, [wrong, right])  # Raises if one does not start.
+    return Sides(role, wrong, right, alignment, is_widened)
+
+
+def cause_of(finding: Finding) -> str:
+    """Return the id of its cause. A run of the first release has only the pattern."""
+    return finding.diagnosis.id if finding.diagnosis else finding.pattern
+
+
+def is_too_narrow(finding: Finding) -> bool:
+    """Whether a model's own types are to blame, whatever runs it."""
+    return cause_of(finding) in (causes.Float16Overflow.id, causes.NarrowModel.id, causes.LossyCopy.id)
+
+
+def is_only_expected(finding: Finding) -> bool:
+    """Whether both sides are wrong, and nothing but the user's expected values says what is right."""
+    parameters = finding.diagnosis.parameters if finding.diagnosis else {}
+    return parameters.get("truth") == "expected" or cause_of(finding) == causes.NarrowModel.id
+
+
+def truth_of(sides: Sides, result: Comparison) -> Side:
+    """Return the right side, with each block that it was found to get wrong on a side that does not."""
+    arbiter = replace(sides.right, spec=ARBITER, is_truth=True)
+    stand_ins = {opposite(sides.role): sides.wrong.on(sides.right.graph).at_full_precision(), "both": arbiter}
+    patches = {
+        block: stand_ins[finding.wrong_side]
+        for finding in result.findings
+        if finding.wrong_side in stand_ins and not (is_only_expected(finding) or is_too_narrow(finding))
+        for block in sides.blocks_of(finding)
+    }
+    return _PatchedSide(sides.right, patches) if patches else sides.right
+
+
+@dataclass(frozen=True)
+class _PatchedSide(Side):
+    side: ModelSide
+    patches: Mapping[Block, ModelSide]
+
+    def run(self, trial: Trial, known: Values | None = None) -> Outcome:
+        values, region = dict(trial.feeds), trial.region
+        for side, blocks in _runs_of(region.blocks, lambda block: self.patches.get(block, self.side)):
+            needed = {*region.outputs, *(name for each in region.blocks if each not in blocks for name in each.inputs)}
+            part = Region.of(blocks, (name for block in blocks for name in block.outputs if name in needed))
+            if part.outputs:
+                outcome = side.run(Trial(part, {name: values[name] for name in part.inputs}, trial.symbols))
+                if outcome.failure:
+                    return outcome
+                values |= self._narrowed(outcome.values) if side.is_truth else outcome.values
+        return Outcome({name: values[name] for name in region.outputs})
+
+    def on(self, graph: Graph) -> Side:
+        return self.side.on(graph)
+
+    def _narrowed(self, values: Values) -> Values:
+        """The arbiter computes in float64."""
+        dtypes = {name: plain_types(self.side.graph).get(name, TensorType()).dtype for name in values}
+        with np.errstate(all="ignore"):
+            floats = {
+                name: values[name].load().astype(each) for name, each in dtypes.items() if each and is_float(each)
+            }
+        return {**values, **self.side.workspace.put(floats)}
+
+
+def _runs_of(blocks: Sequence[Block], side_of: Callable[[Block], ModelSide]) -> list[tuple[ModelSide, list[Block]]]:
+    return [(side, list(run)) for side, run in itertools.groupby(blocks, side_of)]
