@@ -66,9 +66,22 @@ def show_comparison(result: Comparison) -> None:
     say(f"  Candidate:  {result.candidate.description}", dim=True)
     _show_inputs(result.inputs)
     show_notes(result.notes)
-    say(f"  See it:     onnx-debugger app {quoted(result.run)}")
-    if result.findings:
-        say(f"  Report it:  onnx-debugger bundle {quoted(result.run)} --output bug.zip")
+    _show_next_steps(result)
+
+
+def _show_next_steps(result: Comparison) -> None:
+    run = quoted(result.run)
+    say(f"  See it:     onnx-debugger app {run}")
+    if result.findings or result.defects:
+        say(f"  Fix it:     onnx-debugger fix {run} --output fixed")
+    if not result.findings:
+        return
+    say(f"  Report it:  onnx-debugger bundle {run} --output bug.zip")
+    from ..bisection.subject import why_not_bisectable  # It brings the engine, which `--help` should not wait for.
+
+    numbers = (index + 1 for index in range(len(result.findings)) if not why_not_bisectable(result, index))
+    if number := next(numbers, None):
+        say(f"  Which release? onnx-debugger bisect {run}" + f" --finding {number}" * (number > 1))
 
 
 def show_inspection(result: Inspection) -> None:

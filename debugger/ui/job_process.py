@@ -11,10 +11,13 @@ import sys
 import threading
 from typing import Any
 
+import msgspec
 import psutil
 
 from .. import api
 from ..errors import DebuggerError, terminate
+from ..store.bisections import Bisection
+from ..store.fixes import Fix
 
 
 def _stop_with(server: psutil.Process) -> None:
@@ -36,7 +39,9 @@ def main(function: str) -> None:
         report(stage=stage, done=done, total=total)
 
     try:
-        getattr(api, function)(progress=progress, **json.load(sys.stdin))
+        returned = getattr(api, function)(progress=progress, **json.load(sys.stdin))
+        if isinstance(returned, Fix | Bisection):  # A run that is read-only does not get them.
+            report(returned=msgspec.to_builtins(returned))
     except DebuggerError as error:
         report(error=str(error))
     except KeyboardInterrupt:

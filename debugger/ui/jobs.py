@@ -1,90 +1,61 @@
-"""Comparisons and bundles in progress. They belong to the server, not to a page, so they outlive a reload."""
+"""Work in progress. They belong to the server, not to a page, so they outlive a reload."""
 
-import contextlib
-import json
-import subprocess
-import sys
 import threading
-import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, TypeVar
 
-import psutil
+import msgspec
 
 from ..options import Options, path_of
+from ..store.bisections import Bisection
+from ..store.fixes import Fix
 from ..store.run import drop_drafts, is_run
-from .loading import stamp
+from .fixed_models import FixedModels
+from .job import Job
+from .loading import run_stamp, stamp
 
-_GRACE_SECONDS = 2
 
-
-class Job:
-    """One call of the API that writes `out`, in a process of its own so that it can be stopped at any point."""
+class WritingJob(Job):
+    """One that writes a run or a bundle to `out`."""
 
     def __init__(self, function: str, arguments: Mapping[str, Any], out: Path) -> None:
         self.out = out
-        self.state: Literal["running", "finished", "failed", "cancelled"] = "running"
-        self.stages: dict[str, tuple[int, int]] = {}
-        """Steps done and steps in all (0 if unknown) of each stage so far, the current one last."""
-        self.error = ""
-        self.started = time.monotonic()
-        self._cancelled = False
-        # -P: a file in the working folder must not shadow a module.
-        command = [sys.executable, "-P", "-m", f"{__package__}.job_process", function]
-        self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-        self._follower = threading.Thread(target=self._follow, args=[arguments], daemon=True)
-        self._follower.start()
+        super().__init__(function, arguments)
 
-    def wait(self, timeout: float | None = None) -> None:
-        self._follower.join(timeout)
-
-    def cancel(self) -> None:
-        """End the job and its workers, and return once they are gone."""
-        if self.state != "running":
-            return
-        self._cancelled = True
-        family = []
-        with contextlib.suppress(psutil.NoSuchProcess):
-            process = psutil.Process(self._process.pid)
-            family = [process, *process.children(recursive=True)]
-        self._process.terminate()
-        self.wait(_GRACE_SECONDS)
-        for member in family:
-            with contextlib.suppress(psutil.NoSuchProcess):
-                member.kill()
-        self.wait()
-
-    def _follow(self, arguments: Mapping[str, Any]) -> None:
-        with self._process as process:
-            assert process.stdin and process.stdout
-            with contextlib.suppress(OSError), process.stdin:  # a process that died at once is reported below
-                process.stdin.write(json.dumps(arguments, default=str).encode())
-            for line in process.stdout:
-                if line.endswith(b"\n"):
-                    self._take(**json.loads(line))
+    def _conclude(self) -> bool:
         drop_drafts(self.out.parent, self.out.name)
-        if is_run(self.out) or self.out.is_file():
-            self.state = "finished"
-        elif self._cancelled:
-            self.state = "cancelled"
-        else:
-            self.error = self.error or (
-                f"The debugger itself stopped, with exit status {process.returncode}. This says nothing about the "
-                "model. If memory ran out, try smaller inputs; otherwise the app's terminal has the details."
-            )
-            self.state = "failed"
-
-    def _take(self, stage: str = "", done: int = 0, total: int = 0, error: str = "") -> None:
-        if error:
-            self.error = error
-        else:
-            # A new dict, since a page may be reading the old one.
-            earlier = {name: steps for name, steps in self.stages.items() if name != stage}
-            self.stages = earlier | {stage: (done, total)}
+        return is_run(self.out) or self.out.is_file()
 
 
-class RunJob(Job):
+class FixJob(Job):
+    def __init__(self, run: Path, models: FixedModels, tolerance: float | None, installs: bool) -> None:
+        self._models = models
+        super().__init__("fix", {"run": run, "output": models.draft, "tolerance": tolerance, "installs": installs})
+
+    @property
+    def result(self) -> Fix | None:
+        return msgspec.convert(self._returned, Fix | None)
+
+    def _conclude(self) -> bool:
+        try:
+            self._models.keep(self.result)
+        except OSError as error:
+            self.error = f"Cannot keep the fixed model in '{self._models.folder}': {error.strerror}."
+            return False
+        return super()._conclude()
+
+
+class BisectJob(Job):
+    def __init__(self, run: Path, finding: int) -> None:
+        super().__init__("bisect", {"run": run, "finding": finding})
+
+    @property
+    def result(self) -> Bisection | None:
+        return msgspec.convert(self._returned, Bisection | None)
+
+
+class RunJob(WritingJob):
     def __init__(self, models: Sequence[Path], options: Options, out: Path, setup: Mapping[str, str]) -> None:
         self.models = models
         """The one that both sides run, or else the original and its copy."""
@@ -103,9 +74,14 @@ def _request(models: Sequence[Path], options: Options) -> object:
 
 
 _runs: dict[Path, RunJob] = {}
-_builds: dict[tuple[str, int, bool], Job] = {}
-"""By the run's stamp, since another comparison may take its folder."""
+# These go by the run's stamp, since another comparison may take its folder.
+_builds: dict[tuple[str, int, bool], WritingJob] = {}
+_fixes: dict[str, FixJob] = {}
+_bisections: dict[tuple[str, int], BisectJob] = {}
 _starting = threading.Lock()
+
+Key = TypeVar("Key")
+SomeJob = TypeVar("SomeJob", bound=Job)
 
 
 def start(models: Sequence[Path], options: Options, out: Path, setup: Mapping[str, str]) -> RunJob:
@@ -126,19 +102,39 @@ def running() -> list[RunJob]:
     return [job for job in list(_runs.values()) if job.state == "running"]
 
 
-def start_build(run: Path, finding: int, anonymize: bool, out: Path) -> None:
-    """Start a bundle's build, unless the same one is running."""
+def _start_once(known: dict[Key, SomeJob], key: Key, start: Callable[[], SomeJob]) -> None:
+    """Start a job, unless the same one is running."""
     with _starting:
-        if not (job := find_build(run, finding, anonymize)) or job.state != "running":
-            arguments = {"run": run, "output": out, "finding": finding, "anonymize": anonymize}
-            _builds[stamp(run), finding, anonymize] = Job("write_bundle", arguments, out)
+        if key not in known or known[key].state != "running":
+            known[key] = start()
 
 
-def find_build(run: Path, finding: int, anonymize: bool) -> Job | None:
+def start_build(run: Path, finding: int, anonymize: bool, out: Path) -> None:
+    arguments = {"run": run, "output": out, "finding": finding, "anonymize": anonymize}
+    _start_once(_builds, (run_stamp(run), finding, anonymize), lambda: WritingJob("write_bundle", arguments, out))
+
+
+def find_build(run: Path, finding: int, anonymize: bool) -> WritingJob | None:
     """Return the latest such build."""
-    return _builds.get((stamp(run), finding, anonymize))
+    return _builds.get((run_stamp(run), finding, anonymize))
+
+
+def start_fix(run: Path, models: FixedModels, tolerance: float | None, *, installs: bool) -> None:
+    _start_once(_fixes, run_stamp(run), lambda: FixJob(run, models, tolerance, installs))
+
+
+def find_fix(run: Path) -> FixJob | None:
+    return _fixes.get(run_stamp(run))
+
+
+def start_bisection(run: Path, finding: int) -> None:
+    _start_once(_bisections, (run_stamp(run), finding), lambda: BisectJob(run, finding))
+
+
+def find_bisection(run: Path, finding: int) -> BisectJob | None:
+    return _bisections.get((run_stamp(run), finding))
 
 
 def cancel_all() -> None:
-    for job in (*_runs.values(), *_builds.values()):
+    for job in (*_runs.values(), *_builds.values(), *_fixes.values(), *_bisections.values()):
         job.cancel()

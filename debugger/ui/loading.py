@@ -37,6 +37,11 @@ def stamp(path: Path | None) -> str:
     return f"{path}@{path.stat().st_mtime_ns}" if path and path.exists() else str(path)
 
 
+def run_stamp(folder: Path) -> str:
+    """The folder's own stamp changes when a fix or a bisection is stored in it."""
+    return stamp(folder / "run.json")
+
+
 def _bare(graph: Graph) -> Graph:
     return Graph(graph.path, graph.without_weights(), {}, needs_repair=False)
 
@@ -72,7 +77,7 @@ def load_copy(model: Path) -> Graph:
 
 
 def load_run(folder: Path) -> OpenRun:
-    return _run(stamp(folder), folder)
+    return _run(run_stamp(folder), folder)
 
 
 def load_model(path: Path, options: InputOptions) -> OpenModel:

@@ -5,12 +5,13 @@ from collections.abc import Collection
 import streamlit as st
 from streamlit.runtime.scriptrunner import get_script_run_ctx
 
+from ..errors import DebuggerError
 from ..graph.node import NodeId
 
 
 def go(**parameters: str | None) -> None:
     """Leave for another page; with no parameters, for the home page."""
-    if parameters.keys() & {"model", "report"}:
+    if parameters.keys() & {"model", "report", "fix"}:
         _edits().clear()
     _show(parameters)
 
@@ -44,6 +45,14 @@ def open_node(node: NodeId | None, **others: str | None) -> None:
     """
     place = {"node": node.name if node else None, "scope": "/".join(node.scope) if node and node.scope else None}
     _show({**st.query_params, **place, "twin": None, **others})
+
+
+def finding_in_url(count: int) -> int:
+    """Return the index of the finding that a page is about, of so many."""
+    number = st.query_params.get("finding", "1")
+    if (index := {str(index + 1): index for index in range(count)}.get(number)) is None:
+        raise DebuggerError(f"The run has no finding {number}. Open the run, and choose one there.")
+    return index
 
 
 def node_in_url(nodes: Collection[NodeId]) -> NodeId | None:

@@ -38,6 +38,16 @@ RUNNING = Look("…", BLUE)
 
 SET_ASIDE = Look("-", GREY, "Made up, and left out of the verdict")
 
+CURED = Look("✔", GREEN, "Seen to cure the whole model")
+
+NOT_CURED = Look("✖", ORANGE, "No remedy was seen to cure the whole model")
+
+RELEASES = {
+    "good": Look("✔", GREEN, "Runs without the fault"),
+    "bad": Look("✖", VERMILION, "Has the fault"),
+    "skipped": Look("-", GREY, "Could not be judged"),
+}
+
 DEFECT = Look("!", VERMILION, "The model itself is at fault here, on any backend")
 
 VERDICTS: dict[Verdict, Look] = {

@@ -9,6 +9,7 @@ from ..errors import DebuggerError
 from ..runtimes.registry import parse_spec
 from ..store.run import RUNS_FOLDER, new_run_name
 from ..sweep.store import RUNS, is_sweep
+from .fixed_models import FixedModels
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +27,9 @@ class Site:
     @property
     def bundles(self) -> Path:
         return self.runs / "bundles"
+
+    def fixed_models(self, run: Path) -> FixedModels:
+        return FixedModels.of(run, self.runs / "fixes")
 
     def reference(self, path: Path) -> str:
         """Return how a URL names a path: relative to the folder of runs, if it lies there."""

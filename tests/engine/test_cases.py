@@ -19,14 +19,13 @@ NO_SIDE = {
 RUN = """
 import json, numpy, onnxruntime
 {workaround}
-expected = numpy.load("expected.npz")
-results = session.run(expected.files, dict(numpy.load("inputs.npz")))
-print(json.dumps([numpy.hstack([each.ravel() for each in side]).tolist() for side in (results, expected.values())]))
+(result,) = session.run(["y"], dict(numpy.load("inputs.npz")))
+print(json.dumps([result.tolist(), numpy.load("expected.npz")["y"].tolist()]))
 """
 
 
 def with_workaround(folder, spec, workaround):
-    """Paste the lines into a script, as a user does. Return the whole model's outputs, and the right ones."""
+    """Paste the lines into a script, as a user does. Return the whole model's output, and the right one."""
     command = [*parse_spec(spec).interpreter(), "-c", RUN.format(workaround=workaround)]
     return json.loads(subprocess.run(command, cwd=folder, capture_output=True, check=True).stdout)
 

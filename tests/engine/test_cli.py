@@ -30,6 +30,7 @@ def test_a_divergence_exits_1_with_the_answer_first(tmp_path):
     assert lines[2] == '  Resize "n6" (node 7 of 11)    1x1x2x2x26 -> 1x1x2x2x64'
     (run,) = (tmp_path / "runs").iterdir()
     assert open_run(run).result.first_divergence == "n6"
+    assert [line.split("onnx-debugger ")[1].split()[0] for line in lines[-4:]] == ["app", "fix", "bundle", "bisect"]
 
 
 def test_json_is_all_that_standard_output_holds(tmp_path):

@@ -51,7 +51,9 @@ def test_tf32_does_not_bury_a_small_fault(with_faults):
 def test_a_fault_that_exists_only_under_tf32_is_named_at_its_node(with_faults, node):
     result = with_faults(TF32 | {node: "tf32?scale:1.05"}, tf32=True)
     assert kinds(result) == [("values", (node,))]
-    assert (result.findings[0].remedies[0].parameters, statuses(result)[node]) == (NO_TF32, "culprit")
+    (finding,) = result.findings
+    assert (finding.cut_remedies[0].parameters, statuses(result)[node]) == (NO_TF32, "culprit")
+    assert finding.remedies == (() if node == "softmax" else finding.cut_remedies)  # That one reaches no output.
 
 
 @pytest.mark.parametrize(("fault", "kind"), [("raise", "error"), ("hang", "hang")])

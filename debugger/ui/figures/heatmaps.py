@@ -134,8 +134,13 @@ def heatmaps_figure(
     ring: tuple[int, int] | None,
     *,
     calm: bool = False,
+    beside: Plane | None = None,
 ) -> str:
-    """Return the left tensor, the right one and the error, each if it has a title, with a ring around one cell."""
+    """Return the left tensor, the right one and the error, each if it has a title, with a ring around one cell.
+
+    It has the same colour scales as the figure of the plane that it stands `beside`.
+    """
+    planes = [plane, beside or plane]
     panels = [
         (title, values) for title, values in zip(titles, (plane.left, plane.right, plane.error), strict=True) if title
     ]
@@ -157,14 +162,15 @@ def heatmaps_figure(
         )
         traces += [layer | {"xaxis": axis, "name": title} for layer in _layers(plane, values, is_error)]
         if is_error:
-            largest = _largest_error(plane)
+            largest = max(map(_largest_error, planes))
             layout["coloraxis2"] = _colour_axis(_ROUNDING_SCALE if calm else _FAULT_SCALE, 0, largest, start, end) | {
                 "showscale": bool(largest)
             }
             if values.count() and not values.any() and not plane.lone.any():
                 layout["annotations"][-1]["text"] += ": none here"
         else:
-            layout["coloraxis"] = _colour_axis("Viridis", *_colour_range(plane), 0, end - _LABEL_ROOM)
+            lows, highs = zip(*map(_colour_range, planes), strict=True)
+            layout["coloraxis"] = _colour_axis("Viridis", min(lows), max(highs), 0, end - _LABEL_ROOM)
         if ring:
             point = {"x": [ring[1]], "y": [ring[0]], "xaxis": axis, "hoverinfo": "skip", "cliponaxis": False}
             traces += [

@@ -14,6 +14,7 @@ from .. import markup, palette
 from ..formats import side_name
 from ..loading import stamp
 from ..markup import tag
+from ..panels import releases, remedies
 from ..panels.verdict import backends_row, show_workaround
 
 _MOST_FILES = 32
@@ -42,6 +43,10 @@ def show(path: Path) -> None:
         st.download_button("Download the bundle", path.read_bytes, name, "application/zip", type="primary")
         _show_values(bundle)
         show_workaround(finding)
+        if cure := remedies.table("What cured the whole model", manifest.remedies):
+            markup.show(cure)
+        if manifest.bisection:
+            releases.show(manifest.bisection)
         markup.show(
             _table(ranking_title(finding), ranking_table(finding)),
             *_models(manifest),

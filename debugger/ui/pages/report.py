@@ -8,11 +8,10 @@ import streamlit as st
 from markupsafe import Markup
 
 from ...diagnosis.finding_kinds import is_of_conversion
-from ...errors import DebuggerError
 from .. import fields, jobs, markup
 from ..loading import load_run
 from ..markup import tag
-from ..navigation import go
+from ..navigation import finding_in_url, go
 from ..panels import stages
 from ..site import Site
 
@@ -24,10 +23,9 @@ def offer(index: int) -> None:
 
 
 def show(folder: Path, site: Site) -> None:
-    result, number = load_run(folder).run.result, st.query_params.get("finding", "1")
-    index = {str(index + 1): index for index in range(len(result.findings))}.get(number)
-    if index is None:
-        raise DebuggerError(f"The run has no finding {number}. Open the run, and choose one there.")
+    result = load_run(folder).run.result
+    index = finding_in_url(len(result.findings))
+    number = str(index + 1)
     for backend in (result.baseline, result.candidate):
         site.check_spec(backend.spec)
     finding = result.findings[index]
@@ -64,7 +62,7 @@ def show(folder: Path, site: Site) -> None:
                     _show_build(job, anonymous, site, is_asked=anonymous == anonymize)
 
 
-def _show_build(job: jobs.Job, anonymous: bool, site: Site, *, is_asked: bool) -> None:
+def _show_build(job: jobs.WritingJob, anonymous: bool, site: Site, *, is_asked: bool) -> None:
     """Only the kind of bundle that the checkbox asks for opens by itself, lest the other pass for it."""
     bundle = "The anonymous bundle" if anonymous else "The bundle with real names, weights and inputs"
     open_bundle = functools.partial(go, bundle=site.reference(job.out))

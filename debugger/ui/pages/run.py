@@ -21,7 +21,7 @@ from ..navigation import node_in_url, open_node
 from ..outline import Outline
 from ..panels import bodies, both_models, difference, graph, node_facts, node_table, ranking, samples, verdict
 from ..site import Site
-from . import follow_up, report
+from . import bisect, fix, follow_up, report
 
 
 @st.cache_resource(max_entries=4, show_spinner=False)
@@ -93,10 +93,17 @@ def show(folder: Path, site: Site, masthead: DeltaGenerator) -> None:
         markup.show(tag("span.text", " against ".join(filter(None, (result.other_model, result.model)))))
         if index is not None:
             _step_through_findings(opened, node, index)
+        fix.offer(result)
+        if index is not None:
+            bisect.offer(result, index)
             report.offer(index)
         follow_up.offer_hunt(opened.run, site)
     verdict.show(result, index)
     verdict.show_defects(result)
+    with st.container(gap="small"):
+        fix.show_known(opened.run)
+        if index is not None:
+            bisect.show_known(opened.run, index)
     samples.show(opened, index, partial(_open_sample, opened=opened), partial(follow_up.offer_alone, opened.run, site))
     cost = None
     if index is not None and result.findings[index].ranking:

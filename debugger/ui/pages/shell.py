@@ -7,7 +7,7 @@ from .. import arrivals, jobs, markup, palette
 from ..components import STATIC
 from ..navigation import apply_edits, go
 from ..site import Site
-from . import bundle, home, model, progress, report, run, sweep
+from . import bisect, bundle, fix, home, model, progress, report, run, sweep
 
 NO_LOGIN = (
     "There is no login: anyone who reaches this address can upload models, and open and delete every run. "
@@ -40,6 +40,11 @@ def show(site: Site) -> None:
         elif reference := st.query_params.get("report"):
             apply_edits()
             report.show(site.locate(reference), site)
+        elif reference := st.query_params.get("fix"):
+            apply_edits()
+            fix.show(site.locate(reference), site)
+        elif reference := st.query_params.get("bisect"):
+            bisect.show(site.locate(reference), site)
         elif reference := st.query_params.get("bundle"):
             bundle.show(site.locate(reference))
         elif reference := st.query_params.get("sweep"):

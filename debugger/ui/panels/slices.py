@@ -98,8 +98,7 @@ def _pick_index(choice: _Choice, shown: Shown, axis: int) -> None:
                 )
 
 
-def _caption(pair: Pair, choice: _Choice, plane: Plane, ringed: bool) -> Markup:
-    where = choice.where
+def caption(pair: Pair, where: Slice, plane: Plane, *, ringed: bool = False, is_zoomed: bool = False) -> Markup:
     index = (":" if axis in (where.row_axis, where.column_axis) else str(at) for axis, at in enumerate(where.at))
     words = f"Slice [{', '.join(index)}] of {format_shape(pair.shape)}." if len(pair.shape) > 2 else ""
     if ringed:
@@ -107,7 +106,7 @@ def _caption(pair: Pair, choice: _Choice, plane: Plane, ringed: bool) -> Markup:
     if plane.block != (1, 1):
         words += f" Each cell shows the worst of {format_shape(plane.block)} elements."
     if plane.error.size > 1:
-        words += " Double-click to zoom out." if choice.zoom else " Drag to zoom."
+        words += " Double-click to zoom out." if is_zoomed else " Drag to zoom."
     keys = colour_keys(plane, with_error=bool(pair.error.size))
     swatches = (tag("span", markup.tinted("span.swatch", colour), kind) for kind, colour in keys.items())
     return tag("div.row.muted", *swatches, tag("span", words.strip()))
@@ -137,7 +136,7 @@ def show(shown: Shown, toolbar: DeltaGenerator) -> None:
         height="140px" if height == 1 else "clamp(280px, 22vw, 440px)",
         on_zoom=choice.zoom_to,
     )
-    markup.show(_caption(pair, choice, plane, ring is not None))
+    markup.show(caption(pair, where, plane, ringed=ring is not None, is_zoomed=bool(choice.zoom)))
     with st.container():
         for axis, size in enumerate(pair.shape):
             if size > 1 and axis not in (where.row_axis, where.column_axis):

@@ -6,8 +6,22 @@ from collections.abc import Callable
 import streamlit as st
 
 from .. import markup
-from ..jobs import Job
+from ..job import Job
 from ..markup import tag
+
+
+def show_unfinished(job: Job, subject: str, kept: str) -> None:
+    """Show a job that is running, was cancelled, or failed. `kept` says what is left after a cancel."""
+    if job.state == "running":
+        with st.container(border=True):
+            with st.container(horizontal=True, vertical_alignment="center"):
+                markup.show(tag("h2.heading", f"{subject} is running"), tag("div.muted", "It goes on if you leave."))
+                st.button("Cancel", on_click=job.cancel)
+            follow(job)
+    elif job.state == "cancelled":
+        markup.show(markup.notice(f"{subject} was cancelled.", f"Its workers have ended. {kept}"))
+    elif job.state == "failed":
+        markup.show_error(f"{subject} gave no result.", job.error)
 
 
 @st.fragment(run_every=0.4)

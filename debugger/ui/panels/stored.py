@@ -59,13 +59,14 @@ def _show_row(item: Item, lines: Markup, site: Site, *, is_busy: bool) -> None:
         with st.popover("Delete", key=f"delete {name}", disabled=is_busy):
             markup.show(tag("div", "Delete ", markup.name(name), "? This cannot be undone."))
             label = f"Delete this {item.kind}{_CONTENTS[item.kind]}"
-            st.button(label, key=f"confirm {name}", type="primary", on_click=_delete, args=[item])
+            st.button(label, key=f"confirm {name}", type="primary", on_click=_delete, args=[item, site])
 
 
-def _delete(item: Item) -> None:
+def _delete(item: Item, site: Site) -> None:
     name = printable(str(item.path))
     try:
         kept = None if shelf.delete(item) else "Its folder stays, as it holds files that the debugger did not write."
+        site.fixed_models(item.path).delete()
         notice = markup.notice(f"Deleted the {item.kind} {name}.", kept)
     except DebuggerError as error:
         notice = markup.notice(f"{name} is still there.", printable(str(error)), palette.VERMILION, role="alert")

@@ -160,6 +160,8 @@ def show_defects(result: Comparison | Inspection) -> None:
         for defect in result.defects
     ]
     if notices:
+        if isinstance(result, Inspection):
+            notices.append(tag("div.muted", "To mend it, press “Compare”, and then “Fix it”."))
         components.node_links("defects", tag("div.stack", *notices))
 
 
@@ -187,10 +189,8 @@ def show_evidence(finding: Finding, shown: Collection[str] = ()) -> None:
 
 
 def show_workaround(finding: Finding) -> None:
-    if finding.optimizers or finding.workaround:
-        passes = f"It goes away without: {', '.join(finding.optimizers)}" if finding.optimizers else None
-        markup.show(tag("div.row", tag("h3.subheading", "Workaround"), tag("span.muted", passes)))
     if finding.workaround:
+        markup.show(tag("h3.subheading", "Workaround"))
         st.code(finding.workaround, language="python", wrap_lines=True)
 
 
