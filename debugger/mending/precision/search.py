@@ -16,14 +16,16 @@ def first_within(predicted: np.ndarray, tolerance: float) -> int:
     return int(np.argmax(predicted <= tolerance))
 
 
-def fewest(predicted: np.ndarray, read: Callable[[int], Reading], tolerance: float, slack: int = 1) -> int | None:
+def fewest(
+    predicted: np.ndarray, read: Callable[[int], Reading], tolerance: float, least: int, slack: int
+) -> int | None:
     """Return a count that holds, at most `slack` above one that does not. None if not even all of them hold.
 
-    `read` measures a count, and 0 is known not to hold. Each reading corrects the prediction. Where that misleads,
+    `read` measures a count, and none below `least` is tried. Each reading corrects the prediction. Where that misleads,
     the steps double until the search is a bisection.
     """
     total = len(predicted) - 1
-    low, high, step, aim = 0, total + 1, slack, tolerance
+    low, high, step, aim = least - 1, total + 1, slack, tolerance
     while high - low > (slack if high <= total else 1):
         margin = min(step, (high - low) // 2)
         count = min(max(first_within(predicted, aim), low + margin), high - margin)

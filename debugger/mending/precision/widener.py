@@ -16,7 +16,7 @@ from ...progress import Progress, no_progress
 from ...store.fixes import TradeOff, Widening
 from ...text import counted, percent
 from .converters import converter_lines
-from .costs import costs_of
+from .costs import OVERFLOWS, costs_of
 from .float32_form import float32_form
 from .listing import Listing
 from .meter import Inputs, Meter, Reading, worst
@@ -80,13 +80,16 @@ class Widener:
             return f"the outputs are within {percent(self._tolerance)} as they are"
         order = self._order_for(samples)
         predicted, slack = errors_left([self._costs[unit] for unit in order]), 1 + len(order) // _NEAR_ENOUGH
-        count = fewest(predicted, lambda count: self._read(order[:count], samples), self._tolerance, slack)
+        needed = [unit for unit in order if self._costs[unit] == OVERFLOWS]
+        count = fewest(predicted, lambda at: self._read(order[:at], samples), self._tolerance, len(needed) or 1, slack)
         if count is None:
             return f"even with everything in float32, {_shortfall(self._read(order, samples))}"
-        for each in (count // 4, count // 2, 2 * count):  # More points for the trade.
+        for each in (count // 4, count // 2, min(2 * count, (count + len(order)) // 2)):  # More points for the trade.
             self._read(order[:each], samples)
-        kept = without_spares(order[:count][::-1], lambda units: self._read(units, samples).holds, self._spare_tests)
-        return self._result(kept, before, samples)
+        rest: Sequence[Unit] = order[len(needed) : count][::-1]
+        if (budget := self._affordable_models) >= len(rest):
+            rest = without_spares(rest, lambda units: self._read([*needed, *units], samples).holds, budget)
+        return self._result([*needed, *rest], before, samples)
 
     def _order_for(self, samples: Sequence[Inputs]) -> list[Unit]:
         """Rank on the worst sample, and again on one that this ranking serves much worse."""
@@ -113,7 +116,8 @@ class Widener:
         }
         start = Trace(side, symbols_in(side.graph, inputs), side.workspace.put(inputs))
         sides = self.meter.sides(self._narrow.graph)
-        for unit, cost in costs_of(self._mixer, [*self._costs], start, sides, reading.ruined, self._progress).items():
+        costs = costs_of(self._mixer, [*self._costs], start, sides, reading.ruined, self._tolerance, self._progress)
+        for unit, cost in costs.items():
             self._costs[unit] = max(self._costs[unit], cost)
         self._ranked.add(id(sample))
 
@@ -135,8 +139,8 @@ class Widener:
         return Listing(self._mixer)
 
     @property
-    def _spare_tests(self) -> int:
-        """Each builds a model, which only a small one is worth."""
+    def _affordable_models(self) -> int:
+        """How many more may be built to find spare units."""
         graph = self._mixer.alignment.graph
         work = sum(each.length for each in graph.all_weights.values()) + _NODE_BYTES * len(graph.nodes)
         return int(_WORK / work)
