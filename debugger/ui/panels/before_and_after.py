@@ -15,6 +15,9 @@ from ..tensors.pairs import Pair
 from ..tensors.planes import first_slice, plane_of
 from .slices import caption
 
+_CLEAR_GAIN = 2
+_HIDDEN = "These values were about as good before. The fault needs another sample or device, or does not reach them."
+
 Pairs = dict[str, tuple[Pair, float]]
 """For "before", if the model ran then, and for "after": the values beside the right ones, and their error."""
 
@@ -62,10 +65,12 @@ def show(folder: Path) -> None:
         when: worst if pair.shape == first.shape else first_slice(pair, pair.worst) for when, (pair, _) in pairs.items()
     }
     planes = {when: plane_of(pair, slices[when]) for when, (pair, _) in pairs.items()}
-    if "before" not in pairs:
-        markup.show(tag("div.muted", "Before, the model gave no values to draw."))
+    was_wrong = "before" in pairs and pairs["before"][1] > _CLEAR_GAIN * pairs["after"][1]
+    if not was_wrong:
+        markup.show(tag("div.muted", _HIDDEN if "before" in pairs else "Before, the model gave no values to draw."))
     for when, (pair, error) in pairs.items():
         where, other = slices[when], planes.get("before" if when == "after" else "after")
+        is_calm = when == "after" or not was_wrong
         shapes = f", shape {format_shape(pair.right.shape)} for {format_shape(pair.left.shape)}"
         markup.show(tag("h3.subheading", f"{when.title()}: error {percent(error)}", shapes * bool(pair.unequal_axes)))
         components.plot(
@@ -75,7 +80,7 @@ def show(folder: Path) -> None:
                 where,
                 ("Right values", when.title(), "Difference"),
                 None,
-                calm=when == "after",
+                calm=is_calm,
                 beside=other,
             ),
             label=f"Heatmaps {when}",
