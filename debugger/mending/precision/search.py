@@ -25,7 +25,7 @@ def fewest(
     the steps double until the search is a bisection.
     """
     total = len(predicted) - 1
-    low, high, step, aim = least - 1, total + 1, slack, tolerance
+    low, high, step, aim = least - 1, total + 1, 1, tolerance
     while high - low > (slack if high <= total else 1):
         margin = min(step, (high - low) // 2)
         count = min(max(first_within(predicted, aim), low + margin), high - margin)
@@ -33,5 +33,5 @@ def fewest(
         low, high = (low, count) if reading.holds else (count, high)
         if reading.error and predicted[count]:
             aim = tolerance * predicted[count] / reading.error
-        step *= 2
+        step = max(2 * step, slack)
     return high if high <= total else None

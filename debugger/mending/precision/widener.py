@@ -154,7 +154,7 @@ class Widener:
             names=names,
             total=listing.total,
             converter_lines=lines,
-            trade_offs=self._trade_offs(samples),
+            trade_offs=self._trade_offs(TradeOff(widened=len(names), error=after.error or 0.0), samples),
         )
         share = f"{len(names)} of {counted(listing.total, listing.unit)}"
         notes = [_SIMULATED] * after.is_simulated + [_NO_ORIGINAL] * (not self._has_original)
@@ -168,18 +168,15 @@ class Widener:
             notes=tuple(notes),
         )
 
-    def _trade_offs(self, samples: Sequence[Inputs]) -> tuple[TradeOff, ...]:
-        """Return the models that ran on all the samples, apart from those that a smaller one beats."""
-        points = []
+    def _trade_offs(self, chosen: TradeOff, samples: Sequence[Inputs]) -> tuple[TradeOff, ...]:
+        """Return the chosen model, and the best of each other count that ran on all the samples."""
+        errors: dict[int, float] = {}
         for wide, known in self._readings.items():
             if all(id(each) in known for each in samples):
-                error = worst(known[id(each)] for each in samples).error
-                points += [] if error is None else [(len(self._names[wide]), error)]
-        trade_offs: list[TradeOff] = []
-        for count, error in sorted(points):
-            if not trade_offs or error < trade_offs[-1].error:
-                trade_offs.append(TradeOff(widened=count, error=error))
-        return tuple(trade_offs)
+                count, error = len(self._names[wide]), worst(known[id(each)] for each in samples).error
+                errors |= {} if error is None else {count: min(error, errors.get(count, error))}
+        errors[chosen.widened] = chosen.error
+        return tuple(TradeOff(widened=count, error=errors[count]) for count in sorted(errors))
 
 
 def _shortfall(reading: Reading) -> str:
