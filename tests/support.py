@@ -102,3 +102,14 @@ def require(*specs):
 
 
 _probed = functools.cache(probe)
+
+
+def run_in_process(model, feeds, *, optimised=False):
+    """Run on this environment's ONNX Runtime, without the cost of a worker."""
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level, options.intra_op_num_threads = 4, 1
+    if not optimised:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    return onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"]).run(None, feeds)

@@ -38,7 +38,7 @@ def load_graph(path: str | os.PathLike[str], weights_file: str = "weights.bin", 
                 raise ValueError(f"it uses the tensor '{unmade}', which nothing produces")
         given = set().union(*names)
         for each in graphs_of(proto.graph):
-            _name_nodes(each, given)
+            name_nodes(each, given)
         has_namesakes = any(len(set(each)) < len(each) for each in names)
         needs_repair = format_of(path) != "protobuf" or has_namesakes or not is_sorted or is_linked
         graph = Graph(path, proto, weights, needs_repair=needs_repair, had_functions=had_functions)
@@ -97,7 +97,7 @@ def _first_unmade(graph: onnx.GraphProto, outer: Collection[str] = ()) -> str | 
     return next((value.name for value in graph.output if value.name not in made), None)
 
 
-def _name_nodes(graph: onnx.GraphProto, given: set[str]) -> None:
+def name_nodes(graph: onnx.GraphProto, given: set[str]) -> None:
     """Name each unnamed node, and each later holder of a name, after its position."""
     taken: set[str] = set()
     for index, node in enumerate(graph.node):

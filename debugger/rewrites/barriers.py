@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..graph.operands import Use, operands
-from .builder import Builder
+from .builder import Builder, formal_at
 from .idioms import sliced
 from .rule import Rule, rule
 from .tensor import Tensor, require
@@ -59,5 +59,5 @@ def _is_tensor(b: Builder, name: str) -> bool:
     """Whether it is known to be no sequence, map or optional."""
     if b.site.type_of(name).dtype is not None or (schema := b.site.graph.schema(b.node)) is None:
         return True
-    formal = schema.inputs[min(list(b.node.proto.input).index(name), len(schema.inputs) - 1)]
+    formal = formal_at(schema.inputs, list(b.node.proto.input).index(name))
     return all(each.startswith("tensor") for each in formal.types)

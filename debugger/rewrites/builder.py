@@ -92,6 +92,10 @@ class Builder:
         """Return the tensor's name, once a node makes it."""
         if tensor.name in self._unwritten:
             self._unwritten.remove(tensor.name)
+            if self.opset < 9 and tensor.dtype.kind in "iub":  # There a Constant holds only floats.
+                floats, to = self.written(self.constant(tensor.constant, np.float64)), tensor.type.tensor_type.elem_type
+                self.nodes.append(helper.make_node("Cast", [floats], [tensor.name], tensor.name, to=to))
+                return tensor.name
             value = numpy_helper.from_array(tensor.constant)
             self.nodes.append(helper.make_node("Constant", [], [tensor.name], tensor.name, value=value))
         return tensor.name
@@ -113,7 +117,7 @@ class Builder:
     def _as_tensors(self, schema: Schema, operands: list[Any]) -> list[Tensor | None]:
         while operands and operands[-1] is None:
             operands.pop()
-        kinds = [schema.inputs[min(position, len(schema.inputs) - 1)].type_str for position in range(len(operands))]
+        kinds = [formal_at(schema.inputs, position).type_str for position in range(len(operands))]
         fellows = {kind: each for kind, each in zip(kinds, operands, strict=True) if isinstance(each, Tensor)}
         return [
             each
@@ -129,6 +133,11 @@ class Builder:
         values = {each.name: numpy_helper.from_array(each.value) for each in inputs if each.value is not None}
         types, opsets = {each.name: each.type for each in inputs}, list(self.site.graph.proto.opset_import)
         return onnx.shape_inference.infer_node_outputs(schema, node, types, values, opset_imports=opsets)
+
+
+def formal_at(formals: Sequence[Schema.FormalParameter], position: int) -> Schema.FormalParameter:
+    """The last one stands for all that follow it."""
+    return formals[min(position, len(formals) - 1)]
 
 
 def _attribute(schema: Schema, name: str, value: Any) -> onnx.AttributeProto:

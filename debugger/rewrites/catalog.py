@@ -105,6 +105,7 @@ RULES = (
     barriers.opaque_inputs,
     # These cost much time or memory.
     recurrence.as_scan,
+    quantisation.unpacked_matmul,
     convolutions.transposed_as_conv,
     convolutions.conv_as_matmul,
     layout.transpose_as_gather,

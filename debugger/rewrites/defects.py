@@ -4,9 +4,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import onnx
+import onnx.version_converter
 
 from ..graph.dataflow import descendants, outputs_of
 from ..graph.graph import Graph
+from ..graph.load import name_nodes
 from ..graph.node import Node
 from ..graph.shapes import TensorType
 from ..store.results import Defect
@@ -23,7 +25,7 @@ def mends_of(graph: Graph, defects: Sequence[Defect]) -> Iterator[Rewrite]:
     What an exporter froze is a guess, so run the result: at the size that worked, it must give what it gave.
     """
     for defect in defects:
-        if (site := Site.at(graph, defect.scope)) is None:
+        if (site := Site.at(_with_dynamic_sizes(graph, defect), defect.scope)) is None:
             continue
         for node in (node for node in site.graph.operators if node.name == defect.node):
             if defect.kind in ("frozen size", ""):
@@ -31,6 +33,20 @@ def mends_of(graph: Graph, defects: Sequence[Defect]) -> Iterator[Rewrite]:
             if defect.kind in ("false shape", "") and not site.graph.declared.keys().isdisjoint(node.outputs):
                 mend = Rewrite(f"Drop the false declared shape of the result of {node.label}", (node.name,), graph)
                 yield _redeclared(mend, site)
+
+
+def _with_dynamic_sizes(graph: Graph, defect: Defect) -> Graph:
+    """Before opset 9 there are no nodes that could write a dynamic Upsample, so such a model is raised to it."""
+    if graph.opsets.get("", 9) >= 9 or all(
+        node.op_type != "Upsample" or node.name != defect.node for node in graph.nodes
+    ):
+        return graph
+    try:
+        proto = onnx.version_converter.convert_version(graph.proto, 9)
+    except Exception:  # ONNX raises several kinds.
+        return graph
+    name_nodes(proto.graph, {node.name for node in graph.walk()})
+    return Graph(graph.path, proto, graph.all_weights, needs_repair=True, defaults=graph.defaults)
 
 
 def _unfrozen(site: Site, node: Node) -> Iterator[Rewrite | None]:
@@ -49,17 +65,17 @@ def _unfrozen(site: Site, node: Node) -> Iterator[Rewrite | None]:
 
 
 def _with_other_reshapes(mend: Rewrite, start: Site, batch: float | None) -> Rewrite:
-    """Mend each Reshape that can take only one size, or that spells out the same batch. Each may uncover the next."""
+    """Go on in rounds, since a Reshape's input is dynamic only once those before it are mended."""
     names, graph = list(mend.nodes), mend.graph
     while True:
-        site, replacements = Site(graph, start.scope), {}
-        for node in (each for each in site.graph.operators if each.name not in names):
-            target, shape = frozen_reshape.frozen_target(site, node), site.inferred(node.input_at(0)).shape or ()
-            for reading in frozen_reshape.readings(site, node)[:1]:
-                has_the_batch = reading == {0: range(1)} and target[0] == batch and isinstance(shape[0], str)
-                if all(each > 0 for each in target) or has_the_batch:
-                    replacements[node.name] = frozen_reshape.following(reading).replacement(site, node)
-        if not (written := {name: nodes for name, nodes in replacements.items() if nodes}):
+        site, written, changed = Site(graph, start.scope), {}, set[str]()
+        for node in site.graph.operators:
+            if not changed.isdisjoint(node.inputs):
+                changed.update(node.outputs)
+            elif node.name not in names and (nodes := frozen_reshape.if_surely_frozen(site, node, batch)):
+                written[node.name] = nodes
+                changed.update(node.outputs)
+        if not written:
             more = f", and those of {len(names) - 1} more Reshapes" * (len(names) > 1)
             return Rewrite(mend.description + more, tuple(names), graph)
         names, graph = [*names, *written], site.graph_of(site.replaced(written))

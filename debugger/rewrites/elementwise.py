@@ -7,7 +7,7 @@ import numpy as np
 
 from ..tensors.dtypes import is_float, largest
 from .builder import Builder
-from .idioms import at_least_float32
+from .idioms import at_least_float32, rounded
 from .rule import rule
 from .tensor import Tensor, require
 
@@ -61,12 +61,6 @@ def is_infinite(b: Builder, x: Tensor, *, detect_negative: int, detect_positive:
 @rule("Round", "Write {} with Floor, and with ties to the even number")
 def round_half_to_even(b: Builder, x: Tensor) -> Tensor:
     return rounded(at_least_float32(x)).cast(x.dtype)
-
-
-def rounded(x: Tensor) -> Tensor:
-    low = x.builder.Floor(x)
-    rest, is_odd = x - low, low > x.builder.Floor(low * 0.5) * 2
-    return low + ((rest > 0.5) | (is_odd & ~(rest < 0.5))).cast(x.dtype)
 
 
 @rule("Sum Mean", "Write {} as a chain of Adds")

@@ -6,6 +6,8 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import onnx
+
 from ..graph.node import Node
 from ..graph.shapes import Dim
 from ..inspection.defects import constant_size
@@ -27,6 +29,8 @@ def readings(site: Site, node: Node) -> list[Reading]:
     found: list[Reading] = []
     for each in itertools.islice(_groupings(shape, target, 0, 0), _MOST_GROUPINGS) if target and shape else ():
         found += [each] * (each not in found)
+    if shape and all(each > 0 for each in target):  # An entry that equals a static axis most likely is that axis.
+        found.sort(key=lambda each: sum(isinstance(shape[axis], int) for axes in each.values() for axis in axes))
     # If the likeliest has nothing frozen, the others are far-fetched.
     return [each for each in found if each] if found and found[0] else []
 
@@ -35,6 +39,17 @@ def frozen_target(site: Site, node: Node) -> list[float]:
     """Return a Reshape's target, with NaN for each entry that is computed."""
     size = constant_size(site.graph, node) if node.op_type == "Reshape" else None
     return size.values.tolist() if size and site.type_of(node.input_at(1)).shape == size.values.shape else []
+
+
+def if_surely_frozen(site: Site, node: Node, batch: float | None) -> list[onnx.NodeProto] | None:
+    """Mend a Reshape that takes only one size although its input follows the model's, or that has this batch."""
+    if not (found := readings(site, node)):
+        return None
+    target, shape = frozen_target(site, node), site.inferred(node.input_at(0)).shape or ()
+    has_the_batch = found[0] == {0: range(1)} and target[0] == batch
+    is_sure = None not in (shape[axis] for axes in found[0].values() for axis in axes)
+    is_frozen = has_the_batch or all(each > 0 for each in target)
+    return following(found[0]).replacement(site, node) if is_sure and is_frozen else None
 
 
 def following(reading: Reading) -> Rule:
@@ -64,7 +79,9 @@ def _groupings(shape: Sequence[Dim], target: Sequence[float], axis: int, entry: 
         fixed = math.prod(dim for dim in dims if isinstance(dim, int))
         is_static = all(isinstance(dim, int) for dim in dims)
         if not all(each > 0 for each in entries):
-            fits, frozen = bool(dims), {}
+            spelt = math.prod(each for each in entries if each > 0)
+            is_idle = -1 in entries and fixed == spelt  # Nobody writes -1 for a size that is always 1.
+            fits, frozen = bool(dims) and not (is_static and (is_idle or fixed % spelt)), {}
         elif is_static:
             fits, frozen = math.prod(entries) == fixed, {}
         else:

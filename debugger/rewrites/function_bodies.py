@@ -21,6 +21,7 @@ _UNSTABLE = names("GroupNormalization LayerNormalization MeanVarianceNormalizati
 def function_body(b: Builder, *inputs: Tensor | None, **_: Any) -> list[Tensor | None]:
     node, schema = b.node, b.site.graph.schema(b.node)
     require(schema and not (node.domain or node.has_body or node.op_type in _UNSTABLE or is_random(b.site.graph, node)))
+    require(node.op_type != "Celu" or b.inputs[0].rank)  # Its body makes a vector of a scalar.
     function, opset = _function(b, schema, inputs)
     given = {name: each.default_value for name, each in schema.attributes.items() if each.default_value.name}  # type: ignore[union-attr]
     given |= {each.name: each for each in node.proto.attribute}
@@ -37,6 +38,7 @@ def function_body(b: Builder, *inputs: Tensor | None, **_: Any) -> list[Tensor |
 def _function(b: Builder, schema: Any, inputs: Any) -> tuple[onnx.FunctionProto, int]:
     """Return the body for the model's opset, or else the next newer one, and its opset."""
     versions = sorted([*schema.function_opset_versions, *schema.context_dependent_function_opset_versions])
+    require(versions)
     opset = max((each for each in versions if each <= b.opset), default=versions[0])
     if opset in schema.function_opset_versions:
         return onnx.FunctionProto.FromString(schema.get_function_with_opset_version(opset)), opset

@@ -60,7 +60,15 @@ def at_least(x: Tensor, low: Any) -> Tensor:
 
 
 def clamped(x: Tensor, low: Any, high: Any) -> Tensor:
+    require(x.builder.opset >= 8 or x.value is not None)  # Before, Min and Max do not broadcast.
     return x.builder.Min(x.builder.Max(x, low), high)
+
+
+def rounded(x: Tensor) -> Tensor:
+    """Round with ties to the even number."""
+    low = x.builder.Floor(x)
+    rest, is_odd = x - low, low > x.builder.Floor(low * 0.5) * 2
+    return low + ((rest > 0.5) | (is_odd & ~(rest < 0.5))).cast(x.dtype)
 
 
 def at_least_float32(x: Tensor) -> Tensor:

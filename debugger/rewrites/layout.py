@@ -106,7 +106,8 @@ def depth_to_space(b: Builder, x: Tensor, *, blocksize: int, mode: str = "DCR") 
 
 
 @rule("SpaceToDepth", "Write {} as Reshape and Transpose")
-def space_to_depth(b: Builder, x: Tensor, *, blocksize: int) -> Tensor:
+def space_to_depth(b: Builder, x: Tensor, *, blocksize: int, mode: str = "DCR") -> Tensor:
+    require(mode == "DCR")
     batch, depth, height, width = x.size(0), x.size(1), x.size(2) / blocksize, x.size(3) / blocksize
     moved = b.Transpose(reshaped(x, [batch, depth, height, blocksize, width, blocksize]), perm=[0, 3, 5, 1, 2, 4])
     return reshaped(moved, [batch, depth * blocksize**2, height, width])

@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 
 from .builder import Builder
-from .elementwise import rounded
-from .idioms import along, arange, at_least_float32, clamped
+from .idioms import along, arange, at_least_float32, clamped, rounded, sliced
 from .rule import rule
 from .tensor import Tensor, require
 
@@ -41,6 +40,26 @@ def on_floats(b: Builder, *inputs: Any, **attributes: Any) -> Tensor:
         operands.append(_dequantised(bias, x_scale * scale, None))
     y = b.op(b.node.op_type.removeprefix("QLinear"), *operands, **attributes)
     return _quantised(y, y_zero.dtype, y_scale.cast(y.dtype), y_zero)
+
+
+@rule("MatMulNBits", "Write {} as a MatMul with unpacked weights, which take the memory of floats")
+def unpacked_matmul(b: Builder, x: Tensor, packed: Tensor, scales: Tensor, *others: Any, **attributes: int) -> Tensor:
+    zeros, groups, bias = (*others, None, None, None)[:3]
+    depth, count, bits, block = (attributes[name] for name in ("K", "N", "bits", "block_size"))
+    require(not groups and not attributes.get("weight_prepacked") and bits in (2, 4, 8))
+    blocks = -(-depth // block)
+
+    def unpacked(octets: Tensor) -> Tensor:
+        shifted = b.Floor(b.Reshape(octets, [count, -1, 1]).cast(np.float32) / [2**each for each in range(0, 8, bits)])
+        return b.Reshape(shifted - b.Floor(shifted / 2**bits) * 2**bits, [count, -1])
+
+    if zeros:
+        zeros = sliced(unpacked(zeros), 1, 0, blocks) if zeros.dtype == np.uint8 else zeros.cast(np.float32)
+    steps = b.Reshape(unpacked(packed), [count, blocks, block])
+    steps = steps - (b.Reshape(zeros, [count, blocks, 1]) if zeros else 2 ** (bits - 1))
+    rows = b.Reshape(steps * b.Reshape(scales, [count, blocks, 1]).cast(np.float32), [count, -1])
+    y = x @ b.Transpose(sliced(rows, 1, 0, depth)).cast(scales.dtype)
+    return y + bias if bias else y
 
 
 def _dequantised(x: Tensor, scale: Tensor, zero: Tensor | None) -> Tensor:

@@ -1,30 +1,18 @@
 """Resize and Upsample as Gathers along one axis after another."""
 
 import functools
-import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from .builder import Builder
-from .idioms import along, arange, at_least_float32, clamped
+from .idioms import along, at_least_float32, clamped, highest, lowest, rounded
 from .rule import rule
+from .sampling import Axis, cropped_positions, filter_taps, nearest, pixels, source_positions, two_taps
 from .tensor import Tensor, require
 
-_MOST_TAPS = 32
-
-
-@dataclass(frozen=True)
-class _Axis:
-    """Its scale is kept as `up / down`, so that each position takes one division, and a tie stays a tie."""
-
-    index: int
-    length: Tensor
-    resized: Tensor
-    up: Tensor
-    down: Any
+_CROP = "tf_crop_and_resize"
 
 
 @rule("Resize Upsample", "Write {} as Gathers at the positions that the specification gives")
@@ -41,8 +29,8 @@ def as_gathers_in_float32(b: Builder, *inputs: Any, **attributes: Any) -> Tensor
 def in_opset_11_form(b: Builder, x: Tensor, *others: Any, **attributes: Any) -> tuple[Tensor, Any, Any, dict[str, Any]]:
     """Return the input, the scales, the sizes and the attributes. The older operators sample as every runtime does."""
     if b.opset >= 11:
-        _, scales, sizes = (*others, None, None, None)[:3]
-        return x, scales, None if sizes is None or sizes.inferred.shape == (0,) else sizes, attributes
+        roi, scales, sizes = (*others, None, None, None)[:3]
+        return x, scales, None if sizes is None or sizes.inferred.shape == (0,) else sizes, attributes | {"roi": roi}
     scales = others[0] if others else b.constant(attributes.pop("scales"), np.float32)
     only_grows = b.node.op_type == "Upsample" or attributes["mode"] != "nearest" or (scales.constant >= 1).all()
     require(only_grows)  # Runtimes disagree on which pixel opset 10 picks when it shrinks.
@@ -51,95 +39,51 @@ def in_opset_11_form(b: Builder, x: Tensor, *others: Any, **attributes: Any) -> 
 
 def gathered(b: Builder, real: Any, x: Tensor, scales: Any, sizes: Any, attributes: dict[str, Any]) -> Tensor:
     """`real` is the type that positions are computed in."""
-    y = x if attributes["mode"] == "nearest" else at_least_float32(x)
+    is_nearest, mode = attributes["mode"] == "nearest", attributes["coordinate_transformation_mode"]
+    is_rounded = not is_nearest and x.dtype.kind in "iu" and x.dtype.itemsize < 4
+    y = x if is_nearest else x.cast(np.float32) if is_rounded else at_least_float32(x)
     for axis in _axes(b, real, x, scales, sizes, attributes):
-        positions = _positions(b, axis, attributes["coordinate_transformation_mode"])
-        if attributes["mode"] == "nearest":
-            y = _pixels(y, axis, _rounded(b, positions, attributes["nearest_mode"]))
+        positions = cropped_positions(b, axis, attributes["roi"]) if mode == _CROP else source_positions(b, axis, mode)
+        if is_nearest:
+            y = pixels(y, axis, nearest(b, positions, attributes["nearest_mode"]))
         else:
             is_plain = attributes["mode"] == "linear" and not attributes.get("antialias")
-            taps = _two_taps(b, axis, positions) if is_plain else _filter_taps(b, axis, positions, attributes)
-            terms = (_pixels(y, axis, at) * along(weight.cast(y.dtype), axis.index, x.rank) for at, weight in taps)
-            y = functools.reduce(b.Add, list(terms))
-    return y if attributes["mode"] == "nearest" else y.cast(x.dtype)
+            taps = two_taps(b, axis, positions) if is_plain else filter_taps(b, axis, positions, attributes)
+            terms = [pixels(y, axis, at) * along(weight.cast(y.dtype), axis.index, x.rank) for at, weight in taps]
+            y = functools.reduce(b.Add, terms)
+        if mode == _CROP:
+            is_outside = (positions < 0) | (positions > axis.length - 1)
+            y = b.Where(along(is_outside, axis.index, x.rank), attributes["extrapolation_value"], y)
+    if is_rounded:
+        y = clamped(rounded(y), lowest(x.dtype), highest(x.dtype))
+    return y if is_nearest else y.cast(x.dtype)
 
 
-def _axes(b: Builder, real: Any, x: Tensor, scales: Any, sizes: Any, attributes: dict[str, Any]) -> Iterator[_Axis]:
+def _axes(b: Builder, real: Any, x: Tensor, scales: Any, sizes: Any, attributes: dict[str, Any]) -> Iterator[Axis]:
     """Yield the axes that may change."""
-    require(attributes["coordinate_transformation_mode"] != "tf_crop_and_resize")
+    is_cropped = attributes["coordinate_transformation_mode"] == _CROP
     indices = [each % x.rank for each in attributes.get("axes") or range(x.rank)]
     lengths = [x.size(index).cast(real) for index in indices]
+    given = [(scales if sizes is None else sizes)[entry].cast(real) for entry in range(len(indices))]
+    policy = attributes.get("keep_aspect_ratio_policy", "stretch")
     if sizes is None:
-        factors = [scales[position].cast(real) for position in range(len(indices))]
-        for index, length, scale in zip(indices, lengths, factors, strict=True):
-            if scale.value != 1:
-                yield _Axis(index, length, b.Floor(length * scale), scale, 1)
-        return
-    wanted = [sizes[position].cast(real) for position in range(len(indices))]
-    if (policy := attributes.get("keep_aspect_ratio_policy", "stretch")) != "stretch":
-        ratios = (size / length for size, length in zip(wanted, lengths, strict=True))
-        scale = b.op({"not_larger": "Min", "not_smaller": "Max"}[policy], *ratios)
-        for index, length in zip(indices, lengths, strict=True):
-            yield _Axis(index, length, b.Floor(length * scale + 0.5), scale, 1)
-        return
-    for index, length, size in zip(indices, lengths, wanted, strict=True):
-        if size.value is None or size.value != length.value:
-            yield _Axis(index, length, size, size, length)
+        require(not is_cropped)  # The text scales the region, and runtimes the whole input.
+    elif policy != "stretch":
+        ratios = (size / length for size, length in zip(given, lengths, strict=True))
+        common = b.op({"not_larger": "Min", "not_smaller": "Max"}[policy], *ratios)
+    for entry, (index, length, number) in enumerate(zip(indices, lengths, given, strict=True)):
+        if sizes is None:
+            if number.value != 1:
+                yield Axis(index, entry, length, b.Floor(length * number), number, 1)
+        elif policy != "stretch":
+            yield Axis(index, entry, length, b.Floor(length * common + 0.5), common, 1)
+        elif is_cropped or not _is_kept(b, x, index, number):
+            yield Axis(index, entry, length, number, number, length)
 
 
-def _positions(b: Builder, axis: _Axis, mode: str) -> Tensor:
-    """Return where in the input each position of the output lies."""
-    at = arange(axis.resized.cast(np.int64)).cast(axis.length.dtype)
-    if mode == "asymmetric":
-        return at * axis.down / axis.up
-    if mode == "align_corners":
-        return at * (axis.length - 1) / b.Max(axis.resized - 1, 1)
-    if mode == "tf_half_pixel_for_nn":
-        return (at + 0.5) * axis.down / axis.up
-    if mode == "half_pixel_symmetric":
-        return ((at * 2 + 1 - axis.resized) * axis.down + (axis.length - 1) * axis.up) / (axis.up * 2)
-    centred = ((at * 2 + 1) * axis.down - axis.up) / (axis.up * 2)
-    require(mode in ("half_pixel", "pytorch_half_pixel"))
-    return centred if mode == "half_pixel" else centred * b.Min(axis.resized - 1, 1)
-
-
-def _rounded(b: Builder, positions: Tensor, mode: str) -> Tensor:
-    if mode.startswith("round"):
-        return b.Ceil(positions - 0.5) if mode == "round_prefer_floor" else b.Floor(positions + 0.5)
-    return b.op({"floor": "Floor", "ceil": "Ceil"}[mode], positions)
-
-
-def _pixels(x: Tensor, axis: _Axis, positions: Tensor) -> Tensor:
-    return x.builder.Gather(x, clamped(positions, 0, axis.length - 1).cast(np.int64), axis=axis.index)
-
-
-def _two_taps(b: Builder, axis: _Axis, positions: Tensor) -> Sequence[tuple[Tensor, Tensor]]:
-    inside = clamped(positions, 0, axis.length - 1)
-    low, high = b.Floor(inside), b.Ceil(inside)
-    # On a pixel, both taps take half of it. A weight of 0 would turn an infinity into NaN.
-    weight = inside - low + (low - high + 1) * 0.5
-    return (low, 1 - weight), (high, weight)
-
-
-def _filter_taps(
-    b: Builder, axis: _Axis, positions: Tensor, attributes: dict[str, Any]
-) -> Sequence[tuple[Tensor, Tensor]]:
-    is_cubic, a = attributes["mode"] == "cubic", attributes["cubic_coeff_a"]
-    shrink = min(float((axis.up / axis.down).constant), 1) if attributes.get("antialias") else 1
-    reach = math.ceil((2 if is_cubic else 1) / shrink)
-    require(2 * reach <= _MOST_TAPS)
-    taps, low = [], b.Floor(positions)
-    for at in (low + offset for offset in range(1 - reach, reach + 1)):
-        distance = b.Abs(at - positions) * shrink
-        near, far = b.Min(distance, 1), clamped(distance, 1, 2)
-        # Each piece of the cubic is 0 at the ends of its range, so the two can be added.
-        weight = (
-            ((near * (a + 2) - (a + 3)) * near * near + 1) + (((far - 5) * far + 8) * far - 4) * a
-            if is_cubic
-            else 1 - near
-        )
-        if attributes["exclude_outside"]:
-            weight = weight * clamped(b.Min(at + 1, axis.length - at), 0, 1)
-        taps.append((at, weight))
-    total = functools.reduce(b.Add, (weight for _, weight in taps))
-    return [(at, weight / total) for at, weight in taps]
+def _is_kept(b: Builder, x: Tensor, index: int, size: Tensor) -> bool:
+    """Whether an axis is known to keep its length, as the batch does in sizes that are computed from a shape."""
+    if size.value is not None:
+        return bool(size.value == x.shape[index])
+    before, after = (b.site.inferred(name).shape for name in (x.name, b.node.outputs[0]))
+    return b.opset >= 11 and bool(before and after and before[index] is not None and before[index] == after[index])
