@@ -14,7 +14,7 @@ from ..runtimes.worker.ort import TOO_NEW
 from ..store.results import Role, opposite
 
 ROUNDS_OF_A_RACE = 32
-_FAILURES = {"error": "fails with another error", "crash": "crashes", "hang": "hangs"}
+_FAILURES = {"error": "fails, and not as the finding does", "crash": "crashes", "hang": "hangs"}
 _OPERATOR = re.compile(r"\b[A-Z]\w+(?=\(-?\d+\))")  # As in `Could not find an implementation for Gelu(1)`.
 
 OnRelease = Callable[[ModelSide], ModelSide]
@@ -24,6 +24,7 @@ class Seen(NamedTuple):
     what: Literal["right", "same", "other", "nothing", "too old"]
     """`same`: wrong just as on the run's release. `other`: wrong values of another sort. The rest did not run."""
     reason: str = ""
+    """Words that can follow "The model"."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ class Check:
         if outcome.failure:
             return self._failed(outcome.failure)
         if not self.fails_to_run and outcome.fallbacks.keys() - first.outcomes[self.role].fallbacks.keys():
-            return Seen("nothing", "It hands nodes to another provider, which the run's release runs itself.")
+            return Seen("nothing", "falls back to another provider, for nodes that the run's release runs itself")
         if self._is_as_at_first(outcome):
             return Seen("same")
         if not self.is_race and first.matches(first.outcomes[opposite(self.role)].values, outcome.values):
@@ -73,7 +74,7 @@ class Check:
         if failure := judgement.failures.get(self.role):
             return self._failed(failure)
         if judgement.failures or (judgement.symptom and judgement.symptom.sides == (opposite(self.role),)):
-            return Seen("nothing", f"The {opposite(self.role)} gave no steady result to hold it against.")
+            return Seen("nothing", f"has no steady result on the {opposite(self.role)} to be held against")
         if judgement.symptom is None:
             return Seen("right")
         return Seen("same" if judgement.symptom.kind == "nondeterministic" and self.is_race else "other")
@@ -82,8 +83,8 @@ class Check:
         if self.fails_to_run and _is_alike(self.first.failures[self.role], failure):
             return Seen("same")
         if failure.is_unsupported:
-            return Seen("too old" if TOO_NEW in failure.message else "nothing", f"It cannot load it: {failure.brief}.")
-        return Seen("nothing", f"It {_FAILURES[failure.kind]}: {failure.brief}.")
+            return Seen("too old" if TOO_NEW in failure.message else "nothing", f"does not load: {failure.brief}")
+        return Seen("nothing", f"{_FAILURES[failure.kind]}: {failure.brief}")
 
 
 def judged(comparator: Comparator, trial: Trial, is_race: bool) -> Judgement:

@@ -62,8 +62,8 @@ class Tester:
 
 
 def _skipped(seen: Seen, model: str) -> Answer:
-    reason = seen.reason or "It runs, but is wrong in another way than the finding."
-    return Answer("too old" if seen.what == "too old" else "skipped", f"{reason} (The {model} model.)")
+    reason = seen.reason or "runs, but is wrong in another way than the finding"
+    return Answer("too old" if seen.what == "too old" else "skipped", f"The {model} model {reason}.")
 
 
 def tester_for(run: Run, index: int, role: Role, rerun: Rerun, progress: Progress) -> Tester:

@@ -129,7 +129,7 @@ class Search:
             yield "Releases beyond a good one are assumed to be good, unless they are listed."
         known = {*self.answers, *self.releases.blocked}
         if untried := [each for end in self._ends for each in end.doubtful if each not in known]:
-            yield f"Not tried, since skipped releases lie around them or after them: {listed(untried, 6)}."
+            yield f"Not tried, and assumed to be skipped like their neighbours: {listed(untried, 6)}."
         if self.finding.kind == "nondeterministic":
             yield f"This fault shows by chance. A good release did not show it in {ROUNDS_OF_A_RACE} rounds of runs."
         if self.finding.wrong_side == "unknown":
