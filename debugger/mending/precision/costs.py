@@ -26,7 +26,7 @@ OVERFLOWS = 1e6
 """The cost of a unit whose overflow reaches an output, however little: on the next sample it will be more."""
 _BROKEN = 1e3  # That of one which does not run. Any other is at most 1.
 _UNSEEN = 1e-6  # Of its own size: what a mistake is taken to cost if no output shows it, as with labels.
-_SECONDS, _FEWEST_RUNS, _MOST_RUNS = 600, 64, 640  # Past so many runs, neighbours are measured together.
+_SECONDS, _FEWEST_RUNS, _MOST_RUNS = 1200, 64, 640  # Past so many runs, neighbours are measured together.
 _STAGE = 64  # So many runs share a session, which starts where the first of their mistakes lies.
 _SLIGHT = 0.1  # Of the tolerance. Mistakes of that size are first measured all at once.
 

@@ -21,6 +21,8 @@ from ...tensors.ports import Port
 
 Maker = onnx.NodeProto | onnx.TensorProto
 
+_MAKE_SEQUENCES = ("SequenceConstruct", "SequenceEmpty", "SequenceErase", "SequenceInsert", "SplitToSequence")
+
 
 class Mixer:
     """Each matched tensor is made by one of the two models, and converted where the other's nodes read it.
@@ -49,22 +51,21 @@ class Mixer:
         makers, aliases = _makers(copy.proto.graph) | _makers(self._original), dict[str, str]()
         twins = [*self.alignment.ports.items(), *((name, Port(name=twin)) for twin, name in self.weight_twins.items())]
         for name, port in twins:
-            source, result = (self.wide_name(name), port.name)[:: 1 if name in wide else -1]
+            ours = self.wide_name(name)
+            source, result = (ours, port.name) if name in wide else (port.name, ours)
             if port.is_plain and result not in copy.outputs:
                 aliases[result] = source
             else:
                 makers |= _conversion(port, source, result, is_inward=name in wide)
         model = deepcopy(copy.proto)
-        _fill(model.graph, _needed(makers, aliases, copy.outputs), [*copy.proto.graph.value_info, *self._declared])
+        declared = [*copy.proto.graph.value_info, *self._original.value_info]
+        _fill(model.graph, _needed(makers, aliases, copy.outputs), declared)
         model.opset_import.extend(_further_opsets(model, original))
         _list_inputs(model, copy)
         places = {place_of(tensor) for tensor in initializers_of(model.graph) if tensor.external_data}
         weights = {**original.all_weights, **copy.all_weights}
-        return Graph(copy.path, model, {place: weights[place] for place in sorted(places)}, needs_repair=True)
-
-    @property
-    def _declared(self) -> Iterable[onnx.ValueInfoProto]:
-        return self._original.value_info
+        used = {place: weights[place] for place in sorted(places)}
+        return Graph(copy.path, model, used, needs_repair=True, defaults=copy.defaults)
 
 
 def _is_usable(original: Graph, copy: Graph, name: str, port: Port) -> bool:
@@ -73,9 +74,6 @@ def _is_usable(original: Graph, copy: Graph, name: str, port: Port) -> bool:
     exists = all(each in graph.producer or each in graph.inputs for graph, each in sides)
     is_sequence = name in original.producer and original.producer[name].op_type in _MAKE_SEQUENCES
     return exists and port.layout == "plain" and not (is_sequence and port.dtypes and name not in original.outputs)
-
-
-_MAKE_SEQUENCES = ("SequenceConstruct", "SequenceEmpty", "SequenceErase", "SequenceInsert", "SplitToSequence")
 
 
 def _weight_twins(alignment: Alignment) -> Iterator[tuple[str, str]]:

@@ -67,7 +67,8 @@ class Widener:
         self._mixer = Mixer(original, narrow.graph, ports)
         self._mixed = functools.lru_cache(maxsize=2)(self._mixer.mixed)
         self._costs = dict.fromkeys(units_of(self._mixer), 0.0)
-        self._ranked: set[int] = set()
+        self._rankings: set[tuple[int, bool]] = set()
+        """The id of each one's sample, and whether it weighed ruined channels."""
         self._readings: dict[frozenset[str], dict[int, Reading]] = {}
         self._names: dict[frozenset[str], tuple[str, ...]] = {frozenset(): ()}
 
@@ -92,21 +93,23 @@ class Widener:
         return self._result([*needed, *rest], before, samples)
 
     def _order_for(self, samples: Sequence[Inputs]) -> list[Unit]:
-        """Rank on the worst sample, and again on one that this ranking serves much worse."""
+        """Rank on the worst sample. Rank again where that leaves another far worse, or leaves a ruined channel."""
         while True:
             order = sorted(self._costs, key=lambda unit: -(self._costs[unit] ** 2) / unit.count)
             count = first_within(errors_left([self._costs[unit] for unit in order]), self._tolerance)
             readings = dict(zip(map(id, samples), self._read_each(order[:count], samples), strict=True))
             sample = max(samples, key=lambda each: readings[id(each)].badness)
-            reading, known = readings[id(sample)], [each for key, each in readings.items() if key in self._ranked]
-            is_done = id(sample) in self._ranked or len(self._ranked) == _MOST_RANKINGS
-            if is_done or (known and not self._is_unlike(reading, worst(known))):
+            reading, known = (
+                readings[id(sample)],
+                [readings[key].error or 0 for key, _ in self._rankings if key in readings],
+            )
+            key = id(sample), bool(reading.ruined)
+            if key in self._rankings or len(self._rankings) == _MOST_RANKINGS:
+                return order
+            if known and not reading.ruined and (reading.error or 0) <= _UNLIKE * max(*known, self._tolerance):
                 return order
             self._rank(sample, reading)
-
-    def _is_unlike(self, reading: Reading, known: Reading) -> bool:
-        is_far = (reading.error or 0) > _UNLIKE * max(known.error or 0, self._tolerance)
-        return is_far or bool(reading.ruined and not known.ruined)
+            self._rankings.add(key)
 
     def _rank(self, sample: Inputs, reading: Reading) -> None:
         side, ports = self._wide, self._mixer.alignment.ports
@@ -119,7 +122,6 @@ class Widener:
         costs = costs_of(self._mixer, [*self._costs], start, sides, reading.ruined, self._tolerance, self._progress)
         for unit, cost in costs.items():
             self._costs[unit] = max(self._costs[unit], cost)
-        self._ranked.add(id(sample))
 
     def _read(self, units: Sequence[Unit], samples: Sequence[Inputs]) -> Reading:
         return worst(self._read_each(units, samples))
@@ -143,12 +145,14 @@ class Widener:
         """How many more may be built to find spare units."""
         graph = self._mixer.alignment.graph
         work = sum(each.length for each in graph.all_weights.values()) + _NODE_BYTES * len(graph.nodes)
-        return int(_WORK / work)
+        return 0 if self._narrow.traits.builds_engines else int(_WORK / work)
 
     def _result(self, units: Sequence[Unit], before: Reading, samples: Sequence[Inputs]) -> Widened:
         wide, listing, after = names_of(units), self._listing, self._read(units, samples)
         names = self._names[wide]
-        lines = converter_lines(self._narrow.graph, listing.blocked_nodes(wide), listing.excluded_nodes(wide))
+        nodes = dict.fromkeys(node for block in listing.blocks(wide) for node in block.core)
+        lists = listing.blocked_nodes(wide), listing.excluded_nodes(wide)
+        lines = converter_lines(self._narrow.graph, *lists, has_body=any(node.has_body for node in nodes))
         widening = Widening(
             unit=listing.unit,
             names=names,
@@ -162,7 +166,7 @@ class Widener:
             graph=self._mixed(wide),
             widening=widening,
             description=f"Keep {share} in float32." if listing.unit == "node" else f"Leave {share} unquantised.",
-            nodes=tuple(dict.fromkeys(node.name for block in listing.blocks(wide) for node in block.core)),
+            nodes=tuple(node.name for node in nodes),
             error_before=before.error,
             error=after.error or 0.0,
             notes=tuple(notes),
