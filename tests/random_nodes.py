@@ -28,7 +28,7 @@ class Draw:
     def __init__(self, seed, opsets):
         self.rng = np.random.default_rng(seed)
         self.opset = self.pick(*opsets)
-        self.is_dynamic = self.opset >= 11 and self.flip()
+        self.is_dynamic = self.opset >= 9 and self.flip()
 
     def pick(self, *choices):
         return choices[self.rng.integers(len(choices))]
@@ -591,7 +591,7 @@ def forest(d):
     )
 
 
-@node_for("as_scan")
+@node_for("as_loop")
 def recurrent(d):
     (op_type, gates), direction = (
         d.pick(("RNN", 1), ("GRU", 3), ("LSTM", 4)),

@@ -102,12 +102,14 @@ class Builder:
 
     def body(self, types: Sequence[TensorType], write: Callable[..., Sequence[Tensor]]) -> onnx.GraphProto:
         """Return the graph of the nodes that `write` adds, given inputs of these types."""
-        inputs, outer, unwritten = [self.fresh(each, "step") for each in types], self.nodes, set(self._unwritten)
-        self.nodes = []
+        inputs, start = [self.fresh(each, "step") for each in types], len(self.nodes)
         outputs = [self.Identity(each) for each in write(*inputs)]
-        inner, self.nodes, self._unwritten = self.nodes, outer, self._unwritten | unwritten
-        declared = ([helper.make_value_info(each.name, each.type) for each in side] for side in (inputs, outputs))
-        return helper.make_graph(inner, "body", *declared)
+        inner = [node for node in self.nodes[start:] if node.op_type != "Constant"]
+        self.nodes[start:] = [
+            node for node in self.nodes[start:] if node.op_type == "Constant"
+        ]  # Either may read them.
+        fed, made = ([helper.make_value_info(each.name, each.type) for each in side] for side in (inputs, outputs))
+        return helper.make_graph(inner, "body", fed, made)
 
     def _write(self, node: onnx.NodeProto, inputs: Sequence[Tensor]) -> None:
         for each in inputs:
@@ -146,7 +148,7 @@ def _attribute(schema: Schema, name: str, value: Any) -> onnx.AttributeProto:
         value = value.constant.tolist()
     if schema.attributes[name].type == Schema.AttrType.FLOAT:
         value = float(value)
-    return helper.make_attribute(name, value, attr_type=int(schema.attributes[name].type))  # type: ignore[arg-type]
+    return helper.make_attribute(name, value, attr_type=schema.attributes[name].type.value)
 
 
 def _type_proto(known: TensorType) -> onnx.TypeProto:

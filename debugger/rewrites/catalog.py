@@ -104,7 +104,7 @@ RULES = (
     barriers.barriers_around,
     barriers.opaque_inputs,
     # These cost much time or memory.
-    recurrence.as_scan,
+    recurrence.as_loop,
     quantisation.unpacked_matmul,
     convolutions.transposed_as_conv,
     convolutions.conv_as_matmul,

@@ -32,7 +32,6 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
     "Floor": np.floor,
     "Ceil": np.ceil,
     "Less": np.less,
-    "Greater": np.greater,
     "Equal": np.equal,
     **dict.fromkeys(("Cast", "Reshape", "Squeeze", "Unsqueeze"), _same),
     "Concat": lambda *parts, axis: np.concatenate(parts, axis),

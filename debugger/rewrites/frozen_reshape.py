@@ -76,15 +76,22 @@ def _groupings(shape: Sequence[Dim], target: Sequence[float], axis: int, entry: 
     counts = itertools.product(range(len(shape) - axis + 1), range(len(target) - entry + 1))
     for taken, given in sorted(filter(any, counts), key=lambda pair: (0 in pair, sum(pair))):
         dims, entries = shape[axis : axis + taken], target[entry : entry + given]
-        fixed = math.prod(dim for dim in dims if isinstance(dim, int))
-        is_static = all(isinstance(dim, int) for dim in dims)
-        if not all(each > 0 for each in entries):
-            spelt = math.prod(each for each in entries if each > 0)
-            is_idle = -1 in entries and fixed == spelt  # Nobody writes -1 for a size that is always 1.
-            fits, frozen = bool(dims) and not (is_static and (is_idle or fixed % spelt)), {}
-        elif is_static:
-            fits, frozen = math.prod(entries) == fixed, {}
-        else:
-            fits, frozen = given == 1 and fixed > 0 and entries[0] % fixed == 0, {entry: range(axis, axis + taken)}
-        if fits:
+        if _fit(dims, entries):
+            is_frozen = given == 1 and entries[0] > 0 and not all(isinstance(dim, int) for dim in dims)
+            frozen = {entry: range(axis, axis + taken)} if is_frozen else {}
             yield from (frozen | rest for rest in _groupings(shape, target, axis + taken, entry + given))
+
+
+def _fit(dims: Sequence[Dim], entries: Sequence[float]) -> bool:
+    fixed, spelt = (
+        math.prod(dim for dim in dims if isinstance(dim, int)),
+        math.prod(each for each in entries if each > 0),
+    )
+    is_static = all(isinstance(dim, int) for dim in dims)
+    if not all(each > 0 for each in entries):
+        is_idle = -1 in entries and fixed == spelt  # Nobody writes -1 for a size that is always 1.
+        return bool(dims) and not (is_static and (is_idle or fixed % spelt))
+    if is_static:
+        return fixed == spelt
+    # One axis that is split into several gives no hint which of them should follow it, so they stay.
+    return len(dims) == 1 < len(entries) or (len(entries) == 1 and fixed > 0 and spelt % fixed == 0)

@@ -15,7 +15,7 @@ END = np.iinfo(np.int32).max
 def arange(length: Tensor) -> Tensor:
     b = length.builder
     if length.value is not None:
-        return b.constant(np.arange(length.value, dtype=np.int64))
+        return b.constant(np.arange(length.value.item(), dtype=np.int64))
     if b.opset >= 11:
         return b.Range(0, length, 1)
     return b.Squeeze(b.NonZero(b.Expand(b.constant(1, np.float32), vector([length]))), axes=[0])
@@ -51,7 +51,26 @@ def padded(x: Tensor, before: Sequence[Any], after: Sequence[Any], filler: float
     )
     if pads.value is not None and not pads.value.any():
         return x
-    return b.Pad(x, pads=pads, **{"constant_value" if b.opset >= 11 else "value": filler})
+    if b.opset >= 11:
+        return b.Pad(x, pads, filler)
+    if pads.value is not None and np.isfinite(filler):
+        return b.Pad(x, pads=pads, value=filler)
+    # The old Pad takes only constant pads, and OpenVINO refuses an infinity for its value.
+    y = x
+    for axis, counts in enumerate(zip(before, after, strict=True), start=len(others)):
+        first, last = (slab(y, axis, count, filler) for count in counts)
+        y = b.Concat(first, y, last, axis=axis)
+    return y
+
+
+def slab(x: Tensor, axis: int, count: Any, filler: Any) -> Tensor:
+    """Return the filler in the shape of the tensor, but with another length along one axis."""
+    b = x.builder
+    filler, count = (
+        each if isinstance(each, Tensor) else b.constant(each, dtype)
+        for each, dtype in ((filler, x.dtype), (count, np.int64))
+    )
+    return b.Expand(filler, vector([count if each == axis % x.rank else x.size(each) for each in range(x.rank)]))
 
 
 def at_least(x: Tensor, low: Any) -> Tensor:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .builder import Builder
-from .idioms import END, along, arange, at_least, reshaped, sliced, vector
+from .idioms import END, along, arange, at_least, reshaped, slab, sliced
 from .rule import rule
 from .tensor import Tensor, require
 
@@ -82,7 +82,11 @@ def pad_as_gathers(b: Builder, x: Tensor, pads: Any, value: Any = None, axes: An
         places = arange(length + before + after) - at_least(before, 0)
         if mode == "constant":
             is_inside = (~(places < 0) & (places < left)).cast(np.int64)
-            y = b.Gather(_with_filler(y, axis, value), length + (places + start - length) * is_inside, axis=axis)
+            y = b.Gather(
+                b.Concat(y, slab(y, axis, 1, value or 0), axis=axis),
+                length + (places + start - length) * is_inside,
+                axis=axis,
+            )
         else:
             y = b.Gather(y, _folded_back(places, left, mode) + start, axis=axis)
     return y
@@ -127,13 +131,6 @@ def _bounded(index: Tensor, length: Tensor, low: int, high: Tensor) -> Tensor:
     place = index + length * (index < 0).cast(np.int64)
     is_inside = (~(place < low) & ~(place > high)).cast(np.int64)
     return at_least(place * is_inside + high * (place > high).cast(np.int64), low) + low * (place < low).cast(np.int64)
-
-
-def _with_filler(x: Tensor, axis: int, value: Any) -> Tensor:
-    b = x.builder
-    filler = value if isinstance(value, Tensor) else b.constant(value or 0, x.dtype)
-    sizes = [b.constant(1, np.int64) if each == axis % x.rank else x.size(each) for each in range(x.rank)]
-    return b.Concat(x, b.Expand(filler, vector(sizes)), axis=axis)
 
 
 def _folded_back(places: Tensor, length: Tensor, mode: str) -> Tensor:

@@ -29,15 +29,14 @@ def quantise(
 
 @rule("QLinearMatMul QLinearConv", "Compute {} on dequantised floats, which may round a tie to the next step")
 def on_floats(b: Builder, *inputs: Any, **attributes: Any) -> Tensor:
-    x, x_scale, x_zero, weights, scale, zero, y_scale, y_zero, bias = (*inputs, None)[:9]
+    x, x_scale, x_zero, weights, scale, zero, y_scale, y_zero, *biases = inputs
     require(all(each.shape in ((), (1,)) for each in (x_scale, y_scale)))
     axis = 0 if b.node.op_type == "QLinearConv" else -1
     operands = [
         _dequantised(x, x_scale, x_zero),
         _dequantised(weights, *(_spread(each, weights, axis) for each in (scale, zero))),
     ]
-    if bias:
-        operands.append(_dequantised(bias, x_scale * scale, None))
+    operands += [_dequantised(bias, x_scale * scale, None) for bias in biases if bias]
     y = b.op(b.node.op_type.removeprefix("QLinear"), *operands, **attributes)
     return _quantised(y, y_zero.dtype, y_scale.cast(y.dtype), y_zero)
 

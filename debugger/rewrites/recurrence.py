@@ -1,4 +1,4 @@
-"""RNN, GRU and LSTM as a Scan over their equations, with a mask for the sequence lengths."""
+"""RNN, GRU and LSTM as a Loop over their equations, with a mask for the sequence lengths."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -16,13 +16,13 @@ _ACTIVATIONS = {"RNN": ["Tanh"], "GRU": ["Sigmoid", "Tanh"], "LSTM": ["Sigmoid",
 Cell = Callable[..., list[Tensor]]
 
 
-@rule("RNN GRU LSTM", "Write {} as a Scan over its equations")
-def as_scan(b: Builder, x: Tensor, w: Tensor, r: Tensor, *others: Any, direction: str, **attributes: Any) -> Any:
+@rule("RNN GRU LSTM", "Write {} as a Loop over its equations")
+def as_loop(b: Builder, x: Tensor, w: Tensor, r: Tensor, *others: Any, direction: str, **attributes: Any) -> Any:
     require(b.opset >= 9 and not attributes.get("input_forget"))
     bias, lengths, *initial, peepholes = (*others, *[None] * 5)[:5]
     initial, is_batch_first = initial[: 1 + (b.node.op_type == "LSTM")], attributes.get("layout")
     if is_batch_first:
-        x, *initial = (each and b.Transpose(each, perm=[1, 0, 2]) for each in (x, *initial))
+        x, initial = _swapped(x), [each and _swapped(each) for each in initial]
     steps = along(arange(x.size(0)), 0, 3)
     is_live = steps < (along(lengths, 0, 2).cast(np.int64) if lengths else x.size(0))
     zeros = b.Expand(b.constant(0, x.dtype), vector([x.size(1), r.size(2)]))
@@ -34,7 +34,7 @@ def as_scan(b: Builder, x: Tensor, w: Tensor, r: Tensor, *others: Any, direction
             fed = fed + outer
         cell = _cell(b, b.Transpose(r[index]), fed_back, peepholes and peepholes[index], index, attributes)
         results.append(
-            _scanned(b, cell, [each[index] if each else zeros for each in initial], fed, is_live, is_reversed)
+            _looped(b, cell, [each[index] if each else zeros for each in initial], fed, is_live, is_reversed)
         )
     outputs, *states = zip(*results, strict=True)
     y = b.Concat(*(b.Unsqueeze(each, axes=[1]) for each in outputs), axis=1)
@@ -42,25 +42,27 @@ def as_scan(b: Builder, x: Tensor, w: Tensor, r: Tensor, *others: Any, direction
     if lengths:  # Runtimes give zeros, and not the initial state, for a sequence of length 0.
         last = [b.Where(along(lengths, 0, 2) > 0, each, 0) for each in last]
     if is_batch_first:
-        return [b.Transpose(y, perm=[2, 0, 1, 3]), *(b.Transpose(each, perm=[1, 0, 2]) for each in last)]
+        return [b.Transpose(y, perm=[2, 0, 1, 3]), *map(_swapped, last)]
     return [y, *last]
 
 
-def _scanned(
+def _looped(
     b: Builder, cell: Cell, states: list[Tensor], fed: Tensor, is_live: Tensor, is_reversed: int
 ) -> list[Tensor]:
     """Return every step's output, and the last states. Beyond a sequence's end its states stand still."""
 
-    def step(*inputs: Tensor) -> Sequence[Tensor]:
-        *old, gates, live = inputs
-        new = cell(gates, *old)
-        return [*(b.Where(live, ours, theirs) for ours, theirs in zip(new, old, strict=True)), b.Where(live, new[0], 0)]
+    def step(turn: Tensor, goes_on: Tensor, *old: Tensor) -> Sequence[Tensor]:
+        new, live = cell(fed[order[turn]], *old), is_live[order[turn]]
+        kept = (b.Where(live, ours, theirs) for ours, theirs in zip(new, old, strict=True))
+        return [goes_on, *kept, b.Where(live, new[0], 0)]
 
-    matrix = TensorType(fed.dtype, (None, None))
-    body = b.body([*[matrix] * (len(states) + 1), TensorType(np.dtype(bool), (None, None))], step)
-    directions = {"scan_input_directions": [is_reversed] * 2, "scan_output_directions": [is_reversed]}
-    *last, outputs = b.ops(len(states) + 1, "Scan", *states, fed, is_live, body=body, num_scan_inputs=2, **directions)
-    return [outputs, *last]
+    # A Scan would be plainer, but OpenVINO's cannot read the weights from outside its body.
+    count = fed.size(0)
+    order = count - 1 - arange(count) if is_reversed else arange(count)
+    counters = [TensorType(np.dtype(each), ()) for each in (np.int64, bool)]
+    body = b.body([*counters, *[TensorType(fed.dtype, (None, None))] * len(states)], step)
+    *last, outputs = b.ops(len(states) + 1, "Loop", count, np.array(True), *states, body=body)
+    return [outputs[order] if is_reversed else outputs, *last]
 
 
 def _cell(
@@ -97,6 +99,10 @@ def _cell(
 
     cells: dict[str, Cell] = {"RNN": rnn, "GRU": gru, "LSTM": lstm}
     return cells[b.node.op_type]
+
+
+def _swapped(x: Tensor) -> Tensor:
+    return x.builder.Transpose(x, perm=[1, 0, 2])
 
 
 def _equal_parts(b: Builder, count: int) -> dict[str, int]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..tensors.dtypes import is_float, largest
 from .builder import Builder
-from .idioms import END, along, arange, at_least_float32, clamped, highest, lowest, padded, sliced
+from .idioms import along, arange, at_least_float32, clamped, highest, lowest, padded, sliced
 from .rule import rule
 from .tensor import Tensor, require
 
@@ -88,7 +88,11 @@ def _position(x: Tensor, axis: int, of_largest: bool, is_last: int) -> Tensor:
     b = x.builder
     misses = x < b.ReduceMax(x, axes=[axis]) if of_largest else x > b.ReduceMin(x, axes=[axis])
     places = along(arange(x.size(axis)).cast(np.int32), axis, x.rank)
-    found = b.op("ReduceMax" if is_last else "ReduceMin", b.Where(misses, -1 if is_last else END, places), axes=[axis])
+    found = b.op(
+        "ReduceMax" if is_last else "ReduceMin",
+        b.Where(misses, -1 if is_last else x.size(axis).cast(np.int32), places),
+        axes=[axis],
+    )
     return found.cast(np.int64)
 
 

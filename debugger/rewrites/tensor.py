@@ -91,5 +91,6 @@ class Tensor:
     __sub__, __rsub__ = _operator("Sub"), _operator("Sub", is_reflected=True)
     __mul__, __rmul__ = _operator("Mul"), _operator("Mul", is_reflected=True)
     __truediv__, __rtruediv__ = _operator("Div"), _operator("Div", is_reflected=True)
-    __lt__, __gt__ = _operator("Less"), _operator("Greater")
+    # Both are Less, since OpenVINO's Greater is true of a NaN.
+    __lt__, __gt__ = _operator("Less"), _operator("Less", is_reflected=True)
     __and__, __or__, __matmul__ = _operator("And"), _operator("Or"), _operator("MatMul")
