@@ -1,5 +1,6 @@
 """A remedy is offered only if it cures the untouched model. Every fault here is simulated."""
 
+import numpy as np
 import pytest
 from method.fake import Fakes, failing, only_if, scaled
 from support import build, chain
@@ -49,6 +50,14 @@ def test_several_findings_share_the_remedy_that_cures_them_together(fakes):
 def test_no_remedy_is_offered_while_another_finding_keeps_the_model_wrong(fakes):
     first, second = fakes.compare(chain(6), {"n1": unless_off("Fuse"), "n4": scaled}).findings
     assert (first.remedies, second.remedies, UNSEEN in first.cause) == ((), (), True)
+
+
+def test_sides_that_agree_again_are_not_cured_if_they_share_a_mistake(fakes):
+    x, shared = np.ones((4, 16), np.float32), {"n0": scaled}
+    sides = {"faults": shared | {"n2": unless_off("Fuse")}, "baseline": {"faults": shared}}
+    expected = {"t1": np.sin(x), "t3": np.sinh(-np.sin(x))}
+    findings = fakes.compare(chain(3), **sides, inputs={"t0": x}, expected=expected).findings
+    assert [(each.optimizers, each.remedies) for each in findings] == [(("Fuse",), ()), ((), ())]
 
 
 def test_a_model_that_was_right_all_along_is_not_called_cured(fakes):

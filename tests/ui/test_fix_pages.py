@@ -182,7 +182,7 @@ def test_the_releases_are_searched_and_a_bundle_carries_the_result_and_the_remed
     with visiting(tmp_path) as app:
         app.visit(run="run")
         app.button("Which release?").click()
-        expect(app.page.locator(".notice", has_text="Before it starts")).to_contain_text("download")
+        expect(app.page.locator(".notice", has_text="Before a search starts")).to_contain_text("download")
         app.button("Search the releases").click()
         app.button("Cancel").wait_for()
         app.page.reload()

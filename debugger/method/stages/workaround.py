@@ -28,14 +28,16 @@ def with_workaround(
     progress: Progress,
 ) -> list[Diagnosis]:
     """`given` has the user's own settings, and `chosen` is a narrower float that a side takes without being asked."""
-    curable = [each for each in diagnoses if each.remedies and each.reaches_outputs and not each.is_harmless]
-    cure = _cure(_Model(precise, given, chosen, progress), curable) if curable else ()
+    faults = [each for each in diagnoses if each.reaches_outputs is not False and not each.is_harmless]
+    # A fault with no remedy may not show in one run of the two sides: a race, or a mistake that they share.
+    is_curable = faults and all(each.remedies and each.wrong_side != "both" for each in faults)
+    cure = _cure(_Model(precise, given, chosen, progress), faults) if is_curable else ()
 
     def stated(each: Diagnosis) -> Diagnosis:
         if each.is_harmless and isinstance(each.cause, LossySetting):  # A note on the untouched model's own outputs.
             return each
-        own = cure if any(each is one for one in curable) else ()
-        return replace(each, cut_remedies=each.remedies, remedies=own, shares_remedies=bool(own and curable[1:]))
+        own = cure if any(each is one for one in faults) else ()
+        return replace(each, cut_remedies=each.remedies, remedies=own, shares_remedies=bool(own and faults[1:]))
 
     return list(map(stated, diagnoses))
 

@@ -60,6 +60,8 @@ def show(folder: Path, site: Site) -> None:
             ),
             backends_row(result.baseline, result.candidate, has_copy=bool(result.other_model)),
         )
+        if bisection and not is_running:
+            releases.show(bisection)
         plan, buttons = st.container(), st.container(horizontal=True)
         start = buttons.empty()
         buttons.button(
@@ -69,8 +71,6 @@ def show(folder: Path, site: Site) -> None:
             stages.show_unfinished(job, "The search", "The releases that it has installed are kept for the next one.")
         if is_running:
             return
-        if bisection:
-            releases.show(bisection)
         # The index takes seconds to answer, so the rest of the page comes first.
         with plan:
             can_start = _show_plan(run, index, site, job.started if job else None)
@@ -86,7 +86,9 @@ def _show_plan(run: Run, index: int, site: Site, last_search: float | None) -> b
         if obstacle := why_not_bisectable(run.result, index) if site.local else _OFF:
             raise DebuggerError(obstacle)
         with st.spinner("Asking the index which releases there are"):
-            markup.show(markup.notice("Before it starts", _plan(run_stamp(run.folder), index, last_search, run.result)))
+            markup.show(
+                markup.notice("Before a search starts", _plan(run_stamp(run.folder), index, last_search, run.result))
+            )
     except DebuggerError as error:
         markup.show_error("This cannot start.", error)
         return False

@@ -42,7 +42,7 @@ def show(path: Path) -> None:
         name = path.with_suffix(".zip").name
         st.download_button("Download the bundle", path.read_bytes, name, "application/zip", type="primary")
         _show_values(bundle)
-        show_workaround(finding)
+        show_workaround(finding, "Workaround for the bundle's model")
         if cure := remedies.table("What cured the whole model", manifest.remedies):
             markup.show(cure)
         if manifest.bisection:

@@ -28,5 +28,9 @@ def show(bisection: Bisection) -> None:
 
 
 def _part_of(release: TriedRelease, bisection: Bisection) -> str:
-    parts = (bisection.broken_in, "Broke it. "), (bisection.fixed_in, "Fixed it. "), (bisection.release, "The run's. ")
+    parts = (
+        (bisection.broken_in, "Broke it. "),
+        (bisection.fixed_in, "Fixed it. "),
+        (bisection.release, "The run used it. "),
+    )
     return "".join(words for version, words in parts if version == release.version)

@@ -188,9 +188,9 @@ def show_evidence(finding: Finding, shown: Collection[str] = ()) -> None:
         components.node_links("evidence", tag("div.stack", *parts))
 
 
-def show_workaround(finding: Finding) -> None:
+def show_workaround(finding: Finding, title: str = "Workaround") -> None:
     if finding.workaround:
-        markup.show(tag("h3.subheading", "Workaround"))
+        markup.show(tag("h3.subheading", title))
         st.code(finding.workaround, language="python", wrap_lines=True)
 
 
