@@ -62,19 +62,22 @@ class Check:
 
     def _is_as_at_first(self, outcome: Outcome) -> bool:
         first = self.first
-        if self.fails_to_run or not self.shows_the_fault:
+        if self.is_race or self.fails_to_run or not self.shows_the_fault:
             return False
         right, wrong = (first.outcomes[role].values for role in (opposite(self.role), self.role))
         return first.matches(wrong, outcome.values) and not first.matches(right, outcome.values)
 
     def _judged(self, side: ModelSide) -> Seen:
         """Another release may round in another way, so its noise is measured anew."""
-        comparator = replace(self.comparator, sides={**self.comparator.sides, self.role: side})
-        judgement = judged(comparator, self.first.trial, self.is_race)
+        sides, other = {**self.comparator.sides, self.role: side}, opposite(self.role)
+        # If the other side has the race too, the release is held against itself.
+        if is_alone := self.first.symptom is not None and other in self.first.symptom.sides:
+            sides[other] = side.on(self.comparator.model_side(other).graph)
+        judgement = judged(replace(self.comparator, sides=sides), self.first.trial, self.is_race)
         if failure := judgement.failures.get(self.role):
             return self._failed(failure)
-        if judgement.failures or (judgement.symptom and judgement.symptom.sides == (opposite(self.role),)):
-            return Seen("nothing", f"has no steady result on the {opposite(self.role)} to be held against")
+        if judgement.failures or (judgement.symptom and judgement.symptom.sides == (other,) and not is_alone):
+            return Seen("nothing", f"has no steady result on the {other} to be held against")
         if judgement.symptom is None:
             return Seen("right")
         return Seen("same" if judgement.symptom.kind == "nondeterministic" and self.is_race else "other")

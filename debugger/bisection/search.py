@@ -41,18 +41,18 @@ def boundary(outward: range, results: Results) -> tuple[int, range, int | None]:
 
 
 def _next(outward: range, results: Results, installed: Collection[int]) -> int | None:
-    """Halve the widest gap beside the last bad release or the first good one, so both halve in every two steps."""
-    _, doubtful, good = boundary(outward, results)
+    """Halve the widest gap at either end of the doubtful releases, so that both halve in every two steps."""
+    _, doubtful, limit = boundary(outward, results)
     if outward.step < 0 and (too_old := [each for each in doubtful if results.get(each) == "too old"]):
-        doubtful, good = range(doubtful.start, too_old[0] - 1, -1), None
+        doubtful, limit = range(doubtful.start, too_old[0], -1), too_old[0]
     gaps = [list(run) for is_tried, run in itertools.groupby(doubtful, results.__contains__) if not is_tried]
-    edges = [gap for gap in gaps if gap[0] == doubtful[0] or (gap[-1] == doubtful[-1] and good is not None)]
+    edges = [gap for gap in gaps if gap[0] == doubtful[0] or (gap[-1] == doubtful[-1] and limit is not None)]
     if edges:
         return _middle(max(edges, key=len), installed)
     if doubtful and doubtful[-1] not in results:
         return doubtful[-1]  # Do the skipped releases go on to the end?
     # A release between two skipped ones will probably be skipped too, so only a few are tried.
-    skipped = sum(results.get(each) in ("skipped", "too old") for each in outward)
+    skipped = sum(results.get(each) == "skipped" for each in outward)
     return _middle(max(gaps, key=len), installed) if gaps and skipped <= len(outward).bit_length() else None
 
 

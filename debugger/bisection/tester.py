@@ -7,6 +7,7 @@ from typing import NamedTuple
 from ..comparison.alignment import align
 from ..comparison.comparator import Comparator
 from ..comparison.side import ModelSide
+from ..diagnosis.causes import LaterRun
 from ..errors import DebuggerError
 from ..graph.shapes import symbols_in
 from ..inputs.sample import Sample
@@ -19,7 +20,7 @@ from ..reduction.reproduce import harnesses_for, is_the_finding
 from ..reduction.rerun import Rerun
 from ..reduction.same_fault import SameFault
 from ..reduction.shrink import Shrinker
-from ..store.results import Finding, Role
+from ..store.results import Finding, Role, opposite
 from ..store.run import Run
 from .check import Check, OnRelease, Seen, judged
 from .search import Result
@@ -69,20 +70,14 @@ def _skipped(seen: Seen, model: str) -> Answer:
 def tester_for(run: Run, index: int, role: Role, rerun: Rerun, progress: Progress) -> Tester:
     """Shrink the finding, and run the whole model. Raises DebuggerError if neither shows it."""
     result, finding = run.result, run.result.findings[index]
-    is_race = finding.kind == "nondeterministic"
     progress("Making the finding show again", 0, 0)
     harness, shrunk = harnesses_for(finding, rerun.sides, rerun.arbiter, result.tolerance or 0.0)[0], None
     if found := _shrunk(rerun, finding, Deadline(_SHRINKING_SECONDS, progress)):
         harness, evidence = found
-        comparator = evidence.comparator
-        if harness.truth:  # It has the baseline's place, so whichever side is searched takes the candidate's.
-            side = harness.sides[role].on(evidence.reproducer.graph)
-            comparator = comparator.between(comparator.sides["baseline"], side)
-        shrunk = Check(comparator, "candidate" if harness.truth else role, evidence.judgement, is_race)
+        shrunk = _check_of(harness, evidence, finding, role)
     progress("Running the whole model", 0, 0)
     sides = {each: replace(side, spec=harness.sides[each].spec) for each, side in rerun.sides.items()}
-    # Where both sides share the mistake, a release that is right would differ from the other side.
-    whole = None if finding.wrong_side == "both" else _whole(run, finding, role, sides, harness)
+    whole = None if _are_both_wrong(finding) else _whole(run, finding, role, sides, harness)
     if not (shrunk or (whole and whole.shows_the_fault)):
         raise DebuggerError(
             f"The finding does not show again with {result.candidate.spec} against {result.baseline.spec}, so there "
@@ -90,7 +85,23 @@ def tester_for(run: Run, index: int, role: Role, rerun: Rerun, progress: Progres
             "compared; if a backend has changed since, compare again."
         )
     reach = [each.reaches_outputs is not False for each in result.findings]
-    return Tester(shrunk, whole, reach[index] and sum(reach) == 1, is_race or finding.kind in ("crash", "hang"))
+    is_by_chance = finding.kind in ("nondeterministic", "crash", "hang") or finding.pattern == LaterRun.id
+    return Tester(shrunk, whole, reach[index] and sum(reach) == 1, is_by_chance)
+
+
+def _are_both_wrong(finding: Finding) -> bool:
+    """Then a release that is right would differ from the other side."""
+    return finding.wrong_side == "both" and finding.kind != "nondeterministic"
+
+
+def _check_of(harness: Harness, evidence: Evidence, finding: Finding, role: Role) -> Check | None:
+    comparator = evidence.comparator
+    if not (harness.truth or _are_both_wrong(finding)):
+        return Check(comparator, role, evidence.judgement, finding.kind == "nondeterministic")
+    truth = comparator.sides["baseline"] if harness.truth else evidence.arbiter
+    comparator = comparator.between(truth, harness.sides[role].on(evidence.reproducer.graph))
+    first = judged(comparator, evidence.judgement.trial, is_race=False)
+    return Check(comparator, "candidate", first, is_race=False) if first.symptom and not first.failures else None
 
 
 def _shrunk(rerun: Rerun, finding: Finding, deadline: Deadline) -> tuple[Harness, Evidence] | None:
@@ -115,7 +126,11 @@ def _whole(run: Run, finding: Finding, role: Role, sides: Mapping[Role, ModelSid
     untouched = run_untouched(sides, alignment, sample, no_progress)
     comparator = replace(Comparator.of(untouched.traces, alignment, harness.tolerance), precision=harness.precision)
     is_race = finding.kind == "nondeterministic"
-    first = judged(comparator, untouched.trial, is_race)
+    trial = untouched.trial
+    if finding.pattern == LaterRun.id and untouched.life:
+        trial, right = untouched.life[-1].trials[role], opposite(role)
+        comparator = replace(comparator, sides={**comparator.sides, right: comparator.model_side(right).fresh()})
+    first = judged(comparator, trial, is_race)
     if first.failures and not (first.failures.keys() == {role} and is_the_finding(first, finding)):
         return None
     return Check(comparator, role, first, is_race)

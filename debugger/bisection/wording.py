@@ -116,7 +116,7 @@ class Search:
         if self._unconfirmed:
             yield (
                 f"The result for {listed(self._unconfirmed)} rests on the shrunk model alone: the whole model's "
-                "outputs do not show this fault, or another fault hides it."
+                "outputs do not show this fault, or another fault hides it, or neither side is right."
             )
         older, newer = self._ends
         bad = self._versions[self._versions.index(older.bad) : self._versions.index(newer.bad)]

@@ -65,7 +65,7 @@ class OpenVinoSpec(InstallableSpec):
         # Its other dependency is its telemetry, which is left out.
         requirements = (f"openvino=={parsed.text}", numpy)
         return Release(
-            version=parsed, name="openvino", satisfied_by=("openvino",), requirements=requirements, megabytes=65
+            version=parsed, name="openvino", satisfied_by=("openvino",), requirements=requirements, megabytes=80
         )
 
     def arguments(self, new_path: Callable[[str], Path]) -> dict[str, Any]:

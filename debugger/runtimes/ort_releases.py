@@ -33,7 +33,7 @@ def release_for(provider: str, text: str) -> Release:
             name="onnxruntime",
             satisfied_by=("onnxruntime", "onnxruntime-gpu"),
             requirements=(f"onnxruntime=={version.text}", numpy),
-            megabytes=35,
+            megabytes=45,
         )
     cuda_major = _CUDA_MAJORS[max(first for first in _CUDA_MAJORS if first <= series)]
     return Release(
