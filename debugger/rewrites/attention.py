@@ -16,7 +16,7 @@ _PLAINLY = "Write {} as MatMul, a mask and Softmax"
 def multi_head(
     b: Builder, *inputs: Any, num_heads: int, scale: float = 0, unidirectional: int = 0, mask_filter_value: float = -1e4
 ) -> list[Tensor]:
-    query, key, value, bias, padding, added, past_key, past_value, *others = [*inputs, *[None] * 8]
+    query, key, value, bias, padding, added, past_key, past_value, *others = list(inputs) + [None] * 8
     require(not any(others) and key.rank == value.rank == query.rank == 3)
     if bias:
         depth = query.size(2)

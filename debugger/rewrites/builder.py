@@ -148,7 +148,7 @@ def _attribute(schema: Schema, name: str, value: Any) -> onnx.AttributeProto:
         value = value.constant.tolist()
     if schema.attributes[name].type == Schema.AttrType.FLOAT:
         value = float(value)
-    return helper.make_attribute(name, value, attr_type=schema.attributes[name].type.value)
+    return helper.make_attribute(name, value, attr_type=schema.attributes[name].type.value)  # type: ignore[attr-defined]
 
 
 def _type_proto(known: TensorType) -> onnx.TypeProto:

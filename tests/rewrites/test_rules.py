@@ -24,10 +24,13 @@ def truth(graph, feeds):
     node = graph.nodes[0]
     attributes = {each.name: node.attribute(each.name) for each in node.proto.attribute}
     if node.op_type == "Resize" and graph.opsets[""] >= 11:
-        if attributes["mode"] != "nearest":
+        if (
+            attributes["mode"] != "nearest"
+            and attributes.get("coordinate_transformation_mode") != "half_pixel_symmetric"
+        ):
             return ReferenceEvaluator(graph.proto).run(None, feeds)
         sizes = feeds["x3"] if "x3" in feeds else graph.weight("x3")
-        return [exact_resize.resize(feeds["x0"], None, sizes, attributes)]
+        return [exact_resize.resize(feeds["x0"], graph.weight("x2"), sizes, attributes).astype(np.float32)]
     if node.op_type == "MaxPool" and attributes.get("ceil_mode"):
         return [exact_pool.pool(feeds["x0"], attributes, average=False)]
     return run_in_process(graph.proto, feeds)
