@@ -11,12 +11,15 @@ import time
 from pathlib import Path
 
 import numpy as np
+import onnx
 
 import onnx_debugger
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from deployed import mismatches, outputs_of_script
 from support import CASES, case
+
+ROUNDING, FLOAT16_ROUNDING = 2e-5, 1e-3
 
 
 def outcome_of(name: str, scratch: Path) -> tuple[bool, list[str], str]:
@@ -32,7 +35,10 @@ def outcome_of(name: str, scratch: Path) -> tuple[bool, list[str], str]:
         outputs = outputs_of_script(fix.folder, fix.spec, np.load(folder / "inputs.npz"))
     except RuntimeError as error:
         return False, kinds, str(error)
-    if wrong := mismatches(outputs, np.load(folder / "expected.npz")):
+    is_half = any(
+        each.data_type == onnx.TensorProto.FLOAT16 for each in onnx.load(folder / "model.onnx").graph.initializer
+    )
+    if wrong := mismatches(outputs, np.load(folder / "expected.npz"), FLOAT16_ROUNDING if is_half else ROUNDING):
         return False, kinds, f"Reported as cured, but {', '.join(wrong)} is not as expected."
     return True, kinds, "; ".join(each.description for each in fix.remedies)
 

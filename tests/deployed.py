@@ -36,16 +36,15 @@ def outputs_of_script(folder, spec, inputs, without=("onnx", "onnx_debugger")):
             return dict(outputs)
 
 
-def mismatches(outputs, expected):
-    """Return the outputs that are further from the expected ones than rounding takes them."""
+def mismatches(outputs, expected, share=2e-5):
+    """Return the outputs that are further from the expected ones than this share of their largest value."""
     shared = [name for name in outputs if name in expected]
     assert shared, "No output has an expected value."
-    return [name for name in shared if not _is_near(outputs[name], expected[name])]
+    return [name for name in shared if not _is_near(outputs[name], expected[name], share)]
 
 
-def _is_near(ours, right):
+def _is_near(ours, right, share):
     if ours.shape != right.shape or ours.dtype.kind != "f":
         return np.array_equal(ours, right)
-    share = 4e-3 if ours.dtype == np.float16 else 2e-5
     scale = np.abs(right[np.isfinite(right)]).max(initial=0)
     return np.allclose(ours, right, rtol=share, atol=share * scale, equal_nan=True)

@@ -4,10 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..comparison.alignment import Region, align
+from ..comparison.alignment import Region
 from ..comparison.side import Runner
 from ..comparison.translation import inward, outward
-from ..comparison.trial import Trial
 from ..comparison.trial_model import copy_weights
 from ..comparison.true_float16 import may_hide_float16
 from ..errors import DebuggerError
@@ -23,7 +22,7 @@ from .script import Script, script_text
 from .sides import Sides
 from .truth import Truth
 
-_ROUNDS, _ROUNDS_IF_UNSTEADY = 2, 12
+_ROUNDS_IF_UNSTEADY = 12
 _SECONDS_OF_REPEATS, _MOST_REPEATS = 0.05, 200
 _LEAST_SECONDS, _SLOWDOWN = 5.0, 20
 _VERBS = {"crash": "crashes", "hang": "hangs"}
@@ -70,18 +69,18 @@ class Checker:
 
     def objection_to(self, script: Script, check: Check) -> str:
         """The samples take turns, since a session may go wrong only after other data or another shape."""
-        for _ in range(_ROUNDS_IF_UNSTEADY if check.repeats else _ROUNDS):
-            for example in check.examples:
-                for outcome in self.outcomes(script, check, example):
-                    if failure := outcome.failure:
-                        return f"On '{example.name}', it {_VERBS.get(failure.kind, 'fails')}: {failure.brief}."
-                    if why := self.truth.objection(check.region, example, outcome.values, is_a_cost=check.is_a_cost):
-                        return f"On '{example.name}', {why}."
+        turns = check.examples * (_ROUNDS_IF_UNSTEADY if check.repeats else 1) + check.examples[:1]
+        for example in turns:
+            for outcome in self.outcomes(script, check, example):
+                if failure := outcome.failure:
+                    return f"On '{example.name}', it {_VERBS.get(failure.kind, 'fails')}: {failure.brief}."
+                if why := self.truth.objection(check.region, example, outcome.values, is_a_cost=check.is_a_cost):
+                    return f"On '{example.name}', {why}."
         return ""
 
     def in_true_float16(self, deployment: Deployment, check: Check) -> Reading | None:
         """Return what a narrower model loses on a GPU, if its own backend may hide overflow."""
-        wrong = replace(self.sides.wrong, graph=deployment.graph, spec=deployment.spec)
+        wrong = self.sides.running(deployment)
         if not (check.is_a_cost and check.is_whole and may_hide_float16(self.sides.alignment, wrong)):
             return None
         meter = Meter(self.sides.right, wrong, self.sides.alignment.ports, self.truth.tolerance)
@@ -95,10 +94,10 @@ class Checker:
     def outcomes(self, script: Script, check: Check, example: Example) -> Iterator[Outcome]:
         """Yield the script's result under the right side's names; if the check repeats, also the first other one."""
         feeds = self.feeds(check.region, example)
-        yield self._outward(check.region, first := script.run(feeds))
+        yield self.outward(check.region, first := script.run(feeds))
         if check.repeats:
             affordable = min(int(_SECONDS_OF_REPEATS / max(first.fastest or 0.0, 1e-9)), _MOST_REPEATS)
-            yield self._outward(check.region, script.run(feeds, max(affordable, check.repeats), first.values))
+            yield self.outward(check.region, script.run(feeds, max(affordable, check.repeats), first.values))
 
     def feeds(self, region: Region, example: Example) -> Values:
         trial = self.truth.trial(region, example)
@@ -139,15 +138,6 @@ class Checker:
         timeout = max(_LEAST_SECONDS, _SLOWDOWN * max(seconds, default=0)) if self._may_hang else None
         return Script(path, self.worker_for(deployment), self.outputs(deployment, check), timeout)
 
-    def fallen_back(self, deployment: Deployment, start: Deployment) -> list[str]:
-        """Return the nodes that remedies have added, and that the provider leaves to another."""
-        graph, side = deployment.graph, replace(self.sides.wrong, graph=deployment.graph, spec=deployment.spec)
-        if not (added := {node.name for node in graph.operators} - {node.name for node in start.graph.operators}):
-            return []
-        feeds = self.in_own_terms(self.first.start.values)
-        outcome = side.run(Trial(Region.of(align(graph).blocks, graph.outputs), feeds, {}, "untouched"))
-        return [name for name in outcome.fallbacks if name in added]
-
     def worker_for(self, deployment: Deployment) -> Runner:
         """Only one at a time holds a model, as a GPU may have no room for two."""
         worker = self.backends(ScriptSpec.beside(deployment.spec, self.sides.wrong.traits))
@@ -156,7 +146,7 @@ class Checker:
         self._worker = worker
         return worker
 
-    def _outward(self, region: Region, outcome: Outcome) -> Outcome:
+    def outward(self, region: Region, outcome: Outcome) -> Outcome:
         ports = self.sides.alignment.ports
         if outcome.failure or not ports:
             return outcome

@@ -3,13 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from ..comparison.alignment import Region, align
-from ..comparison.trial import Trial
 from ..graph.graph import Graph
 from ..inspection.probing import Probe, probe
 from ..rewrites.defects import mends_of
 from ..rewrites.rule import Rewrite
-from ..runtimes.outcome import Outcome
 from ..store.fixes import Attempt
 from ..store.results import Defect
 from ..tensors.allowance import share_of
@@ -17,6 +14,7 @@ from ..tensors.elements import error_between
 from ..text import percent
 from .deployment import Remedy, exchanging
 from .samples import Example
+from .sides import run_whole
 
 _MOST_MENDS = 32
 _UNCONFIRMED = (
@@ -69,7 +67,7 @@ class Mends:
         """Return how far beyond rounding the mend moves an output, on the first sample where the model worked."""
         bare = self.graph.without_declared_shapes()
         for example in self.examples:
-            before, after = _run(example, bare), _run(example, mend.graph)
+            before, after = (run_whole(example.side.on(each), example.start.values) for each in (bare, mend.graph))
             if before.failure or after.failure:
                 continue
             if all(before.values[name].shape == each.shape for name, each in after.values.items()):
@@ -80,13 +78,6 @@ class Mends:
                 }
                 return max((e for name, e in errors.items() if e > share_of(after.values[name].dtype)), default=0.0)
         return None
-
-
-def _run(example: Example, graph: Graph) -> Outcome:
-    trial = Trial(
-        Region.of(align(graph).blocks, graph.outputs), example.start.values, example.start.symbols, "untouched"
-    )
-    return example.side.on(graph).run(trial)
 
 
 def _is_among(defect: Defect, others: Sequence[Defect]) -> bool:

@@ -22,6 +22,8 @@ class Fault:
     findings: dict[int, Finding]
     """By their index in the run."""
     blocks: tuple[Block, ...] = ()
+    suspects: tuple[str, ...] = ()
+    """Nodes that no finding names. A mended node meets sizes at which the run never compared it."""
 
     @property
     def repeats(self) -> int:

@@ -26,7 +26,7 @@ from .goal import Limits
 from .proof import prove
 from .samples import Example, expected_values, fresh_samples, stored_samples
 from .search import Search
-from .sides import Sides, is_only_expected, sides_of, truth_of
+from .sides import Sides, is_only_expected, sides_of
 from .truth import Truth
 
 
@@ -75,14 +75,14 @@ def _fix(run: Run, sides: Sides, limits: Limits, draft: Path, output: Path, prog
     if search.whole.examples:
         fix = replace(fix, notes=tuple(dict.fromkeys(map(scrub, report.notes_on(result, search, left)))))
     if why_not:
-        return _not_cured(fix, why_not)
+        return _not_cured(fix, start, why_not)
 
     # 3. Write the files, and run them as the user will.
     progress("Checking run.py in a new process", 0, 0)
     draft.mkdir()
     proof = prove(start, search.deployment, search.remedies, search.whole, search.checker, draft)
     if proof.objection:
-        return _not_cured(fix, f"The remedies did not hold in a new process. {proof.objection}")
+        return _not_cured(fix, start, f"The remedies did not hold in a new process. {proof.objection}")
     fix = replace(
         fix,
         cured=True,
@@ -112,7 +112,7 @@ def _search(
         examples = list(expected)
         outputs = [name for name in outputs if name in expected[examples[0]]]
         outputs = list(dict.fromkeys(outputs or (each.tensor for each in beyond if each.tensor)))
-    truth = Truth(sides, truth_of(sides, result), result, limits.tolerance, expected)
+    truth = Truth(sides, result, limits.tolerance, expected)
     checker = Checker(sides, truth, examples[0], may_hang=any(each.kind == "hang" for each in result.findings))
     repeats = max((each.repeats for each in faults_of(result.findings, sides)), default=0)
     whole = whole_check(checker, examples, repeats, outputs)
@@ -144,12 +144,14 @@ def _outline(result: Comparison, search: Search) -> Fix:
     )
 
 
-def _not_cured(fix: Fix, why: str) -> Fix:
+def _not_cured(fix: Fix, start: Deployment, why: str) -> Fix:
     """What cured a part of the model is no remedy, and is listed only among the attempts."""
     outcome = "It cures its own fault, but the whole model is not cured."
     partial = [each for each in fix.remedies if each.findings or each.nodes]
     attempts = (Attempt(kind=each.kind, description=each.description, outcome=outcome) for each in partial)
-    return replace(fix, summary=scrub(why), remedies=(), widening=None, tried=(*fix.tried, *attempts))
+    return replace(
+        fix, summary=scrub(why), spec=str(start.spec), remedies=(), widening=None, tried=(*fix.tried, *attempts)
+    )
 
 
 def _nothing_to_fix(result: Comparison) -> DebuggerError:

@@ -1,6 +1,7 @@
 """Cut a deployment into the models that run one after another, each in a session of its own."""
 
 import graphlib
+import itertools
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -30,12 +31,16 @@ class Cutter:
         stages = _stages(deployment, fed, outputs)
         parts = []
         for at, stage in enumerate(stages):
-            later = {*outputs, *(name for steps in stages[at + 1 :] for step in steps for name in step.inputs)}
             nodes = [step for step in stage if isinstance(step, Node)]
+            fallbacks = [step for step in stage if isinstance(step, Part)]
+            later = {
+                *outputs,
+                *(name for step in itertools.chain(fallbacks, *stages[at + 1 :]) for name in step.inputs),
+            }
             exposed = [name for name in outputs_of(nodes) if name in later]
             exposed += filter(graph.is_weight, outputs if stage is stages[-1] else ())
             parts += [Part(self.cut_out(graph, nodes, exposed), spec)] if exposed else []
-            parts += [step for step in stage if isinstance(step, Part)]
+            parts += fallbacks
         return parts
 
     def cut_out(self, graph: Graph, nodes: Iterable[Node], outputs: Iterable[str]) -> Graph:

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from ..comparison.noise import neutral
+from ..comparison.true_float16 import RoundingSide
 from ..runtimes.interpreter import Interpreter
 from ..runtimes.ort_releases import with_one_build
 from ..store.fixes import Measures
@@ -13,9 +15,10 @@ from .deployment import Deployment, Part, Remedy
 from .folder import MODEL
 from .model_file import save_model, size_of
 from .script import SCRIPT, Script, script_text
+from .sides import run_whole
 from .steps.fallbacks import beside
 
-_SECONDS_OF_TIMING, _LEAST_TIMED, _MOST_TIMED = 0.5, 2, 200
+_SECONDS_OF_TIMING, _MOST_TIMED = 2.0, 50
 
 
 @dataclass(frozen=True)
@@ -70,9 +73,11 @@ def _measure(
     deployment: Deployment, script: Script, whole: Check, checker: Checker, size: int
 ) -> tuple[Measures, Values]:
     """Return the measures, and the outputs on the first sample."""
-    seconds = _seconds(script, checker.in_own_terms(whole.examples[0].start.values))
-    if seconds is None:
+    feeds = checker.in_own_terms(whole.examples[0].start.values)
+    if (seconds := script.run(feeds).fastest) is None:
         return Measures(error=None, seconds=None, size=size), {}
+    if (runs := min(int(_SECONDS_OF_TIMING / max(seconds, 1e-9)), _MOST_TIMED)) > 1:
+        seconds = script.run(feeds, runs).fastest or seconds
     compared = script if whole.is_whole else checker.trial_script(deployment, whole)
     results, errors = list[Values](), []
     for example in whole.examples:
@@ -81,13 +86,9 @@ def _measure(
         if last.failure:
             return Measures(error=None, seconds=seconds, size=size), results[0]
         errors.append(checker.truth.error(whole.region, example, last.values))
-    if hidden := checker.in_true_float16(deployment, whole):
-        errors.append(hidden.error or 0.0)
+    if (reading := checker.in_true_float16(deployment, whole)) and reading.error and reading.error > max(errors):
+        errors.append(reading.error)
+        rounding = RoundingSide.of(neutral(checker.sides.running(deployment)))
+        rounded = checker.outward(whole.region, run_whole(rounding, feeds))
+        results[0] = rounded.values or results[0]
     return Measures(error=max(errors), seconds=seconds, size=size), results[0]
-
-
-def _seconds(script: Script, feeds: Values) -> float | None:
-    """Return the time of the fastest of some runs."""
-    if (first := script.run(feeds).fastest) is None:
-        return None
-    return script.run(feeds, min(max(int(_SECONDS_OF_TIMING / max(first, 1e-9)), _LEAST_TIMED), _MOST_TIMED)).fastest

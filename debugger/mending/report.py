@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ..runtimes.ort import OrtSpec
+from ..runtimes.worker.ort import CPU
 from ..store.fixes import Fix
 from ..store.results import Comparison, Defect, opposite
 from ..store.summary import MEASURES, measures_in_words
@@ -11,7 +12,7 @@ from ..templating import template
 from ..text import counted, listed, percent
 from .faults import own_findings
 from .search import Search
-from .sides import Sides, is_only_expected
+from .sides import Sides, is_only_expected, run_whole
 
 
 def held_to(result: Comparison, sides: Sides, search: Search) -> str:
@@ -96,8 +97,18 @@ def notes_on_needs(search: Search) -> Iterator[str]:
         key for key in deployment.spec.options if key not in (*deployment.spec.without_paths().options, "python")
     ]:
         yield f"run.py leaves out the options that name a place on this machine: {', '.join(dropped)}."
-    if isinstance(deployment.spec, OrtSpec) and (moved := search.checker.fallen_back(deployment, search.start)):
+    if moved := _fallen_back(search):
         yield f"The provider leaves these nodes of the remedies to another, such as the CPU: {listed(moved, 8)}."
+
+
+def _fallen_back(search: Search) -> list[str]:
+    """Return the nodes that remedies have added, and that a provider leaves to another."""
+    deployment, checker = search.deployment, search.checker
+    added = {node.name for node in deployment.graph.operators} - {node.name for node in search.start.graph.operators}
+    if not (added and isinstance(deployment.spec, OrtSpec) and deployment.spec.provider != CPU):
+        return []
+    outcome = run_whole(checker.sides.running(deployment), checker.in_own_terms(checker.first.start.values))
+    return [name for name in outcome.fallbacks if name in added]
 
 
 def write_report(path: Path, fix: Fix, result: Comparison, needs: Sequence[str], backend: str) -> None:

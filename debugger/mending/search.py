@@ -65,7 +65,7 @@ class Search:
         if not self.uncured or self.whole.is_a_cost:
             left = {index: each for index, each in own_findings(findings, sides).items() if not self.cure_of(index)}
             blocks = dict.fromkeys(block for fault in faults if fault not in self._chosen for block in fault.blocks)
-            self._cure(Fault(left, tuple(blocks)), [self.whole])
+            self._cure(Fault(left, tuple(blocks), tuple(name for each in mends for name in each.nodes)), [self.whole])
 
         # 4. Drop each remedy that a later one has made needless. That a race does not show proves too little.
         needed = [*mends, *(remedy for fault, remedy in self._chosen.items() if fault.repeats)]

@@ -1,30 +1,25 @@
 """Which side of a run is mended, and what it is held to."""
 
-import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from ..comparison.alignment import Alignment, Block, Ports, Region, align
-from ..comparison.side import ModelSide, Side
+from ..comparison.side import ModelSide
 from ..comparison.trial import Trial
 from ..diagnosis import causes
 from ..errors import DebuggerError
 from ..graph.graph import Graph
 from ..graph.load import load_graph
 from ..graph.narrowing import narrow_types
-from ..graph.shapes import TensorType, plain_types
 from ..matching.blocks import aligned
 from ..parallel import at_once
 from ..runtimes.backend import Backends
 from ..runtimes.outcome import Outcome
-from ..runtimes.reference import ARBITER
 from ..runtimes.registry import parse_spec
-from ..store.results import Comparison, Finding, Role, opposite
+from ..store.results import Finding, Role, opposite
 from ..store.run import MODEL_FILES, Run
-from ..tensors.dtypes import is_float
 from ..tensors.workspace import Values, Workspace
+from .deployment import Deployment
 from .precision.float32_form import float32_form
 
 
@@ -44,6 +39,10 @@ class Sides:
     def on(self, graph: Graph) -> "Sides":
         """Return the sides of a run of one model, held to this mended form of it."""
         return replace(self, right=self.right.on(graph), alignment=align(graph))
+
+    def running(self, deployment: Deployment) -> ModelSide:
+        """Return the wrong side with a deployment's model and settings, in an ordinary worker."""
+        return replace(self.wrong, graph=deployment.graph, spec=deployment.spec)
 
     def blocks_of(self, finding: Finding) -> list[Block]:
         """Return the culprits. A finding in a body goes with the whole If or loop around it."""
@@ -94,48 +93,7 @@ def is_only_expected(finding: Finding) -> bool:
     return parameters.get("truth") == "expected" or cause_of(finding) == causes.NarrowModel.id
 
 
-def truth_of(sides: Sides, result: Comparison) -> Side:
-    """Return the right side, with each block that it was found to get wrong on a side that does not."""
-    arbiter = replace(sides.right, spec=ARBITER, is_truth=True)
-    stand_ins = {opposite(sides.role): sides.wrong.on(sides.right.graph).at_full_precision(), "both": arbiter}
-    patches = {
-        block: stand_ins[finding.wrong_side]
-        for finding in result.findings
-        if finding.wrong_side in stand_ins and not (is_only_expected(finding) or is_too_narrow(finding))
-        for block in sides.blocks_of(finding)
-    }
-    return _PatchedSide(sides.right, patches) if patches else sides.right
-
-
-@dataclass(frozen=True)
-class _PatchedSide(Side):
-    side: ModelSide
-    patches: Mapping[Block, ModelSide]
-
-    def run(self, trial: Trial, known: Values | None = None) -> Outcome:
-        values, region = dict(trial.feeds), trial.region
-        for side, blocks in _runs_of(region.blocks, lambda block: self.patches.get(block, self.side)):
-            needed = {*region.outputs, *(name for each in region.blocks if each not in blocks for name in each.inputs)}
-            part = Region.of(blocks, (name for block in blocks for name in block.outputs if name in needed))
-            if part.outputs:
-                outcome = side.run(Trial(part, {name: values[name] for name in part.inputs}, trial.symbols))
-                if outcome.failure:
-                    return outcome
-                values |= self._narrowed(outcome.values) if side.is_truth else outcome.values
-        return Outcome({name: values[name] for name in region.outputs})
-
-    def on(self, graph: Graph) -> Side:
-        return self.side.on(graph)
-
-    def _narrowed(self, values: Values) -> Values:
-        """The arbiter computes in float64."""
-        dtypes = {name: plain_types(self.side.graph).get(name, TensorType()).dtype for name in values}
-        with np.errstate(all="ignore"):
-            floats = {
-                name: values[name].load().astype(each) for name, each in dtypes.items() if each and is_float(each)
-            }
-        return {**values, **self.side.workspace.put(floats)}
-
-
-def _runs_of(blocks: Sequence[Block], side_of: Callable[[Block], ModelSide]) -> list[tuple[ModelSide, list[Block]]]:
-    return [(side, list(run)) for side, run in itertools.groupby(blocks, side_of)]
+def run_whole(side: ModelSide, inputs: Values) -> Outcome:
+    """Run the side's own model as it is, on inputs that go by that model's names."""
+    region = Region.of(align(side.graph).blocks, side.graph.outputs)
+    return side.run(Trial(region, inputs, {}, "untouched"))

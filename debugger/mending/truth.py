@@ -17,6 +17,7 @@ from ..tensors.elements import error_between, loss_between
 from ..tensors.packs import dtype_named
 from ..tensors.workspace import Values, holds
 from ..text import percent
+from .patching import right_side
 from .samples import Example
 from .sides import Sides
 
@@ -35,13 +36,14 @@ class _Replayed(ModelSide):
 class Truth:
     """Each right result is computed once, and each different result is judged once."""
 
-    def __init__(
-        self, sides: Sides, side: Side, result: Comparison, tolerance: float, expected: Mapping[Example, Values]
-    ) -> None:
-        """A sample that has `expected` values is held to those, and not to the `side`."""
-        self._sides, self._side, self.tolerance, self._expected = sides, side, tolerance, expected
+    def __init__(self, sides: Sides, result: Comparison, tolerance: float, expected: Mapping[Example, Values]) -> None:
+        """A sample that has `expected` values is held to those, and not to the right side."""
+        self._sides, self.tolerance, self._expected = sides, tolerance, expected
+        self._side = right_side(sides, result.findings)
+        self._exact = right_side(sides, result.findings, doubts_the_culprits=True)
         self._accepted, self._own_units = result.tolerance or 0.0, _own_units(sides.alignment, result)
         self._right: dict[tuple[int, Example], Outcome] = {}
+        self._second_opinions: dict[tuple[int, Example], Values] = {}
         self._judged: dict[tuple[int, Example], list[tuple[Values, str]]] = {}
 
     def trial(self, region: Region, example: Example) -> Trial | None:
@@ -61,9 +63,10 @@ class Truth:
         return self._right[key]
 
     def error(self, region: Region, example: Example, values: Values) -> float:
-        right = self.right(region, example).values
+        """Return the largest error of an output."""
         measure = loss_between if self._sides.alignment.is_lossy else error_between
-        return max((measure(right[name].load(), values[name].load()) for name in region.outputs), default=0.0)
+        rights = filter(None, [self.right(region, example).values, self._second_opinions.get((region.serial, example))])
+        return min(max(measure(right[name].load(), values[name].load()) for name in region.outputs) for right in rights)
 
     def objection(self, region: Region, example: Example, values: Values, *, is_a_cost: bool) -> str:
         """Return how the values are wrong, or "" if they are right. What `is_a_cost` may reach the tolerance."""
@@ -91,6 +94,12 @@ class Truth:
         replayed = _Replayed(**vars(self._sides.wrong), outcome=Outcome(values))
         comparator = self._comparator(example).between(self._side_for(example), replayed)
         judgement = judge(comparator, trial, done=[{"baseline": right, "candidate": replayed.outcome}])
+        # Nothing has shown that the right side gets a fresh sample right. It may break a tie of its own at this size.
+        if judgement.symptom and example.is_fresh and self._exact is not self._sides.right:
+            exact = self._exact.run(trial)
+            if not exact.failure and judgement.matches(exact.values, values):
+                self._second_opinions[region.serial, example] = exact.values
+                return ""
         if judgement.symptom is None or (name := judgement.worst) is None:
             return ""
         if judgement.differences[name].kind == "shape":

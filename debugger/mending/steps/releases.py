@@ -27,6 +27,9 @@ def releases(goal: Goal) -> Iterator[Remedy]:
         known = spec.at_release(right.traits.release)
         if goal.limits.installs or not known.download:
             yield _moving_to(known, faulty)
+    if all(each.reaches_outputs is False for each in findings):
+        goal.give_up("release", _SEARCH, "None was searched for, as the fault reaches no output.")
+        return
     if not goal.limits.installs:
         goal.give_up("release", _SEARCH, "None was searched for, as installing is switched off.")
         return

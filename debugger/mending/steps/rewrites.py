@@ -7,10 +7,10 @@ from dataclasses import replace
 
 from ...diagnosis.finding_kinds import is_of_conversion
 from ...graph.graph import Graph
+from ...graph.node import Scope
 from ...graph.shapes import TensorType
 from ...rewrites.catalog import rewrites_of
 from ...rewrites.rule import Rewrite
-from ...store.results import Finding
 from ..deployment import Deployment, Remedy, remedied
 from ..goal import Goal
 from ..sides import is_too_narrow
@@ -21,7 +21,9 @@ _MOST_COMBINATIONS = 48
 def rewrites(goal: Goal) -> Iterator[Remedy]:
     """Findings in one body cannot be checked apart, so each gets a rewrite, in every combination."""
     findings = [each for each in goal.fault.findings.values() if not (is_of_conversion(each) or is_too_narrow(each))]
-    choices = [_rewrites_for(goal, finding) for finding in findings if finding.nodes]
+    is_a_copy = goal.checker.sides.alignment.ports and not goal.checker.sides.is_own_float32_form
+    places = [(each.other_nodes if is_a_copy else each.nodes, each.scope) for each in findings]
+    choices = [_rewrites_for(goal, nodes, scope) for nodes, scope in (*places, (goal.fault.suspects, ())) if nodes]
     if len(choices) == 1:
         yield from choices[0]
     elif lists := [each for each in map(list, choices) if each]:
@@ -32,11 +34,9 @@ def rewrites(goal: Goal) -> Iterator[Remedy]:
         yield from map(_together, combinations)
 
 
-def _rewrites_for(goal: Goal, finding: Finding) -> Iterator[Remedy]:
+def _rewrites_for(goal: Goal, nodes: Sequence[str], scope: Scope) -> Iterator[Remedy]:
     checker = goal.checker
-    has_two_models = checker.sides.alignment.ports and not checker.sides.is_own_float32_form
-    nodes = finding.other_nodes if has_two_models else finding.nodes
-    values = {} if finding.scope else checker.in_own_terms(checker.first.trace.values)
+    values = {} if scope else checker.in_own_terms(checker.first.trace.values)
     seen = {name: TensorType(each.dtype, each.shape) for name, each in values.items() if each.shape is not None}
 
     def remedy_of(rewrite: Rewrite) -> Remedy:
@@ -45,7 +45,7 @@ def _rewrites_for(goal: Goal, finding: Finding) -> Iterator[Remedy]:
             """Another model comes when an earlier rewrite is left out, to see if it is needed."""
             if graph is goal.deployment.graph:
                 return rewrite.graph
-            alike = rewrites_of(graph, nodes, finding.scope, seen)
+            alike = rewrites_of(graph, nodes, scope, seen)
             return next((each.graph for each in alike if each.description == rewrite.description), None)
 
         def apply(deployment: Deployment) -> Deployment | None:
@@ -54,7 +54,7 @@ def _rewrites_for(goal: Goal, finding: Finding) -> Iterator[Remedy]:
 
         return Remedy("rewrite", rewrite.description, apply, rewrite.nodes)
 
-    return map(remedy_of, rewrites_of(goal.deployment.graph, nodes, finding.scope, seen))
+    return map(remedy_of, rewrites_of(goal.deployment.graph, nodes, scope, seen))
 
 
 def _together(remedies: Sequence[Remedy]) -> Remedy:

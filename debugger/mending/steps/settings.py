@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from ...comparison.minimise import shortest_span, without_spares
+from ...diagnosis.finding_kinds import is_of_conversion
 from ...runtimes.ort import OrtSpec
 from ...runtimes.spec import NO_TF32, Setting, Spec
 from ...runtimes.worker.ort import LEVELS
@@ -32,11 +33,12 @@ def full_precision(spec: Spec) -> list[Remedy]:
 
 def settings(goal: Goal) -> Iterator[Remedy]:
     spec = goal.deployment.spec
-    if not isinstance(spec, OrtSpec):
+    findings = goal.fault.findings.values()
+    if not isinstance(spec, OrtSpec) or (findings and all(map(is_of_conversion, findings))):
         return
     goal.progress("Trying settings", 0, 0)
     traits = goal.checker.backends(spec).traits
-    named = list(dict.fromkeys(name for each in goal.fault.findings.values() for name in each.optimizers))
+    named = list(dict.fromkeys(name for each in findings for name in each.optimizers))
     others = [name for name in traits.optimizers if name not in named]
     session = [Setting(key, value) for key, value in traits.cures]
     searches = [_fewest(goal, [*others, *named], _without_passes, named), _fewest(goal, session, _with_session)]

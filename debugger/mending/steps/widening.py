@@ -1,7 +1,6 @@
 """A `precision` remedy: the fewest nodes or tensors of a narrower model stay in float32."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from ..deployment import Remedy, exchanging
 from ..goal import Goal
@@ -13,8 +12,9 @@ def widenings(goal: Goal) -> Iterator[Remedy]:
     sides, deployment, check = goal.checker.sides, goal.deployment, goal.checks[-1]
     if not check.is_a_cost:
         return
-    narrow = replace(sides.wrong, graph=deployment.graph, spec=deployment.spec)
-    widener = Widener(sides.right, narrow, sides.alignment.ports, goal.limits.tolerance, goal.progress)
+    widener = Widener(
+        sides.right, sides.running(deployment), sides.alignment.ports, goal.limits.tolerance, goal.progress
+    )
     found = widener.widened([example.inputs for example in check.examples])
     if isinstance(found, str):
         goal.give_up("precision", "Keep some of the model in float32", found)
