@@ -8,6 +8,7 @@ import ml_dtypes
 import numpy as np
 import onnx
 import pytest
+import random_graphs
 from conversions import halved, quantised, renamed
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -76,7 +77,7 @@ def error(model, original, inputs, *, true_float16=False):
             ReferenceEvaluator(model).run(None, feeds) if true_float16 else run_in_process(model, feeds, optimised=True)
         )
     right = run_in_process(original, inputs)[0]
-    return np.linalg.norm(given[0].astype(np.float32) - right) / np.linalg.norm(right)
+    return np.linalg.norm(given[0].astype(np.float32) - right) / (np.linalg.norm(right) or 1)
 
 
 def interface(model):
@@ -188,6 +189,23 @@ def test_an_if_is_widened_whole(widener_for):
 
 
 @pytest.mark.parametrize(
+    "nodes",
+    [
+        pytest.param("p, q = Split(s) r = Concat<axis = 0>(q, p) t = Sqrt(r) y = Neg(t)", id="several results"),
+        pytest.param("l = SequenceConstruct(s, x) r = SequenceAt(l, zero) t = Sqrt(r) y = Neg(t)", id="a sequence"),
+        pytest.param("i = ArgMax(s) t = Gather(x, i) y = Sub(x, t)", id="a choice"),
+    ],
+)
+def test_overflow_is_followed_through(widener_for, nodes):
+    original = build(f"through (float[8] x) => (float[8] y) <int64 zero = {{0}}> {{ [square] s = Mul(x, x) {nodes} }}")
+    inputs = {"x": np.linspace(300, 900, 8, dtype=np.float32)}
+    found = widener_for(original, halved(original), inputs).widened([inputs])
+    assert "square" in found.widening.names
+    assert len(found.widening.names) < found.widening.total
+    assert error(whole(found.graph), original, inputs, true_float16=True) < 0.01
+
+
+@pytest.mark.parametrize(
     ("convert", "tolerance", "total"),
     [
         pytest.param(lambda model: quantised(model, ROWS), 0.08, 8, id="QDQ"),
@@ -276,3 +294,19 @@ def test_the_search_finds_the_count_in_few_readings_however_wrong_the_prediction
 
     assert fewest(errors_left(costs), read, 0.01, 1, 1) == (enough if enough <= len(costs) else None)
     assert len(tried) <= 2 * math.log2(len(costs) + 1) + 2
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("form", ["float16", "QDQ", "QOperator", "dynamic"])
+@pytest.mark.parametrize("seed", [seed for seed in range(30) if seed % 3 != 2])  # The others are float16 already.
+def test_a_random_model_is_brought_within_a_third_of_its_error(widener_for, seed, form):
+    original, inputs = random_graphs.make(seed)
+    copy = halved(original) if form == "float16" else quantised(original, None if form == "dynamic" else inputs, form)
+    probe = widener_for(original, copy, inputs, 1.0).meter.measure(widener_for.last[1], [inputs])
+    if probe.error < 1e-5:
+        return
+    widener = widener_for(original, renamed(copy), inputs, probe.error / 3)
+    found = widener.widened([inputs])
+    assert not isinstance(found, str), found
+    assert 0 < len(found.widening.names) <= found.widening.total
+    assert error(whole(found.graph), original, inputs) <= 1.01 * probe.error / 3

@@ -95,7 +95,7 @@ class _Stage:
 
     def costs(self, groups: Sequence[Sequence[Unit]]) -> dict[Unit, float]:
         """A group's cost is shared out by its members' own sizes. Independent mistakes add up as squares."""
-        costs = {}
+        costs: dict[Unit, float] = {}
         for group, cost in zip(groups, self.injection.costs(list(map(self._joined, groups))), strict=True):
             share = min(cost, 1) / math.hypot(*(self.sizes[unit] for unit in group))
             costs |= {unit: self.sizes[unit] * max(share, _UNSEEN) for unit in group}

@@ -1,16 +1,16 @@
 """Say what a mixed model has in float32, by the original's names."""
 
-import math
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from typing import Literal
 
 from ...comparison.alignment import Block
 from ...graph.graph import Graph
-from ...graph.narrowing import dtypes_of, unconverted
+from ...graph.narrowing import dtypes_of
 from ...graph.node import Node
-from ...graph.operators import READ_NO_VALUES, is_quantised, is_quantiser, makes_steps
+from ...graph.operators import READ_NO_VALUES
 from ...tensors.dtypes import is_float
 from .mixing import Mixer
+from .quantised import quantised_tensors
 
 
 class Listing:
@@ -19,7 +19,7 @@ class Listing:
     def __init__(self, mixer: Mixer) -> None:
         self._mixer, self._original, self._copy = mixer, mixer.alignment.graph, mixer.alignment.other
         self._lossy = [block for block in mixer.alignment.steady if block.is_lossy]
-        self._quantised = dict(self._quantised_tensors())
+        self._quantised = dict(quantised_tensors(mixer))
         has_narrow_floats = any(block.precision and not block.is_quantised for block in self._lossy)
         self.unit: Literal["node", "tensor"] = "tensor" if self._quantised and not has_narrow_floats else "node"
         self.total = len({*self._quantised.values()} if self.unit == "tensor" else self._float_nodes(self._lossy))
@@ -66,47 +66,6 @@ class Listing:
     def _is_float(self, name: str) -> bool:
         """What inference leaves open is most often a float."""
         return (dtype := dtypes_of(self._original).get(name)) is None or is_float(dtype)
-
-    def _quantised_tensors(self) -> Iterator[tuple[str, str]]:
-        """Yield each tensor and weight that the copy holds in a few bits, with the original's name for it."""
-        copy, ports = self._copy, self._mixer.alignment.ports
-        twins = {name: port.name for name, port in ports.items()}.items()
-        names = {unconverted(copy, twin): name for name, twin in twins}
-        names |= {unconverted(copy, twin): name for twin, name in self._mixer.weight_twins.items()}
-        for block in self._lossy:
-            floats = sorted(_large_first(self._original, block.nodes), key=lambda name: not self._is_float(name))
-            for position, name in enumerate(filter(self._is_packed, _large_first(copy, block.other_nodes))):
-                yield name, names.get(name) or (floats[position] if position < len(floats) else name)
-            for node in filter(makes_steps, block.other_nodes):
-                source = unconverted(copy, node.input_at(0)) if is_quantiser(node) else node.outputs[0]
-                yield node.outputs[0], names.get(source, source)
-
-    def _is_packed(self, weight: str) -> bool:
-        """Whether it holds a quantised weight, and not a zero point, which follows its scale among the inputs."""
-        dtype = dtypes_of(self._copy).get(weight)
-        if dtype is None or dtype.itemsize > (1 if is_float(dtype) else 4):
-            return False
-        return any(self._reads_as_data(node, weight) for node in self._copy.consumers[weight])
-
-    def _reads_as_data(self, node: Node, weight: str) -> bool:
-        position = list(node.proto.input).index(weight) if weight in node.proto.input else 0
-        if not is_quantised(node):  # Such as a Gather of an embedding, which is dequantised afterwards.
-            return position == 0 and dtypes_of(self._copy)[weight].itemsize == 1
-        if "Integer" in node.op_type:
-            return position < 2
-        return position == 0 or not self._is_scale(node.input_at(position - 1))
-
-    def _is_scale(self, name: str) -> bool:
-        dtype = dtypes_of(self._copy).get(name)
-        return self._copy.is_weight(name) and dtype is not None and is_float(dtype)
-
-
-def _large_first(graph: Graph, nodes: Iterable[Node]) -> list[str]:
-    """Return the nodes' weights."""
-    names = dict.fromkeys(name for node in nodes for name in node.inputs if graph.is_weight(name))
-    return sorted(
-        names, key=lambda name: -math.prod(graph.initializers[name].dims) if name in graph.initializers else 0
-    )
 
 
 def _computes_with(block: Block, name: str) -> bool:

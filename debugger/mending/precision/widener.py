@@ -3,7 +3,6 @@
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 from ...comparison.alignment import Ports
 from ...comparison.minimise import without_spares
@@ -18,9 +17,9 @@ from ...text import counted, percent
 from .converters import converter_lines
 from .costs import OVERFLOWS, costs_of
 from .float32_form import float32_form
-from .listing import Listing
-from .meter import Inputs, Meter, Reading, worst
+from .meter import Inputs, Meter, Reading
 from .mixing import Mixer
+from .mixtures import Mixtures
 from .search import errors_left, fewest, first_within
 from .units import Unit, names_of, units_of
 
@@ -29,6 +28,14 @@ _UNLIKE = 2  # A sample whose error is so many times that of the ranked ones los
 _NEAR_ENOUGH = 200  # One in so many units is not worth another model.
 _WORK = 2e9  # For dropping spare units: the bytes of weights to load in all, where a node counts as `_NODE_BYTES`.
 _NODE_BYTES = 1e6
+_SIMULATED = (
+    "Each error is the larger of the backend's own, and of a run on the CPU with every result rounded to float16. "
+    "That run simulates a GPU, since a CPU may keep float32 between nodes and so hide overflow."
+)
+_NO_ORIGINAL = (
+    "There is no float32 original, so the widened nodes keep their 16-bit weights' values. "
+    "To get the exact weights back, compare the original with this model."
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,31 +72,30 @@ class Widener:
         original, ports = (right.graph, ports) if ports else float32_form(narrow.graph)
         self._wide = right if self._has_original else neutral(right).on(original)
         self._mixer = Mixer(original, narrow.graph, ports)
-        self._mixed = functools.lru_cache(maxsize=2)(self._mixer.mixed)
+        self._mixtures = Mixtures(self._mixer, self.meter, progress)
         self._costs = dict.fromkeys(units_of(self._mixer), 0.0)
         self._rankings: set[tuple[int, bool]] = set()
         """The id of each one's sample, and whether it weighed ruined channels."""
-        self._readings: dict[frozenset[str], dict[int, Reading]] = {}
-        self._names: dict[frozenset[str], tuple[str, ...]] = {frozenset(): ()}
 
     def widened(self, samples: Sequence[Inputs]) -> Widened | str:
         """Return a model that holds on all these samples, or why there is none."""
         if not self._costs:
             return "no node has a narrower type than in the original" if self._has_original else "no node is 16-bit"
-        before = self._read((), samples)
+        read = functools.partial(self._mixtures.read, samples=samples)
+        before = read(())
         if before.holds:
             return f"the outputs are within {percent(self._tolerance)} as they are"
         order = self._order_for(samples)
         predicted, slack = errors_left([self._costs[unit] for unit in order]), 1 + len(order) // _NEAR_ENOUGH
         needed = [unit for unit in order if self._costs[unit] == OVERFLOWS]
-        count = fewest(predicted, lambda at: self._read(order[:at], samples), self._tolerance, len(needed) or 1, slack)
+        count = fewest(predicted, lambda at: read(order[:at]), self._tolerance, len(needed) or 1, slack)
         if count is None:
-            return f"even with everything in float32, {_shortfall(self._read(order, samples))}"
+            return f"even with everything in float32, {_shortfall(read(order))}"
         for each in (count // 4, count // 2, min(2 * count, (count + len(order)) // 2)):  # More points for the trade.
-            self._read(order[:each], samples)
+            read(order[:each])
         rest: Sequence[Unit] = order[len(needed) : count][::-1]
         if (budget := self._affordable_models) >= len(rest):
-            rest = without_spares(rest, lambda units: self._read([*needed, *units], samples).holds, budget)
+            rest = without_spares(rest, lambda units: read([*needed, *units]).holds, budget)
         return self._result([*needed, *rest], before, samples)
 
     def _order_for(self, samples: Sequence[Inputs]) -> list[Unit]:
@@ -97,12 +103,10 @@ class Widener:
         while True:
             order = sorted(self._costs, key=lambda unit: -(self._costs[unit] ** 2) / unit.count)
             count = first_within(errors_left([self._costs[unit] for unit in order]), self._tolerance)
-            readings = dict(zip(map(id, samples), self._read_each(order[:count], samples), strict=True))
+            readings = dict(zip(map(id, samples), self._mixtures.read_each(order[:count], samples), strict=True))
             sample = max(samples, key=lambda each: readings[id(each)].badness)
-            reading, known = (
-                readings[id(sample)],
-                [readings[key].error or 0 for key, _ in self._rankings if key in readings],
-            )
+            reading = readings[id(sample)]
+            known = [readings[ranked].error or 0 for ranked, _ in self._rankings if ranked in readings]
             key = id(sample), bool(reading.ruined)
             if key in self._rankings or len(self._rankings) == _MOST_RANKINGS:
                 return order
@@ -113,32 +117,12 @@ class Widener:
 
     def _rank(self, sample: Inputs, reading: Reading) -> None:
         side, ports = self._wide, self._mixer.alignment.ports
-        inputs = {
-            name: sample[name] if self._has_original else ports[name].outward(sample[name])
-            for name in side.graph.inputs
-        }
+        inputs = sample if self._has_original else {name: ports[name].outward(each) for name, each in sample.items()}
         start = Trace(side, symbols_in(side.graph, inputs), side.workspace.put(inputs))
         sides = self.meter.sides(self._narrow.graph)
         costs = costs_of(self._mixer, [*self._costs], start, sides, reading.ruined, self._tolerance, self._progress)
         for unit, cost in costs.items():
             self._costs[unit] = max(self._costs[unit], cost)
-
-    def _read(self, units: Sequence[Unit], samples: Sequence[Inputs]) -> Reading:
-        return worst(self._read_each(units, samples))
-
-    def _read_each(self, units: Sequence[Unit], samples: Sequence[Inputs]) -> list[Reading]:
-        wide = names_of(units)
-        known = self._readings.setdefault(wide, {})
-        if unread := [each for each in samples if id(each) not in known]:
-            graph = self._mixed(wide) if wide else self._narrow.graph
-            names = self._names[wide] = self._listing.names(wide, graph) if wide else ()
-            self._progress(f"Trying {counted(len(names), self._listing.unit)} in float32", 0, 0)
-            known.update(zip(map(id, unread), self.meter.measure_each(graph, unread), strict=True))
-        return [known[id(each)] for each in samples]
-
-    @cached_property
-    def _listing(self) -> Listing:
-        return Listing(self._mixer)
 
     @property
     def _affordable_models(self) -> int:
@@ -148,8 +132,8 @@ class Widener:
         return 0 if self._narrow.traits.builds_engines else int(_WORK / work)
 
     def _result(self, units: Sequence[Unit], before: Reading, samples: Sequence[Inputs]) -> Widened:
-        wide, listing, after = names_of(units), self._listing, self._read(units, samples)
-        names = self._names[wide]
+        wide, listing, after = names_of(units), self._mixtures.listing, self._mixtures.read(units, samples)
+        names = listing.names(wide, graph := self._mixtures.graph(units))
         nodes = dict.fromkeys(node for block in listing.blocks(wide) for node in block.core)
         lists = listing.blocked_nodes(wide), listing.excluded_nodes(wide)
         lines = converter_lines(self._narrow.graph, *lists, has_body=any(node.has_body for node in nodes))
@@ -158,12 +142,12 @@ class Widener:
             names=names,
             total=listing.total,
             converter_lines=lines,
-            trade_offs=self._trade_offs(TradeOff(widened=len(names), error=after.error or 0.0), samples),
+            trade_offs=self._mixtures.trade_offs(TradeOff(widened=len(names), error=after.error or 0.0), samples),
         )
         share = f"{len(names)} of {counted(listing.total, listing.unit)}"
         notes = [_SIMULATED] * after.is_simulated + [_NO_ORIGINAL] * (not self._has_original)
         return Widened(
-            graph=self._mixed(wide),
+            graph=graph,
             widening=widening,
             description=f"Keep {share} in float32." if listing.unit == "node" else f"Leave {share} unquantised.",
             nodes=tuple(node.name for node in nodes),
@@ -172,28 +156,8 @@ class Widener:
             notes=tuple(notes),
         )
 
-    def _trade_offs(self, chosen: TradeOff, samples: Sequence[Inputs]) -> tuple[TradeOff, ...]:
-        """Return the chosen model, and the best of each other count that ran on all the samples."""
-        errors: dict[int, float] = {}
-        for wide, known in self._readings.items():
-            if all(id(each) in known for each in samples):
-                count, error = len(self._names[wide]), worst(known[id(each)] for each in samples).error
-                errors |= {} if error is None else {count: min(error, errors.get(count, error))}
-        errors[chosen.widened] = chosen.error
-        return tuple(TradeOff(widened=count, error=errors[count]) for count in sorted(errors))
-
 
 def _shortfall(reading: Reading) -> str:
     if reading.error is None:
         return reading.failure
     return "a channel is ruined" if reading.ruined else f"an output is off by {percent(reading.error)}"
-
-
-_SIMULATED = (
-    "Each error is the larger of the backend's own, and of a run on the CPU with every result rounded to float16. "
-    "That run simulates a GPU, since a CPU may keep float32 between nodes and so hide overflow."
-)
-_NO_ORIGINAL = (
-    "There is no float32 original, so the widened nodes keep their 16-bit weights' values. "
-    "To get the exact weights back, compare the original with this model."
-)
