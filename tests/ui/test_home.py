@@ -67,7 +67,9 @@ def test_a_running_sweep_says_so_until_it_ends(app, folder):
     write_sweep(out, dataclasses.replace(whole, models=waiting, bugs=()))
     (token := new_token(out)).touch()
     app.button("ONNX Debugger").click()
-    expect(row(app, "runs/sweep").get_by_role("button", name="Delete")).to_be_disabled()
+    # The row moves up, and its old self stays for a moment.
+    expect(row(app, "runs/sweep").get_by_role("button", name="Delete", disabled=True)).to_have_count(1)
+    expect(row(app, "runs/sweep")).to_have_count(1)
     row(app, "runs/sweep").get_by_role("button", name="Reopen").click()
     expect(app.page.locator(".verdict h1")).to_have_text("The sweep is still running: 0 of 3 models compared")
     write_sweep(out, whole)
