@@ -48,6 +48,7 @@ class Checker:
         self.sides, self.truth, self.first, self._may_hang = sides, truth, first, may_hang
         self.backends = sides.wrong.runners
         self._objections: dict[tuple[Deployment, Check], str] = {}
+        self._readings: dict[Deployment, Reading] = {}
         self._worker: Runner | None = None
 
     def runnable(self, check: Check) -> Check:
@@ -83,8 +84,10 @@ class Checker:
         wrong = self.sides.running(deployment)
         if not (check.is_a_cost and check.is_whole and may_hide_float16(self.sides.alignment, wrong)):
             return None
-        meter = Meter(self.sides.right, wrong, self.sides.alignment.ports, self.truth.tolerance)
-        return meter.measure(deployment.graph, [example.inputs for example in check.examples])
+        if deployment not in self._readings:
+            meter = Meter(self.sides.right, wrong, self.sides.alignment.ports, self.truth.tolerance)
+            self._readings[deployment] = meter.measure(deployment.graph, [each.inputs for each in check.examples])
+        return self._readings[deployment]
 
     def _hidden_objection(self, deployment: Deployment, check: Check) -> str:
         if (reading := self.in_true_float16(deployment, check)) is None or reading.holds:

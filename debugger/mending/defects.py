@@ -26,28 +26,27 @@ _UNCONFIRMED = (
 @dataclass
 class Mends:
     graph: Graph
-    examples: Sequence[Example]
-    """On the model as it was."""
     remedies: list[Remedy] = field(default_factory=list)
     tried: list[Attempt] = field(default_factory=list)
     left: list[Defect] = field(default_factory=list)
     """The defects that have no mend."""
 
-    def mend(self, defects: Sequence[Defect]) -> None:
+    def mend(self, defects: Sequence[Defect], examples: Sequence[Example]) -> None:
         """One mend may cure several defects, and may uncover the next."""
         waiting = list(defects)
         while waiting and len(self.remedies) < _MOST_MENDS:
             defect = waiting.pop(0)
-            if (probed := self._mend(defect)) is None:
+            if (probed := self._mend(defect, examples)) is None:
                 self.left.append(defect)
             else:
                 of_values = [each for each in waiting if each.kind == "not finite"]
                 waiting = [each for each in probed.defects if not _is_among(each, self.left)] + of_values
         self.left += waiting
 
-    def _mend(self, defect: Defect) -> Probe | None:
+    def _mend(self, defect: Defect, examples: Sequence[Example]) -> Probe | None:
         for mend in mends_of(self.graph, [defect]):
-            probed, error = probe(mend.graph, self.examples[0].sample, 0, (), checks_values=False), self._change(mend)
+            probed = probe(mend.graph, examples[0].sample, 0, (), checks_values=False)
+            error = self._change(mend, examples)
             if _is_among(defect, probed.defects) or error:
                 why = (
                     f"It changes an output by {percent(error)}, at a size that worked."
@@ -63,10 +62,10 @@ class Mends:
             return probed
         return None
 
-    def _change(self, mend: Rewrite) -> float | None:
+    def _change(self, mend: Rewrite, examples: Sequence[Example]) -> float | None:
         """Return how far beyond rounding the mend moves an output, on the first sample where the model worked."""
         bare = self.graph.without_declared_shapes()
-        for example in self.examples:
+        for example in examples:
             before, after = (run_whole(example.side.on(each), example.start.values) for each in (bare, mend.graph))
             if before.failure or after.failure:
                 continue

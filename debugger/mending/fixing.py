@@ -17,17 +17,15 @@ from ..store.results import ROLES, Comparison
 from ..store.run import Run, open_run
 from ..tensors.workspace import Workspace
 from . import report
-from .checks import Checker
 from .defects import Mends
 from .deployment import Deployment
-from .faults import faults_of, whole_check
 from .folder import check_replaceable, publish
 from .goal import Limits
 from .proof import prove
-from .samples import Example, expected_values, fresh_samples, stored_samples
+from .samples import samples_of
 from .search import Search
-from .sides import Sides, is_only_expected, sides_of
-from .truth import Truth
+from .searches import Searches, has_finite_outputs
+from .sides import Sides, sides_of
 
 
 def fix_run(folder: Path, output: Path, tolerance: float | None, installs: bool, progress: Progress) -> Fix:
@@ -55,24 +53,21 @@ def _fix(run: Run, sides: Sides, limits: Limits, draft: Path, output: Path, prog
     result, start = run.result, Deployment(sides.wrong.graph, sides.wrong.spec)
 
     # 1. Mend the model's own defects. With two models they are the original's, and the copy is what ships.
-    mends = Mends(start.graph, examples := _examples(run, sides))
+    mends = Mends(start.graph)
     if result.defects and not sides.alignment.ports:
         progress("Mending the model's own defects", 0, 0)
-        mends.mend(result.defects)
-    left = mends.left if not sides.alignment.ports else list(result.defects)
-    if mends.remedies:
+        mends.mend(result.defects, samples_of(run, sides))
         sides = sides.on(mends.graph)
-        examples = _examples(run, sides)
 
     # 2. Search for the cheapest remedies that cure the whole model.
-    progress("Running the right side", 0, 0)
-    search = _search(run, sides, examples, start, mends, limits, progress)
-    if search.whole.examples and search.whole.region.outputs:
-        search.mend(result.findings)
+    search = Searches(run, start, mends, limits, progress).best(sides)
+    left = list(result.defects) if sides.alignment.ports else mends.left
+    if search.checker.sides.is_own_float32_form and has_finite_outputs(search):
+        left = [each for each in left if each.kind != "not finite"]
     if not (result.findings or result.defects or search.remedies or search.uncured):
         raise _nothing_to_fix(result)
     why_not, fix = report.why_not_cured(result, search, left), _outline(result, search)
-    if search.whole.examples:
+    if search.can_check:
         fix = replace(fix, notes=tuple(dict.fromkeys(map(scrub, report.notes_on(result, search, left)))))
     if why_not:
         return _not_cured(fix, start, why_not)
@@ -86,7 +81,7 @@ def _fix(run: Run, sides: Sides, limits: Limits, draft: Path, output: Path, prog
     fix = replace(
         fix,
         cured=True,
-        summary=report.cure_in_words(search, report.held_to(result, sides, search)),
+        summary=report.cure_in_words(search, report.held_to(result, search)),
         folder=str(output),
         before=proof.before,
         after=proof.after,
@@ -96,27 +91,6 @@ def _fix(run: Run, sides: Sides, limits: Limits, draft: Path, output: Path, prog
     report.write_report(draft / "report.md", fix, result, proof.needs, backend)
     publish(draft, output, fix, proof.outputs)
     return fix
-
-
-def _examples(run: Run, sides: Sides) -> list[Example]:
-    stored = list(stored_samples(run, sides))
-    return [*stored, *fresh_samples(stored[0])]
-
-
-def _search(
-    run: Run, sides: Sides, examples: list[Example], start: Deployment, mends: Mends, limits: Limits, progress: Progress
-) -> Search:
-    result, outputs, expected = run.result, sides.alignment.outputs, {}
-    if beyond := [each for each in result.findings if is_only_expected(each) and not sides.is_own_float32_form]:
-        expected = {each: expected_values(run, each) for each in examples if not each.is_fresh}
-        examples = list(expected)
-        outputs = [name for name in outputs if name in expected[examples[0]]]
-        outputs = list(dict.fromkeys(outputs or (each.tensor for each in beyond if each.tensor)))
-    truth = Truth(sides, result, limits.tolerance, expected)
-    checker = Checker(sides, truth, examples[0], may_hang=any(each.kind == "hang" for each in result.findings))
-    repeats = max((each.repeats for each in faults_of(result.findings, sides)), default=0)
-    whole = whole_check(checker, examples, repeats, outputs)
-    return Search(start, list(mends.remedies), whole, checker, limits, progress, list(mends.tried))
 
 
 def _outline(result: Comparison, search: Search) -> Fix:
@@ -139,7 +113,7 @@ def _outline(result: Comparison, search: Search) -> Fix:
         tolerance=search.limits.tolerance,
         remedies=remedies,
         tried=tuple(dict.fromkeys(replace(each, outcome=scrub(each.outcome)) for each in search.tried)),
-        widening=next(filter(None, (each.widening for each in search.remedies)), None),
+        widening=search.widening,
         samples=tuple(each.name for each in search.whole.examples),
     )
 

@@ -18,7 +18,7 @@ from .script import SCRIPT, Script, script_text
 from .sides import run_whole
 from .steps.fallbacks import beside
 
-_SECONDS_OF_TIMING, _MOST_TIMED = 2.0, 50
+_SECONDS_OF_TIMING, _MOST_TIMED = 1.0, 50
 
 
 @dataclass(frozen=True)

@@ -12,12 +12,13 @@ from ..templating import template
 from ..text import counted, listed, percent
 from .faults import own_findings
 from .search import Search
-from .sides import Sides, is_only_expected, run_whole
+from .sides import is_only_expected, run_whole
 
 
-def held_to(result: Comparison, sides: Sides, search: Search) -> str:
+def held_to(result: Comparison, search: Search) -> str:
     """Return what the outputs were compared with, and how closely."""
-    right = f"{sides.right.spec.without_paths()}"
+    sides = search.checker.sides
+    right = str(sides.right.spec.without_paths())
     if any(map(is_only_expected, result.findings)) and not sides.is_own_float32_form:
         right = "the expected values"
     elif sides.alignment.ports:
@@ -28,7 +29,7 @@ def held_to(result: Comparison, sides: Sides, search: Search) -> str:
 def why_not_cured(result: Comparison, search: Search, left: Sequence[Defect]) -> str:
     """Return "" if the search has cured the model."""
     findings, whole = own_findings(result.findings, search.checker.sides), search.whole
-    if not (whole.examples and whole.region.outputs):
+    if not search.can_check:
         return "No remedy can be checked, as there is no sample on which the right outputs are known."
     if objection := search.objection():
         numbers = [str(index + 1) for fault in search.uncured for index in fault.findings]

@@ -49,11 +49,17 @@ class Example:
         return traces["baseline"]
 
 
-def stored_samples(run: Run, sides: Sides) -> Iterator[Example]:
+def samples_of(run: Run, sides: Sides) -> list[Example]:
+    stored = list(_stored_samples(run, sides))
+    return [*stored, *_fresh_samples(stored[0])]
+
+
+def _stored_samples(run: Run, sides: Sides) -> Iterator[Example]:
     """Yield the run's own, those of its findings first. It has stored the first, and each that showed something new."""
     result, ports = run.result, sides.alignment.ports
     usable = [each.name for each in result.samples if each.stored and not each.set_aside]
-    for name in dict.fromkeys([*(finding.sample for finding in result.findings), *usable]):
+    # A sample that was set aside may be unfit only for the model's defect.
+    for name in dict.fromkeys([*(finding.sample for finding in result.findings), *usable]) or [result.samples[0].name]:
         stored = {each: run.tensor(each, "baseline", sample=name) for each in sides.right.graph.inputs}
         inputs = (
             {each: ports[each].outward(value) for each, value in stored.items()}
@@ -63,7 +69,7 @@ def stored_samples(run: Run, sides: Sides) -> Iterator[Example]:
         yield Example(name, inputs, sides.right, sides.alignment)
 
 
-def fresh_samples(first: Example) -> Iterator[Example]:
+def _fresh_samples(first: Example) -> Iterator[Example]:
     """Yield samples that the run has not seen. Some may not suit the model, which shows when the right side runs."""
     graph, alignment = first.side.graph, first.alignment
     free = free_inputs(graph, first.inputs)

@@ -29,7 +29,7 @@ def script_text(
     specs = list(dict.fromkeys(part.spec for part in parts.values()))
     is_whole = [part.graph for part in parts.values()] == [deployment.graph]
     # A part of a model may hold only shape arithmetic, which a GPU provider leaves to the CPU by design.
-    settings = {"names": _NAMES, "reports": False, "must_run": "a node" * is_whole}
+    settings = {"names": _NAMES, "reports": False, "must_run": "a node" * is_whole, "takes_turns": len(parts) > 1}
     environment = {"ORT_DISABLE_TELEMETRY": NO_TELEMETRY["ORT_DISABLE_TELEMETRY"], **deployment.spec.environment}
     if deployment.spec.has_variable(NO_TF32):  # The proof must not rest on a variable of this shell's.
         environment[NO_TF32.name] = NO_TF32.value

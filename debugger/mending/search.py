@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from ..progress import Progress
-from ..store.fixes import Attempt
+from ..store.fixes import Attempt, Widening
 from ..store.results import Finding
 from .checks import Check, Checker
 from .deployment import Deployment, Remedy, remedied
@@ -38,6 +38,8 @@ class Search:
     checker: Checker
     limits: Limits
     progress: Progress
+    has_last_resorts: bool = True
+    """Whether it goes on to a fallback and to another release."""
     tried: list[Attempt] = field(default_factory=list)
     uncured: list[Fault] = field(default_factory=list)
     _passed: dict[Fault, Sequence[Check]] = field(default_factory=dict)
@@ -49,8 +51,19 @@ class Search:
         assert deployment is not None
         return deployment
 
+    @property
+    def can_check(self) -> bool:
+        """Whether some right outputs are known."""
+        return bool(self.whole.examples and self.whole.region.outputs)
+
+    @property
+    def widening(self) -> Widening | None:
+        return next(filter(None, (each.widening for each in self.remedies)), None)
+
     def mend(self, findings: Sequence[Finding]) -> None:
         sides, mends = self.checker.sides, list(self.remedies)
+        if not self.can_check:
+            return
 
         # 1. Switch TF32 and the like off, since their error would hide whether a remedy cures.
         self.remedies += full_precision(self.start.spec)
@@ -102,6 +115,8 @@ class Search:
 
     def _cheapest(self, goal: Goal) -> Remedy | None:
         for stage, step in STEPS.items():
+            if step is fallbacks and not self.has_last_resorts:
+                break
             for remedy in step(goal):
                 self.progress(stage, 0, 0)
                 if not (objection := goal.objection(remedy)):
@@ -114,7 +129,7 @@ class Search:
         self.progress("Dropping the remedies that are not needed", 0, 0)
         alone = [checks[0] for checks in self._passed.values() if checks[1:] or self.whole.is_a_cost]
         deployment = remedied(self.start, remedies)
-        return deployment is not None and not self._objects(deployment, [self.whole, *alone])
+        return deployment is not None and not self._objects(deployment, [*alone, self.whole])
 
     def _objects(self, deployment: Deployment, checks: Sequence[Check]) -> bool:
         return bool(first_objection(self.checker, deployment, checks))

@@ -34,11 +34,22 @@ class Sides:
     alignment: Alignment
     """The right side's model with the wrong side's. Everything goes by the right side's names."""
     is_own_float32_form: bool = False
-    """Whether the right side's model is ours: the user's 16-bit one, which overflows on both sides, in float32."""
+    """Whether the right side's model is ours: the user's 16-bit one, in float32."""
 
     def on(self, graph: Graph) -> "Sides":
         """Return the sides of a run of one model, held to this mended form of it."""
         return replace(self, right=self.right.on(graph), alignment=align(graph))
+
+    @property
+    def has_16_bits(self) -> bool:
+        """Whether it is a run of one model that computes in a 16-bit float."""
+        return not self.alignment.ports and bool({"float16", "bfloat16"} & narrow_types(self.right.graph))
+
+    def in_float32(self) -> "Sides":
+        """Return the sides of a run of one 16-bit model, held to that same model in float32."""
+        wide, ports = float32_form(self.right.graph)
+        alignment = aligned(wide, self.right.graph, ports)
+        return replace(self, right=self.right.on(wide), alignment=alignment, is_own_float32_form=True)
 
     def running(self, deployment: Deployment) -> ModelSide:
         """Return the wrong side with a deployment's model and settings, in an ordinary worker."""
@@ -59,14 +70,11 @@ def sides_of(run: Run, backends: Mapping[Role, Backends], workspace: Workspace) 
     role: Role = "baseline" if "baseline" in blamed and blamed <= {"baseline", "both"} else "candidate"
     graph = other = load_graph(run.model_path)
     ports: Ports | None = None
-    is_widened = False
     if result.other_model and role == "candidate":
         if result.matching is None:
             raise DebuggerError("The run does not say how its two models were matched. Compare them again.")
         other = load_graph(run.other_model_path, MODEL_FILES[run.other_model_path.name], is_copy=True)
         ports = result.matching.ports
-    elif is_widened := any(map(is_too_narrow, result.findings)) and bool({"float16", "bfloat16"} & narrow_types(graph)):
-        graph, ports = float32_form(graph)
     wrong_spec, right_spec = (parse_spec(getattr(result, each).spec) for each in (role, opposite(role)))
     right = ModelSide(graph, right_spec.at_full_precision(), backends[opposite(role)], workspace)
     if any(finding.pattern == causes.LaterRun.id for finding in result.findings):
@@ -74,7 +82,7 @@ def sides_of(run: Run, backends: Mapping[Role, Backends], workspace: Workspace) 
     alignment = align(graph) if ports is None else aligned(graph, other, ports)
     wrong = ModelSide(other, wrong_spec, backends[role], workspace)
     at_once(lambda side: side.traits, [wrong, right])  # Raises if one does not start.
-    return Sides(role, wrong, right, alignment, is_widened)
+    return Sides(role, wrong, right, alignment)
 
 
 def cause_of(finding: Finding) -> str:

@@ -37,6 +37,10 @@ _SCRIPT = """\
     import onnxruntime as ort
     options = ort.SessionOptions()
     options.graph_optimization_level = ort.GraphOptimizationLevel.{{ spec.level }}
+{% if takes_turns|default(false) %}
+    if hasattr(options, "add_session_config_entry"):  # Its idle threads must leave the CPU to the next part.
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+{% endif %}
 {% for name, value in spec.attributes.items() %}
     options.{{ name }} = {{ value|py }}
 {% endfor %}
@@ -65,6 +69,10 @@ _SCRIPT = """\
 {% endif %}
     options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
     providers = {{ spec.providers|py }}
+{% if spec.provider == "CUDAExecutionProvider" and spec.environment.get("NVIDIA_TF32_OVERRIDE") == "0" %}
+    if [int(part) for part in ort.__version__.split(".")[:2]] >= [1, 18]:
+        providers[0][1]["use_tf32"] = "0"  # The variable comes too late if CUDA has started already.
+{% endif %}
 {% if spec.provider == "WebGpuExecutionProvider" %}
     device = None
     if provider not in ort.get_available_providers() or "onnxruntime_ep_webgpu" in sys.modules:

@@ -67,7 +67,7 @@ def test_the_command_finds_the_pass_that_cures_the_whole_model(pooled, tmp_path)
     assert wrong_outputs(moved, result["spec"], CASES / "opt-qdq-maxpool-negative-scale") == []
     assert (moved / "requirements.txt").read_text().split() == ["numpy<2", "onnxruntime==1.16.3"]
     assert "`model.onnx` alone is not cured" in (moved / "report.md").read_text()
-    right, before, after = ([*outputs_of(moved)[each].values()][0] for each in ("right", "before", "after"))
+    right, before, after = (outputs_of(moved)[each]["y"] for each in ("right", "before", "after"))
     assert np.allclose(right, after)
     assert not np.allclose(right, before)
 
@@ -110,7 +110,8 @@ def test_frozen_scales_run_at_odd_sizes(tmp_path):
 def test_the_model_keeps_its_interface_and_names_stay_text(tmp_path, monkeypatch):
     graph = """m (float[batch,26] x, float[batch,64] bias) => (float[batch,64] z, float[batch,64] y)
         <int64[1] sizes = {64}> {
-            y = Resize<mode = "nearest", nearest_mode = "floor", axes = [1]>(x,,, sizes)
+            y = Resize<mode = "nearest", nearest_mode = "floor", axes = [1],
+                coordinate_transformation_mode = "asymmetric">(x,,, sizes)
             p = MatMul(y, w) z = Add(p, bias)
         }"""
     model = build(graph, opset=18, w=(64, 64))

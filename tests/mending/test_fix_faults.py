@@ -28,7 +28,8 @@ def fix(tmp_path, monkeypatch):
     """Compare a model with these faults planted, and fix the run."""
 
     def run(faults, model=STEPS, tolerance=None, **options):
-        monkeypatch.setenv("NVIDIA_TF32_OVERRIDE", "0") if "tf32" not in faults.values() else None
+        if "tf32" not in faults.values():  # Spares a second worker.
+            monkeypatch.setenv("NVIDIA_TF32_OVERRIDE", "0")
         sides = {"candidate": planted.plant(monkeypatch, faults), **options}
         result = onnx_debugger.compare(save(tmp_path, model), out=tmp_path / "run", **sides)
         assert result.findings or result.defects
@@ -158,12 +159,16 @@ def test_a_false_declared_shape_is_dropped(fix):
 
 
 @slow
-def test_a_16_bit_model_that_overflows_on_its_own_is_widened(tmp_path):
+@pytest.mark.parametrize(
+    ("baseline", "candidate"), [("reference", "ort-cpu"), ("ort-cpu", "ort-webgpu"), ("reference",) * 2]
+)
+def test_a_16_bit_model_that_overflows_on_its_own_is_widened(tmp_path, baseline, candidate):
+    require(candidate)
     model = """m (float16[4,16] x) => (float16[4,16] y) {
-        s = Mul(x, x) m = ReduceMean<axes = [-1]>(s) r = Sqrt(m) y = Div(x, r)
+        s = Mul(x, x) m = ReduceMean<axes = [-1]>(s) y = Div(s, m)
     }"""
     inputs = {"x": np.linspace(100, 900, 64, dtype=np.float16).reshape(4, 16)}
-    sides = {"baseline": "reference", "candidate": "ort-cpu"}
+    sides = {"baseline": baseline, "candidate": candidate}
     run = onnx_debugger.compare(save(tmp_path, model), inputs=inputs, out=tmp_path / "run", **sides).run
     result = onnx_debugger.fix(run, tmp_path / "fixed")
     assert [kind for kind, *_ in remedies(result)] == ["precision"]
@@ -171,7 +176,7 @@ def test_a_16_bit_model_that_overflows_on_its_own_is_widened(tmp_path):
         ReferenceEvaluator(str(tmp_path / "fixed" / "model.onnx")).run(None, inputs),
         inputs["x"].astype(float),
     )
-    assert np.allclose(ours, wide / np.sqrt((wide**2).mean(-1, keepdims=True)), rtol=0.01)
+    assert np.allclose(ours, wide**2 / (wide**2).mean(-1, keepdims=True), rtol=0.01)
 
 
 @slow
@@ -182,7 +187,7 @@ def test_a_simulated_gpu_keeps_all_but_the_culprit(fix, tmp_path, name):
     assert is_right(result)
     # This machine's own ONNX Runtime lists the provider, and has no GPU for it.
     if not onnx_debugger.list_backends()[1].available:
-        with pytest.raises(RuntimeError, match="run.py ended"):
+        with pytest.raises(RuntimeError, match=r"fell back|CUDA|Tensor"):
             outputs_of_script(result.folder, "ort-cpu", X, without=())
 
 
