@@ -30,7 +30,7 @@ SIGNS = {
     "opt-quickgelu-double": "QuickGelu",
     "ort-avgpool-ceil-divisor": "",
     "ort-min-scalar-nan": "",
-    "ort-resize-trilinear-refused": "'Linear' mode only support",
+    "ort-resize-trilinear-refused": "only support 2-D inputs",
 }
 SCRIPT = """
 import sys, numpy, onnxruntime as ort

@@ -40,12 +40,13 @@ class Machine:
         with self._page.open("a") as page:
             page.write(f'<a href="{name}"{" data-yanked=broken" * yanked}>{name}</a>\n')
 
-    def add_wheel(self, package, version):
+    def add_wheel(self, package, version, metadata=""):
         """Put a package that only has its version among the find-links."""
         with zipfile.ZipFile(self.wheels / f"{package}-{version}-py3-none-any.whl", "w") as wheel:
             record = f"{package}-{version}.dist-info"
             wheel.writestr(f"{package}/__init__.py", f"__version__ = '{version} of this test'")
-            wheel.writestr(f"{record}/METADATA", f"Metadata-Version: 2.1\nName: {package}\nVersion: {version}\n")
+            head = f"Metadata-Version: 2.1\nName: {package}\nVersion: {version}\n"
+            wheel.writestr(f"{record}/METADATA", head + metadata)
             wheel.writestr(f"{record}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
             wheel.writestr(f"{record}/RECORD", "")
 

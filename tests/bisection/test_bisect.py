@@ -87,6 +87,17 @@ def test_a_release_is_installed_from_where_pip_is_set_to(machine):
     assert subprocess.check_output(line, text=True) == "9.0 of this test 1.99.0 of this test\n"
 
 
+@slow
+def test_the_libraries_of_a_gpu_release_come_from_there_too(machine, tmp_path, monkeypatch):
+    machine.start()
+    users.add_tool(monkeypatch, tmp_path, "nvidia-smi", "GPU 0: a simulated card")
+    extras = "Provides-Extra: cuda\nProvides-Extra: cudnn\nRequires-Dist: library; extra == 'cuda'\n"
+    machine.add_wheel("onnxruntime_gpu", "1.99.0", extras)
+    for package in ("numpy", "library"):
+        machine.add_wheel(package, "9.0")
+    subprocess.run([*parse_spec("ort-cuda:version=1.99.0").interpreter(), "-c", "import library"], check=True)
+
+
 def test_what_has_no_releases_to_search_is_refused(tmp_path):
     run = compared(tmp_path, "ref-logsoftmax-opset11").run
     with pytest.raises(DebuggerError, match="The wrong side is reference, which has no releases"):
