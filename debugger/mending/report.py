@@ -31,8 +31,10 @@ def why_not_cured(result: Comparison, search: Search, left: Sequence[Defect]) ->
     findings, whole = own_findings(result.findings, search.checker.sides), search.whole
     if not search.can_check:
         return "No remedy can be checked, as there is no sample on which the right outputs are known."
+    if unknown := {each.sample for each in findings.values()} - {each.name for each in whole.examples}:
+        return f"No remedy can be checked, as nothing gives the right outputs on '{min(unknown)}'."
     if objection := search.objection():
-        numbers = [str(index + 1) for fault in search.uncured for index in fault.findings]
+        numbers = [str(index + 1) for index in findings if search.is_uncured(index)]
         what = f"finding{'s' * (len(numbers) > 1)} {listed(numbers)}" if numbers and len(findings) > 1 else "the model"
         return f"Nothing that was tried cures {what}. {objection}"
     unseen = [each for index, each in findings.items() if not (search.cure_of(index) or search.is_uncured(index))]
@@ -40,6 +42,8 @@ def why_not_cured(result: Comparison, search: Search, left: Sequence[Defect]) ->
         return ""
     if search.uncured:
         return "Nothing that was tried cures the culprit. The model's outputs are right on every sample all the same."
+    if left and result.other_model and not findings:
+        return f"The defect is the original's, so compare that model alone and fix that run. {left[0].cause}"
     if left and not findings:
         return f"The model's defect has no known mend. {left[0].cause}"
     if whole.is_a_cost:
@@ -53,8 +57,8 @@ def why_not_cured(result: Comparison, search: Search, left: Sequence[Defect]) ->
 def cure_in_words(search: Search, standard: str) -> str:
     kinds = list(dict.fromkeys(each.kind for each in search.remedies))
     count, fresh = len(search.whole.examples), sum(each.is_fresh for each in search.whole.examples)
-    lead = f"Cured by {counted(len(search.remedies), 'change')} ({', '.join(kinds)})" if kinds else "It needs no change"
-    return f"{lead}: run.py matches {standard}, on {counted(count, 'sample')} ({fresh} fresh)."
+    lead = f"With {counted(len(search.remedies), 'change')} ({', '.join(kinds)})" if kinds else "With no change"
+    return f"{lead}, run.py matches {standard}, on {counted(count, 'sample')} ({fresh} fresh)."
 
 
 def notes_on(result: Comparison, search: Search, left: Sequence[Defect]) -> Iterator[str]:

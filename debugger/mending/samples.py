@@ -17,7 +17,7 @@ from ..inputs.sample import Sample
 from ..inspection.probing import other_sizes
 from ..store.run import Run
 from ..tensors.workspace import Values
-from ..text import format_shape
+from ..text import format_shape, listed
 from .sides import Sides
 
 
@@ -84,7 +84,8 @@ def _fresh_samples(first: Example) -> Iterator[Example]:
     names = set()
     for variant in variants:
         shapes = (value.shape for name, value in variant.items() if _shape(value) != _shape(first.inputs[name]))
-        name = f"fresh values at {sizes}" if (sizes := ", ".join(map(format_shape, shapes))) else "fresh values"
+        sizes = listed(list(dict.fromkeys(map(format_shape, shapes))), 3)
+        name = f"fresh values at {sizes}" if sizes else "fresh values"
         if name not in names:
             names.add(name)
             yield Example(name, {**first.inputs, **variant}, first.side, alignment, is_fresh=True)

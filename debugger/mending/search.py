@@ -75,7 +75,7 @@ class Search:
             self._cure(fault, checks_for(fault, later, self.whole, self.checker, self.deployment))
 
         # 3. Cure what is left: a fault with no culprit, or that a cut hid, and the cost of narrower types.
-        if not self.uncured or self.whole.is_a_cost:
+        if not self.uncured or faults[1:] or self.whole.is_a_cost:  # A lone fault has met the whole model already.
             left = {index: each for index, each in own_findings(findings, sides).items() if not self.cure_of(index)}
             blocks = dict.fromkeys(block for fault in faults if fault not in self._chosen for block in fault.blocks)
             self._cure(Fault(left, tuple(blocks), tuple(name for each in mends for name in each.nodes)), [self.whole])

@@ -32,13 +32,21 @@ class Searches:
         if any(map(is_too_narrow, self.run.result.findings)):
             return self._searched(sides.in_float32())
         cheap = self._searched(sides, has_last_resorts=False)
-        is_cured = not cheap.objection()
+        is_cured = not cheap.objection()  # Also where nothing can be checked.
         if is_cured and not any(each.kind == "not finite" for each in self.mends.left):
             return cheap
         widened = self._searched(sides.in_float32(), has_last_resorts=False)
-        if widened.widening and not widened.objection() and (has_finite_outputs(widened) or not is_cured):
+        if widened.widening and not widened.objection() and self._means_the_same(cheap, widened, is_cured=is_cured):
             return widened
         return cheap if is_cured else self._searched(sides)
+
+    def _means_the_same(self, narrow: Search, wide: Search, *, is_cured: bool) -> bool:
+        """A model may round to 16 bits on purpose, and its float32 form is then another model."""
+        if not has_finite_outputs(narrow):
+            return has_finite_outputs(wide)
+        right = wide.checker.truth.right(wide.whole.region, wide.whole.examples[0]).values
+        error = narrow.checker.truth.error(narrow.whole.region, narrow.whole.examples[0], right)
+        return not is_cured and error <= self.limits.tolerance
 
     def _searched(self, sides: Sides, *, has_last_resorts: bool = True) -> Search:
         self.progress("Running the right side", 0, 0)

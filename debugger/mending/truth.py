@@ -8,6 +8,7 @@ from ..comparison.comparator import Comparator
 from ..comparison.judge import judge
 from ..comparison.side import ModelSide, RecordedSide, Side
 from ..comparison.trial import Trial
+from ..errors import DebuggerError
 from ..runtimes.outcome import Failure, Outcome
 from ..store.results import Comparison
 from ..tensors.allowance import share_of
@@ -59,8 +60,18 @@ class Truth:
             if trial is None or (expected is not None and not expected.keys() >= set(region.outputs)):
                 self._right[key] = Outcome(failure=Failure("declined", "nothing says what is right there"))
             else:
-                self._right[key] = self._side_for(example).run(trial)
+                self._right[key] = self._run(example, trial)
         return self._right[key]
+
+    def _run(self, example: Example, trial: Trial) -> Outcome:
+        """A sample that the user never asked for must not end the search, even if it takes too much memory."""
+        try:
+            return self._side_for(example).run(trial)
+        except DebuggerError as error:
+            if not example.is_fresh:
+                raise
+            self._sides.right.backend.restart()
+            return Outcome(failure=Failure("declined", str(error)))
 
     def error(self, region: Region, example: Example, values: Values) -> float:
         """Return the largest error of an output."""

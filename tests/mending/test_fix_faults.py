@@ -1,15 +1,21 @@
 """`fix` on planted faults of each kind. They are simulated, and each stays with its node whatever is rewritten."""
 
+from pathlib import Path
+
 import numpy as np
 import onnx
 import planted
 import pytest
 from deployed import mismatches, outputs_of_script
 from mock_gpu import MockGpu
+from onnx.numpy_helper import from_array
 from onnx.reference import ReferenceEvaluator
 from support import build, command, network, require, save
 
 import onnx_debugger
+from onnx_debugger.graph.graph import Graph
+from onnx_debugger.rewrites.catalog import rewrites_of
+from onnx_debugger.rewrites.rule import Rewrite
 
 slow = pytest.mark.slow
 STEPS = """m (float[batch,8] x) => (float[batch,8] y) {
@@ -204,3 +210,33 @@ def test_webgpu_is_fixed_on_its_own_device(tmp_path):
     result = onnx_debugger.fix(run, tmp_path / "fixed")
     assert result.cured
     assert is_right(result, onnx.load(path), inputs)
+
+
+@slow
+def test_a_remedy_that_fails_at_a_fresh_size_is_no_cure(fix, monkeypatch):
+    """This rewrite holds only at the batch that the run has seen."""
+    frozen = build(STEPS.replace("Cos(a)", "Sin(q)").replace("[second]", "p = Add(a, k) q = Reshape(p, size) [second]"))
+    frozen.graph.initializer.extend(map(from_array, (np.float32(np.pi / 2), np.array([3, 8])), ("k", "size")))
+    rewrite = Rewrite("Freeze the batch", ("second",), Graph(Path("frozen.onnx"), frozen, {}, needs_repair=True))
+    monkeypatch.setattr("onnx_debugger.mending.steps.rewrites.rewrites_of", lambda *_: iter([rewrite]))
+    result = fix({"*Cos": "scale:1.1"}, inputs=X)
+    assert remedies(result) == [("fallback", ("second",), (0,))]
+    assert [each.outcome[:24] for each in result.tried] == ["On 'fresh values at 4x8'"]
+
+
+@slow
+def test_a_later_remedy_makes_an_earlier_one_spare(tmp_path, monkeypatch):
+    """1.16.3 gets both wrong. Only the first has a rewrite here, and the release that cures the second cures both."""
+    require(old := "ort-cpu:version=1.16.3")
+    model = """m (float[1,1,4,4] x) => (float[1,1,2,2] y, float[1,1,4,4] z) {
+        [pool] y = AveragePool<kernel_shape = [3, 3], strides = [2, 2], ceil_mode = 1, count_include_pad = 1>(x)
+        [narrow] h = Cast<to = 10>(x) [wide] w = Cast<to = 1>(h) z = Sub(w, x)
+    }"""
+
+    def only_pools(graph, nodes, *more):
+        return rewrites_of(graph, [each for each in nodes if each == "pool"], *more)
+
+    monkeypatch.setattr("onnx_debugger.mending.steps.rewrites.rewrites_of", only_pools)
+    run = onnx_debugger.compare(save(tmp_path, model), candidate=old, out=tmp_path / "run").run
+    result = onnx_debugger.fix(run, tmp_path / "fixed", installs=False)
+    assert remedies(result) == [("release", (), (0, 1))]
