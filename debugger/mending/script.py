@@ -7,7 +7,6 @@ from pathlib import Path
 from ..comparison.side import Runner
 from ..errors import DebuggerError
 from ..runtimes.interpreter import NO_TELEMETRY
-from ..runtimes.ort import OrtSpec
 from ..runtimes.outcome import Failure, Outcome
 from ..runtimes.spec import NO_TF32
 from ..templating import template, template_of
@@ -30,6 +29,7 @@ def script_text(
     is_whole = [part.graph for part in parts.values()] == [deployment.graph]
     # A part of a model may hold only shape arithmetic, which a GPU provider leaves to the CPU by design.
     settings = {"names": _NAMES, "reports": False, "must_run": "a node" * is_whole, "takes_turns": len(parts) > 1}
+    settings["checks_release"] = bool(deployment.faulty_release)
     environment = {"ORT_DISABLE_TELEMETRY": NO_TELEMETRY["ORT_DISABLE_TELEMETRY"], **deployment.spec.environment}
     if deployment.spec.has_variable(NO_TF32):  # The proof must not rest on a variable of this shell's.
         environment[NO_TF32.name] = NO_TF32.value
@@ -44,7 +44,6 @@ def script_text(
         parts=[(specs.index(part.spec) + 1, file, [*part.inputs], [*part.outputs]) for file, part in parts.items()],
         outputs=list(outputs),
         is_whole=is_whole,
-        runtime="onnxruntime" if isinstance(deployment.spec, OrtSpec) else deployment.spec.name,
         faulty_release=deployment.faulty_release,
     )
 

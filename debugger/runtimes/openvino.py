@@ -22,6 +22,9 @@ _FIRST_WITH_NUMPY_2 = (2024, 4)
 _SCRIPT = """\
     sys.modules["openvino.tools.ovc"] = sys.modules["openvino_telemetry"] = None  # No telemetry.
     import openvino as ov
+{% if checks_release|default(false) %}
+    _refuse_faulty(ov.__version__)
+{% endif %}
     core, device = ov.Core(), {{ spec.device|py }}
 {% if reports %}
     yield "OpenVINO %s on %s" % (ov.__version__, core.get_property(device, "FULL_DEVICE_NAME").strip())

@@ -35,6 +35,9 @@ _LOOKALIKES = ("num_of_threads", "num_threads", "intra_op_num_threads")  # Of Op
 _MENUS = {CUDA: {"use_tf32": Menu("TF32", ("0", "1"))}, TENSORRT: {"trt_fp16_enable": Menu("FP16", ("0", "1"))}}
 _SCRIPT = """\
     import onnxruntime as ort
+{% if checks_release|default(false) %}
+    _refuse_faulty(ort.__version__)
+{% endif %}
     options = ort.SessionOptions()
     options.graph_optimization_level = ort.GraphOptimizationLevel.{{ spec.level }}
 {% if takes_turns|default(false) %}

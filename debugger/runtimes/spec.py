@@ -49,7 +49,7 @@ class Spec:
     It is a Jinja template. `names` has the variables with the model's path, inputs and outputs, and `gives` leads the
     last statement. If it `reports`, it yields the runtime's name, and then None once the model is loaded.
     A provider that can fall back `must_run` "every node", "a node", or "" for any number.
-    A session `takes_turns` if the script has others.
+    A session `takes_turns` if the script has others. If it `checks_release`, it calls `_refuse_faulty(version)`.
     """
     choices: ClassVar[Mapping[str, tuple[str, ...]]] = {}
     """The keys that take only certain values."""

@@ -12,7 +12,7 @@ from support import CASES, build, case, command, require, save
 
 import onnx_debugger
 from onnx_debugger import DebuggerError
-from onnx_debugger.mending import model_file
+from onnx_debugger.mending import model_file, search
 from onnx_debugger.mending.folder import outputs_of
 from onnx_debugger.sample_models import SAMPLES
 from onnx_debugger.store.follow_ups import load_fix
@@ -172,12 +172,46 @@ def test_each_sample_is_mended_in_the_model(tmp_path, name):
 
 
 @slow
-@pytest.mark.parametrize(("name", "kind"), [("ov-relu-nan", "fallback"), ("ort-resize-trilinear-refused", "release")])
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [
+        ("ov-relu-nan", "fallback"),
+        ("ort-resize-trilinear-refused", "release"),
+        ("ort-attention-causal-decode", "release"),  # Its right side is `reference`, so the release takes a search.
+    ],
+)
 def test_with_no_rewrite_the_last_resorts_cure(tmp_path, monkeypatch, name, kind):
     monkeypatch.setattr("onnx_debugger.mending.steps.rewrites.rewrites_of", lambda *_: iter(()))
-    fix = onnx_debugger.fix(run_of_case(name, tmp_path / "run"), tmp_path / "fixed", installs=False)
+    fix = onnx_debugger.fix(run_of_case(name, tmp_path / "run"), tmp_path / "fixed")
     assert kinds(fix) == [kind]
     assert wrong_outputs(fix.folder, fix.spec, CASES / name) == []
     if kind == "release":
         with pytest.raises(RuntimeError, match="This release of the runtime gets the model wrong"):
             wrong_outputs(fix.folder, case(name)["candidate"], CASES / name)
+
+
+@slow
+def test_a_copy_that_cannot_take_the_originals_nodes_falls_back_on_them(tmp_path, monkeypatch):
+    monkeypatch.setitem(search.STEPS, "Putting the original's nodes back", lambda goal: ())
+    source = PAIRS / "convert-resize-10-11"
+    models = source / "original.onnx", source / "converted.onnx"
+    run = onnx_debugger.compare(*models, inputs=source / "inputs.npz", out=tmp_path / "run").run
+    fix = onnx_debugger.fix(run, tmp_path / "fixed")
+    assert kinds(fix) == ["fallback"]
+    assert wrong_outputs(fix.folder, fix.spec, source) == []
+
+
+@slow
+def test_a_fix_that_is_stopped_leaves_the_earlier_one_whole(pooled, tmp_path):
+    def stop(stage, *_):
+        if "run.py" in stage:
+            raise KeyboardInterrupt
+
+    def files():
+        return {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
+
+    onnx_debugger.fix(pooled, tmp_path / "fixed")
+    earlier = files()
+    with pytest.raises(KeyboardInterrupt):
+        onnx_debugger.fix(pooled, tmp_path / "fixed", progress=stop)
+    assert files() == earlier
