@@ -49,7 +49,7 @@ def as_git_url(source):
     return f"git+{source.as_uri()}"
 
 
-@pytest.mark.parametrize("package", [as_wheel, as_git_url])
+@pytest.mark.parametrize("package", [as_wheel, pytest.param(as_git_url, marks=pytest.mark.slow)])
 def test_the_installed_command_works(tmp_path, source, package):
     home = tmp_path / "environment"
     paths = sysconfig.get_paths("venv", {"base": str(home), "platbase": str(home)})

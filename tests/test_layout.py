@@ -11,36 +11,9 @@ from onnx_debugger.options import InputOptions, Options
 
 SOURCE = Path(__file__).parents[1] / "debugger"
 TOP_DOWN = [
-    *(
-        "cli",
-        "ui",
-        "api",
-        "sweep",
-        "bundle",
-        "mending",
-        "bisection",
-        "reduction",
-        "method",
-        "recorded",
-        "matching",
-        "rewrites",
-        "inspection",
-        "diagnosis",
-    ),
-    *(
-        "comparison",
-        "runtimes",
-        "inputs",
-        "store",
-        "graph",
-        "tensors",
-        "options",
-        "parallel",
-        "progress",
-        "templating",
-        "text",
-        "errors",
-    ),
+    *("cli", "ui", "api", "sweep", "bundle", "mending", "bisection", "reduction", "method"),
+    *("recorded", "matching", "rewrites", "inspection", "diagnosis", "comparison", "runtimes"),
+    *("inputs", "store", "graph", "tensors", "options", "parallel", "progress", "templating", "text", "errors"),
 ]
 
 

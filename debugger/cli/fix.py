@@ -2,14 +2,16 @@
 
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-from ..store.fixes import Fix
-from ..store.summary import MEASURES, measures_in_words
 from ..text import quoted
 from . import options
 from .terminal import plain, print_json, progress_bar, say
+
+if TYPE_CHECKING:
+    from ..store.fixes import Fix
 
 
 @click.command()
@@ -38,7 +40,9 @@ def fix(run: Path, output: Path, tolerance: float | None, no_install: bool, json
     sys.exit(int(not result.cured))
 
 
-def _show(result: Fix, run: Path) -> None:
+def _show(result: "Fix", run: Path) -> None:
+    from ..store.summary import MEASURES, measures_in_words
+
     word, colour = ("CURED", "green") if result.cured else ("NOT CURED", "red")
     say(f"  {result.summary}", lead=plain(word, fg=colour, bold=True))
     say()

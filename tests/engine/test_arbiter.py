@@ -81,7 +81,7 @@ def test_a_wrong_attention_is_blamed_through_its_function_body(with_faults):
     assert (finding.wrong_side, finding.pattern) == ("candidate", "another attribute")
 
 
-@pytest.mark.parametrize("share", range(2))
+@pytest.mark.parametrize("share", [0, pytest.param(1, marks=pytest.mark.slow)])
 def test_no_side_is_blamed_for_a_node_test_that_it_passes(tmp_path, share):
     """benchmarks/conformance.py runs all of them."""
     names = random.Random(share).sample(sorted(node_tests()), 20)

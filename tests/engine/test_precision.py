@@ -56,7 +56,7 @@ def test_a_fault_that_exists_only_under_tf32_is_named_at_its_node(with_faults, n
     assert finding.remedies == (() if node == "softmax" else finding.cut_remedies)  # That one reaches no output.
 
 
-@pytest.mark.parametrize(("fault", "kind"), [("raise", "error"), ("hang", "hang")])
+@pytest.mark.parametrize(("fault", "kind"), [("raise", "error"), pytest.param("hang", "hang", marks=pytest.mark.slow)])
 def test_a_failure_that_needs_the_setting_is_located_and_blamed_on_it(with_faults, fault, kind):
     result = with_faults({"n1": f"tf32?{fault}", "n3": "scale"}, chain(4), tf32=True, timeout=1.5)
     assert kinds(result) == [("values", ("n3",)), (kind, ("n1",))]

@@ -227,6 +227,7 @@ def test_expected_values_that_rounding_could_not_reach_are_no_agreement(fakes):
     assert fakes.compare(model, inputs={"t0": x}, expected={"t50": x}).verdict == "inconclusive"
 
 
+@pytest.mark.slow
 def test_a_search_that_reaches_its_bound_says_so(fakes):
     result = fakes.compare(chain(80), {f"n{index}": hidden for index in range(0, 78, 3)})
     assert (len(result.findings), "reached its bound" in result.notes[0]) == (24, True)

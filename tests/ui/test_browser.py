@@ -236,6 +236,7 @@ def test_the_graph_the_chart_the_table_and_the_buttons_open_nodes(app, folder):
     expect(app.plot("Heatmaps")).to_contain_text("Relative difference")
 
 
+@pytest.mark.slow
 def test_one_wrong_element_in_67_million_is_in_the_first_heatmap(app, folder):
     # The page is under test, not the engine, so the large tensors are put into a small model's run.
     small = open_run(folder / "runs" / stored_run(folder, "large", "g (float[1] x) => (y) { [neg] y = Neg(x) }"))
