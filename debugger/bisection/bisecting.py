@@ -46,7 +46,11 @@ class Trials:
 
         def moved(side: ModelSide) -> ModelSide:
             assert isinstance(side.spec, InstallableSpec)
-            return replace(side, spec=side.spec.at_release(version), runners=backends)
+            side = replace(side, spec=side.spec.at_release(version), runners=backends)
+            # The CPU and the GPU wheel share their files, so one that is listed as installed may be overwritten.
+            if (started := side.at_full_precision().traits.release) != version:
+                raise DebuggerError(f"What is installed as {self.releases.runtime} {version} is really {started}.")
+            return side
 
         try:
             with Backends(self.workspace, self.timeout) as backends:
@@ -87,9 +91,9 @@ def trials_for(run: Run, index: int, role: Role, releases: Releases, progress: P
 
 
 def _answers(trials: Trials, progress: Progress) -> dict[str, Answer]:
-    releases, own, whole = trials.releases, trials.own, trials.tester.whole
+    releases, own = trials.releases, trials.own
     versions, start, installed = releases.around(own)
-    answers = {own: Answer("bad", confirmed=bool(whole and whole.shows_the_fault))}
+    answers = {own: Answer("bad", confirmed=trials.tester.shows_in_whole)}
 
     def tried(version: str) -> Answer:
         stage = f"Trying {releases.runtime} {version}"

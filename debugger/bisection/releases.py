@@ -53,7 +53,7 @@ def releases_of(spec: InstallableSpec) -> Releases:
     """Ask the index that pip is set to, and download nothing. Without an index, the installed releases remain."""
     oldest = spec.release("{}.{}".format(*min(spec.pythons)))
     pythons = {minors: find_python(minors) for minors in spec.pythons.values()}
-    listed, has_answered = index.versions_of(oldest.package, {python.minor for python in pythons.values()})
+    listed, trouble = index.versions_of(oldest.package, {python.minor for python in pythons.values()})
     releases = [
         release
         for minor, versions in listed.items()
@@ -61,10 +61,9 @@ def releases_of(spec: InstallableSpec) -> Releases:
         if pythons[release.version.pythons].minor == minor
     ]
     notes = []
-    if not (releases and has_answered):
+    if trouble:
         releases += [each for each in _supported(spec, oldest.installed_versions()) if not each.download]
-        cause = f"lists no {oldest.package} for this machine" if has_answered else "does not answer"
-        notes.append(f"An index that pip is set to {cause}, so releases that are not installed yet may be missing.")
+        notes.append(f"{trouble}, so releases that are not installed yet may be missing.")
     obstacles = {each.version.text: each.download and each.obstacle(pythons[each.version.pythons]) for each in releases}
     return Releases(
         spec,

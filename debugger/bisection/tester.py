@@ -32,6 +32,8 @@ class Answer(NamedTuple):
     result: Result
     reason: str = ""
     confirmed: bool = False
+    is_wrong_otherwise: bool = False
+    """Whether the whole model gives wrong values on a good release."""
 
 
 @dataclass(frozen=True)
@@ -41,8 +43,10 @@ class Tester:
     shrunk: Check | None
     whole: Check | None
     """None if another fault keeps it from running."""
+    shows_in_whole: bool
+    """Whether the whole model went wrong by this fault, and not only by others."""
     is_only_fault: bool
-    """Whether no other finding reaches the outputs, so that they stay wrong only as long as this fault does."""
+    """Whether no other finding could make it go wrong in the same way, once this fault is gone."""
     is_by_chance: bool
     """Whether a run may pass although the fault is there."""
 
@@ -52,13 +56,15 @@ class Tester:
             return _skipped(whole, "whole")
         # Wrong values are no sign of a finding that is an error or a crash.
         is_bad = shrunk.what == "same" or (shrunk.what == "other" and self.shrunk and not self.shrunk.fails_to_run)
-        if self.whole and self.whole.shows_the_fault:
+        if self.shows_in_whole:
             if whole.what == "right" and not (is_bad and self.is_by_chance):
                 return Answer("good", confirmed=True)
-            if whole.what == "same" and (is_bad or self.is_only_fault or self.whole.fails_to_run or not self.shrunk):
+            if whole.what == "same" and (is_bad or self.is_only_fault or not self.shrunk):
                 return Answer("bad", confirmed=True)
-        if is_bad or shrunk.what == "right":
-            return Answer("bad" if is_bad else "good")
+        if is_bad:
+            return Answer("bad")
+        if shrunk.what == "right":
+            return Answer("good", is_wrong_otherwise=whole.what in ("same", "other"))
         return _skipped(shrunk, "shrunk") if self.shrunk else _skipped(whole, "whole")
 
 
@@ -78,15 +84,20 @@ def tester_for(run: Run, index: int, role: Role, rerun: Rerun, progress: Progres
     progress("Running the whole model", 0, 0)
     sides = {each: replace(side, spec=harness.sides[each].spec) for each, side in rerun.sides.items()}
     whole = None if _are_both_wrong(finding) else _whole(run, finding, role, sides, harness)
-    if not (shrunk or (whole and whole.shows_the_fault)):
+    others = [each for at, each in enumerate(result.findings) if at != index]
+    if whole and whole.fails_to_run:
+        shows_in_whole, rivals = True, [each for each in others if each.kind == finding.kind]
+    else:
+        rivals = [each for each in others if each.reaches_outputs is not False]
+        shows_in_whole = bool(whole and whole.shows_the_fault) and (finding.reaches_outputs is not False or not others)
+    if not (shrunk or shows_in_whole):
         raise DebuggerError(
             f"The finding does not show again with {result.candidate.spec} against {result.baseline.spec}, so there "
             "is nothing to search for. Bisect it on the machine, and in the environment, where the model was "
             "compared; if a backend has changed since, compare again."
         )
-    reach = [each.reaches_outputs is not False for each in result.findings]
     is_by_chance = finding.kind in ("nondeterministic", "crash", "hang") or finding.pattern == LaterRun.id
-    return Tester(shrunk, whole, reach[index] and sum(reach) == 1, is_by_chance)
+    return Tester(shrunk, whole, shows_in_whole, not rivals, is_by_chance)
 
 
 def _are_both_wrong(finding: Finding) -> bool:

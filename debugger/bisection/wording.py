@@ -68,7 +68,7 @@ class Search:
         return tuple(
             TriedRelease(version=each, result="skipped" if seen == "too old" else seen, reason=why, confirmed=is_whole)
             for each in in_order(answers)
-            for seen, why, is_whole in [answers[each]]
+            for seen, why, is_whole, _ in [answers[each]]
         )
 
     @cached_property
@@ -110,7 +110,7 @@ class Search:
             return f"{good} fixed it; {bad} is still bad.{again}"
         if doubtful:
             return f"No release was seen to fix it: {bad} is bad, and {_span(doubtful)} after it could not be judged."
-        return f"No release fixes it: {bad}, the newest, is bad."
+        return f"No release was seen to fix it: {bad}, the newest on offer, is bad."
 
     def _notes(self, role: Role) -> Iterator[str]:
         if self._unconfirmed:
@@ -118,6 +118,8 @@ class Search:
                 f"The result for {listed(self._unconfirmed)} rests on the shrunk model alone: the whole model's "
                 "outputs do not show this fault, or another fault hides it, or neither side is right."
             )
+        if wrong := in_order(each for each, answer in self.answers.items() if answer.is_wrong_otherwise):
+            yield f"On {listed(wrong)} this fault is gone, but another one leaves the whole model wrong."
         older, newer = self._ends
         bad = self._versions[self._versions.index(older.bad) : self._versions.index(newer.bad)]
         if untried := [each for each in bad if each not in self.answers]:

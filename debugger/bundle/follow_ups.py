@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from ..runtimes.privacy import scrub
+from ..runtimes.releases import NOT_INSTALLED
 from ..store.bisections import Bisection, TriedRelease
 from ..store.fixes import AppliedRemedy, RemedyKind
 from ..store.follow_ups import load_bisection, load_fix
@@ -34,6 +35,8 @@ class FollowUps:
 
 
 def _public_release(release: TriedRelease, anonymize: bool) -> TriedRelease:
+    if release.reason.startswith(NOT_INSTALLED):  # pip's words may name the user's index.
+        return replace(release, reason="It could not be installed.")
     return replace(release, reason=_REASON_LEFT_OUT) if anonymize and release.reason else release
 
 

@@ -81,7 +81,7 @@ def _show_next_steps(result: Comparison) -> None:
 
     numbers = (index + 1 for index in range(len(result.findings)) if not why_not_bisectable(result, index))
     if number := next(numbers, None):
-        say(f"  Which release? onnx-debugger bisect {run}" + f" --finding {number}" * (number > 1))
+        say(f"  Bisect it:  onnx-debugger bisect {run}" + f" --finding {number}" * (number > 1))
 
 
 def show_inspection(result: Inspection) -> None:

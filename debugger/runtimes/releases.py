@@ -19,10 +19,12 @@ from . import index
 from .interpreter import python_in
 from .machine import driver_cuda_version, has_nvidia_gpu
 from .pythons import Python, find_python
+from .uv_sources import uv_sources
 from .worker.versions import series_of
 
 logger = logging.getLogger("onnx_debugger")
 
+NOT_INSTALLED = "Cannot install"
 _installing = threading.Lock()  # Both sides may ask for one release at once.
 
 
@@ -127,20 +129,35 @@ def _install(release: Release) -> None:
     logger.warning("Installing %s. This happens once, into %s.", release.download, folder)
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder.parent, ignore_cleanup_errors=True) as scratch:
-        draft, wheels = Path(scratch) / "environment", Path(scratch) / "wheels"
-        _uv(release, scratch, "venv", "--python", python.path, str(draft))
-        try:
-            if release.brings_libraries:
-                index.download_with_dependencies(release.requirements, python_in(draft), wheels)
-            else:
-                index.download(release.requirements, python.minor, wheels)
-        except index.PipError as error:
-            raise _not_installed(release, str(error)) from error
-        files = map(str, wheels.glob("*.whl"))
-        _uv(release, scratch, "pip", "install", "--python", str(python_in(draft)), "--no-deps", *files)
+        draft = Path(scratch) / "environment"
+        _uv(release, scratch, "venv", "--offline", "--python", python.path, str(draft))
+        packages = _from_pip(release, python, draft) or _from_uv(release)
+        _uv(release, scratch, "pip", "install", "--python", str(python_in(draft)), *packages)
         if not python_in(folder).exists():  # Another run may have installed it meanwhile.
             shutil.rmtree(folder, ignore_errors=True)
             rename(draft, folder)
+
+
+def _from_pip(release: Release, python: Python, environment: Path) -> list[str]:
+    """Fetch the wheels, and return what uv needs to unpack them. Return nothing if uv is to fetch them itself."""
+    if not index.is_pip_asked():
+        return []
+    wheels = environment.with_name("wheels")
+    try:
+        if release.brings_libraries:
+            index.download_with_dependencies(release.requirements, python_in(environment), wheels)
+        else:
+            index.download(release.requirements, python.minor, wheels)
+    except index.PipError as error:
+        if uv_sources():  # Otherwise uv would go to the public index, past the one that the user chose.
+            return []
+        raise _not_installed(release, str(error)) from error
+    return ["--offline", "--no-cache", "--no-deps", *map(str, wheels.glob("*.whl"))]
+
+
+def _from_uv(release: Release) -> list[str]:
+    # TensorRT's package is a source archive that fetches the real wheel.
+    return [*([] if release.brings_libraries else ["--no-deps", "--only-binary", ":all:"]), *release.requirements]
 
 
 def _driver_obstacle(release: Release) -> str:
@@ -160,7 +177,7 @@ def _driver_obstacle(release: Release) -> str:
 def _uv(release: Release, folder: str, *arguments: str) -> None:
     from uv import find_uv_bin
 
-    command = [find_uv_bin(), "--quiet", "--offline", "--no-cache", *arguments]
+    command = [find_uv_bin(), "--quiet", *arguments]
     try:
         subprocess.run(command, capture_output=True, cwd=folder, timeout=index.INSTALL_SECONDS, check=True)
     except (subprocess.CalledProcessError, subprocess.TimeoutExpired) as error:
@@ -170,6 +187,7 @@ def _uv(release: Release, folder: str, *arguments: str) -> None:
 
 def _not_installed(release: Release, cause: str) -> BackendUnavailableError:
     return BackendUnavailableError(
-        f"Cannot install {release.version}: {cause} "
-        "Check the version, the network and the index that pip is set to, or install it yourself and write python=PATH."
+        f"{NOT_INSTALLED} {release.version}: {cause} "
+        "Check the version, the network and the index in pip's or uv's settings, "
+        "or install it yourself and write python=PATH."
     )

@@ -25,8 +25,9 @@ class Machine:
             if (real := parse_spec("ort-cpu").release(version).folder).exists():
                 (self.cache / real.name).symlink_to(real)
             self.offer(version)
-        for name in [name for name in os.environ if name.startswith("PIP_")]:
+        for name in [name for name in os.environ if name.startswith(("PIP_", "UV_"))]:
             self._monkeypatch.delenv(name)
+        self._monkeypatch.setenv("UV_NO_CONFIG", "1")
         (settings := self.folder / "pip.conf").write_text(
             f"[global]\nindex-url = {self._page.parents[1].as_uri()}\nextra-index-url =\n"
             f"[install]\nfind-links = {self.wheels.as_uri()}\n"

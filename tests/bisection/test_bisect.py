@@ -1,6 +1,7 @@
 """`bisect` on real releases, from an index that each test sets up."""
 
 import json
+import os
 import socket
 import subprocess
 import sys
@@ -71,7 +72,8 @@ def test_the_command_names_both_releases_and_a_bundle_carries_them(machine, tmp_
             texts = {name: bundle.read(name).decode() for name in ("report.md", "report.html", "bundle.json")}
         for name, text in texts.items():
             assert "1.32.0 fixed it" in text
-            assert ("secret_block_7" in text, "Cannot install" in text) == (not anonymize, not anonymize)
+            assert ("secret_block_7" in text, "could not be installed" in text) == (not anonymize, True)
+            assert "Cannot install" not in text
             assert name == "bundle.json" or "<script>" not in text
 
     compared(tmp_path, "opt-pad-maxpool", candidate="ort-cpu:version=1.20.1")
@@ -85,6 +87,44 @@ def test_a_release_is_installed_from_where_pip_is_set_to(machine):
     script = "import numpy, onnxruntime; print(numpy.__version__, onnxruntime.__version__)"
     line = [*parse_spec("ort-cpu:version=1.99.0").interpreter(), "-c", script]
     assert subprocess.check_output(line, text=True) == "9.0 of this test 1.99.0 of this test\n"
+
+
+@pytest.mark.parametrize("how", ["variable", *(pytest.param(each, marks=slow) for each in ("file", "both", "no pip"))])
+def test_a_release_is_installed_from_where_uv_is_set_to(machine, tmp_path, monkeypatch, how):
+    machine.start()
+    machine.wheels = tmp_path / "for-uv"
+    machine.wheels.mkdir()
+    machine.add_wheel("onnxruntime", "1.99.0")
+    machine.add_wheel("numpy", "9.0")
+    empty_index, wheels = (tmp_path / "index").as_uri(), machine.wheels.as_uri()
+    monkeypatch.setenv("UV_OFFLINE", "1")
+    if how == "file":
+        monkeypatch.delenv("UV_NO_CONFIG")
+        monkeypatch.setenv("UV_CONFIG_FILE", str(settings := tmp_path / "uv.toml"))
+        settings.write_text(f"find-links = ['{wheels}']\n[[index]]\nurl = '{empty_index}'\ndefault = true\n")
+    else:
+        monkeypatch.setenv("UV_DEFAULT_INDEX", f"ours={empty_index}")
+        monkeypatch.setenv("UV_FIND_LINKS", wheels)
+    if how != "both":
+        monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
+    if how == "no pip":
+        monkeypatch.setitem(sys.modules, "pip", None)
+    subprocess.run([*parse_spec("ort-cpu:version=1.99.0").interpreter(), "-c", "import onnxruntime"], check=True)
+    if how == "file":
+        machine.add_wheel("onnxruntime", "1.98.0")
+        assert releases_of(parse_spec("ort-cpu")).usable == ("1.98.0", "1.99.0")
+    if how == "no pip":
+        assert "pip, which lists the releases, is not installed" in releases_of(parse_spec("ort-cpu")).notes[0]
+
+
+@slow
+def test_a_release_is_not_judged_by_another_that_runs_in_its_place(machine, tmp_path):
+    machine.start("1.17.1", "1.20.1")
+    machine.offer("1.21.0")
+    (machine.cache / "onnxruntime-1.21.0").symlink_to(machine.cache / "onnxruntime-1.17.1")
+    found = onnx_debugger.bisect(compared(tmp_path, "opt-pad-maxpool").run)
+    assert (found.fixed_in, results(found)["1.21.0"]) == (None, "skipped")
+    assert "is really 1.17.1" in found.tried[-1].reason
 
 
 @slow
@@ -180,21 +220,24 @@ def test_a_release_that_loads_only_the_shrunk_model_is_skipped(machine, tmp_path
 
 
 @slow
-def test_each_of_two_faults_gets_its_own_releases(machine, tmp_path):
+@pytest.mark.parametrize("is_hidden", [False, True])
+def test_each_of_two_faults_gets_its_own_releases(machine, tmp_path, is_hidden):
     machine.start("1.16.3", "1.17.1", "1.20.1", "1.26.0", "1.32.0")
     names, parts, inputs = ("ort-avgpool-ceil-divisor", "ort-min-scalar-nan"), [], {}
     for prefix, name in zip("ab", names, strict=True):
         parts.append(onnx.compose.add_prefix(onnx.load(CASES / name / "model.onnx"), prefix))
         inputs |= {prefix + key: value for key, value in np.load(CASES / name / "inputs.npz").items()}
+    if is_hidden:  # The first fault then reaches no output.
+        output = parts[0].graph.output[0]
+        parts[0].graph.node.append(onnx.helper.make_node("Sub", [output.name] * 2, ["zero"], "hide"))
+        output.name = "zero"
     parts[0].graph.MergeFrom(parts[1].graph)
     sides = {"baseline": "ort-cpu:version=1.32.0", "candidate": "ort-cpu:version=1.17.1"}
     run = onnx_debugger.compare(save(tmp_path, parts[0]), inputs=inputs, out=tmp_path / "run", **sides)
-    fixed = {
-        finding.nodes[0][0]: onnx_debugger.bisect(run.run, finding=index).fixed_in
-        for index, finding in enumerate(run.findings)
-    }
-    assert fixed["a"] == "1.32.0"
-    assert fixed["b"] in ("1.20.1", "1.26.0")
+    found = {each.nodes[0][0]: onnx_debugger.bisect(run.run, finding=at) for at, each in enumerate(run.findings)}
+    assert (found["a"].fixed_in, found["a"].confirmed and is_hidden) == ("1.32.0", False)
+    assert found["b"].fixed_in == "1.20.1"
+    assert any("leaves the whole model wrong" in note for note in found["b"].notes) != is_hidden
 
 
 @slow

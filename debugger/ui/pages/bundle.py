@@ -42,8 +42,10 @@ def show(path: Path) -> None:
         name = path.with_suffix(".zip").name
         st.download_button("Download the bundle", path.read_bytes, name, "application/zip", type="primary")
         _show_values(bundle)
-        show_workaround(finding, "Workaround for the bundle's model")
-        if cure := remedies.table("What cured the whole model", manifest.remedies):
+        show_workaround(
+            finding, "Workaround for the whole model" if manifest.copy else "Workaround for the bundle's model"
+        )
+        if cure := remedies.table("What cured this bug in the whole model", manifest.remedies):
             markup.show(cure)
         if manifest.bisection:
             releases.show(manifest.bisection)
