@@ -9,6 +9,7 @@ from .dtypes import is_float
 from .elements import MASK_BELOW
 
 _RUINED = 0.5
+_TIMES_TOLERANCE, _TIMES_ERROR = 5, 10
 _ENOUGH_ELEMENTS = 4  # Fewer may lie near zero by chance.
 # Training leaves dead channels, which hold nothing but rounding: tiny in themselves, and beside the others.
 _DEAD, _DEAD_SHARE = 1e-6, 1e-5
@@ -21,10 +22,11 @@ class Channels(NamedTuple):
     indices: tuple[int, ...]
 
 
-def ruined_channels(baseline: Any, candidate: Any) -> Channels | None:
+def ruined_channels(baseline: Any, candidate: Any, tolerance: float = 0) -> Channels | None:
     """Return the channels that are off by half of their own size, along the axis where they are the largest share.
 
-    Along an axis of probabilities, the small ones are meant not to matter.
+    Along an axis of probabilities, the small ones are meant not to matter. Noise that a wide `tolerance` accepts in the
+    whole tensor is several times as much of a small channel, and does not ruin it.
     """
     if not (_is_real(baseline) and isinstance(candidate, np.ndarray) and baseline.shape == candidate.shape):
         return None
@@ -33,10 +35,12 @@ def ruined_channels(baseline: Any, candidate: Any) -> Channels | None:
         right = np.where(counted, baseline, 0).astype(np.float64)
         squares, gaps = np.square(right), np.square(np.where(counted, right - candidate, 0))
     found, dead = [], min(_DEAD, _DEAD_SHARE * float(squares.mean()) ** 0.5)
+    error = (float(gaps.sum()) / (float(squares.sum()) or 1)) ** 0.5
+    limit = max(_RUINED, min(_TIMES_TOLERANCE * tolerance, _TIMES_ERROR * error))
     for axis, others in _axes(right):
         if right.min() < 0 or not np.allclose(right.sum(axis), 1, atol=1e-2):
             is_full = np.count_nonzero(np.abs(right) > dead, others) >= _ENOUGH_ELEMENTS
-            is_ruined = is_full & (gaps.sum(others) >= _RUINED**2 * squares.sum(others))
+            is_ruined = is_full & (gaps.sum(others) >= limit**2 * squares.sum(others))
             found.append((is_ruined.mean(), Channels(axis, tuple(map(int, np.flatnonzero(is_ruined))))))
     share, channels = max(found, default=(0, None))
     return channels if share else None

@@ -28,6 +28,7 @@ from onnx_debugger.mending.precision.search import errors_left, fewest
 from onnx_debugger.runtimes.backend import Backends
 from onnx_debugger.runtimes.registry import parse_spec
 from onnx_debugger.sample_models.models import rms_norm
+from onnx_debugger.tensors.channels import ruined_channels
 from onnx_debugger.tensors.workspace import Workspace
 
 PAIRS = Path(__file__).parents[1] / "pairs"
@@ -253,6 +254,13 @@ def test_a_ruined_channel_is_mended_though_the_whole_error_was_within_tolerance(
     assert found.error_before < 0.01
     assert np.abs(given - right).max() < 0.05 * np.abs(right).max()
     assert len(found.widening.names) <= 3
+
+
+@pytest.mark.parametrize(("noise", "tolerance", "is_ruined"), [(0.15, 0.1, True), (0.15, 0.3, False), (0, 0.9, True)])
+def test_a_wide_tolerance_excuses_noise_in_a_small_channel_but_not_its_loss(noise, tolerance, is_ruined):
+    right = np.resize([1.0, -1.0], (64, 100)) * ([1] * 99 + [0.2])
+    given = right + noise if noise else right * ([1] * 99 + [0])
+    assert bool(ruined_channels(right, given, tolerance)) == is_ruined
 
 
 def test_it_says_why_there_is_nothing_to_gain(widener_for):
