@@ -1,5 +1,6 @@
 """Faults of the model itself: a wrong declared shape, or a size that the exporter froze."""
 
+import itertools
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -113,7 +114,7 @@ def frozen_size(alignment: Alignment, working: Trace | None, broken: Trace) -> D
         if (
             _cannot_hold_its_input(size, working, broken)
             if size.node is failing
-            else _mending_cures(alignment, broken, size, failing)
+            else _mending_cures(alignment, working, broken, size, failing)
         ):
             shapes = ", ".join(format_shape(broken.shape(name)) for name in failing.inputs)
             cause = (
@@ -169,12 +170,14 @@ def _cannot_hold_its_input(size: ConstantSize, working: Trace | None, broken: Tr
     return bool(moved) and (not np.isnan(size.values).any() or bool(np.isin(moved, size.values).any()))
 
 
-def _mending_cures(alignment: Alignment, trace: Trace, size: ConstantSize, failing: Node) -> bool:
-    """Whether the failing node runs once the frozen node's output has the size that its other inputs call for."""
+def _mending_cures(
+    alignment: Alignment, working: Trace | None, trace: Trace, size: ConstantSize, failing: Node
+) -> bool:
+    """Whether the failing node runs once the frozen node's output has the batch, or a size that its inputs call for."""
     output = size.node.outputs[0]
     shape = trace.shape(output) or ()
     between = ancestors(descendants(alignment.blocks, [output]), failing.outputs)
-    for mended in _mended_shapes(trace, failing, shape):
+    for mended in itertools.chain(_mended_shapes(trace, failing, shape), _batched_shapes(size, working, trace)):
         if size.node.op_type == "Reshape" and math.prod(mended) != math.prod(shape):
             continue  # No target could give that.
         stand_in = trace.side.workspace.put({output: np.ones(mended, trace.dtype(output))})
@@ -197,3 +200,19 @@ def _mended_shapes(trace: Trace, failing: Node, shape: tuple[int, ...]) -> Itera
             )
             anywhere = (dict(clashes.values()).get(length, length) for length in shape)
             yield from {tuple(in_place), tuple(anywhere)} - {shape}
+
+
+def _batched_shapes(size: ConstantSize, working: Trace | None, trace: Trace) -> Iterator[tuple[int, ...]]:
+    """Yield the shape that a Reshape such as `x.view(1, -1)` would give, if its first entry followed the batch."""
+    shape, free = trace.shape(size.node.outputs[0]) or (), np.flatnonzero(size.values == -1)
+    if size.role != "target" or len(shape) != size.values.size or not (size.values[0] > 0 and free.size):
+        return
+    for name, slot in input_types(trace.side.graph).items():
+        if slot.shape and not isinstance(slot.shape[0], int):
+            batch = (trace.shape(name) or (0,))[0]
+            traced_at = (working.shape(name) or (0,))[0] if working else shape[0]
+            if batch and traced_at and batch != traced_at:
+                mended = [shape[0] * batch // traced_at, *shape[1:]]
+                mended[free[0]] = shape[free[0]] * traced_at // batch
+                if mended[free[0]] > 1:  # Or else the -1 stands for that very axis, which is then no batch.
+                    yield tuple(mended)

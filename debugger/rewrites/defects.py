@@ -16,7 +16,7 @@ from . import frozen_reshape, frozen_resize
 from .rule import Rewrite
 from .site import Site
 
-_MOST_READINGS = 2
+_MOST_READINGS = 3
 
 
 def mends_of(graph: Graph, defects: Sequence[Defect]) -> Iterator[Rewrite]:
@@ -51,13 +51,14 @@ def _with_dynamic_sizes(graph: Graph, defect: Defect) -> Graph:
 
 def _unfrozen(site: Site, node: Node) -> Iterator[Rewrite | None]:
     """Only the first frozen node makes a model fail, so those that the same export froze are mended with it."""
-    for rule in (frozen_resize.resize_to_partner, frozen_resize.expand_to_partner):
-        if alone := rule.applied(site, [node]):
-            together = rule.applied(site, site.graph.operators)
-            yield together
-            yield alone if together and together.nodes != alone.nodes else None
+    if alone := frozen_resize.resize_to_partner.applied(site, [node]):
+        alike = [each for each in site.graph.operators if each is node or frozen_resize.is_harmless_to_mend(site, each)]
+        together = frozen_resize.resize_to_partner.applied(site, alike) or alone
+        yield from [together, alone] if together.nodes != alone.nodes else [alone]
+    yield frozen_resize.expand_to_partner.applied(site, [node])
     for reading in frozen_reshape.readings(site, node)[:_MOST_READINGS]:
         if alone := frozen_reshape.following(reading).applied(site, [node]):
+            alone = replace(alone, description=f"{alone.description} as {frozen_reshape.in_words(site, node, reading)}")
             batch = frozen_reshape.frozen_target(site, node)[0] if 0 in reading else None
             together = _with_other_reshapes(alone, site, batch)
             yield from [together, alone] if together.nodes != alone.nodes else [alone]

@@ -3,8 +3,8 @@
 import functools
 import itertools
 import math
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import onnx
 
@@ -17,8 +17,16 @@ from .rule import Rule, rule
 from .site import Site
 from .tensor import Tensor, require
 
-Reading = dict[int, range]
-"""For each frozen entry of a target, the input's axes whose product it was."""
+
+class Source(NamedTuple):
+    """A frozen entry was the product of these axes of the input, over a size that the next entry takes of them."""
+
+    axes: range
+    divisor: int = 1
+
+
+Reading = dict[int, Source]
+"""By the place of each frozen entry in the target."""
 
 _MOST_GROUPINGS = 200
 
@@ -29,8 +37,9 @@ def readings(site: Site, node: Node) -> list[Reading]:
     found: list[Reading] = []
     for each in itertools.islice(_groupings(shape, target, 0, 0), _MOST_GROUPINGS) if target and shape else ():
         found += [each] * (each not in found)
-    if shape and all(each > 0 for each in target):  # An entry that equals a static axis most likely is that axis.
-        found.sort(key=lambda each: sum(isinstance(shape[axis], int) for axes in each.values() for axis in axes))
+    if shape and all(each > 0 for each in target):
+        batches = {(site.inferred(name).shape or (None,))[0] for name in site.graph.inputs} - {None}
+        found.sort(key=lambda each: _oddness(each, shape, batches))
     # If the likeliest has nothing frozen, the others are far-fetched.
     return [each for each in found if each] if found and found[0] else []
 
@@ -46,15 +55,16 @@ def if_surely_frozen(site: Site, node: Node, batch: float | None) -> list[onnx.N
     if not (found := readings(site, node)):
         return None
     target, shape = frozen_target(site, node), site.inferred(node.input_at(0)).shape or ()
-    has_the_batch = found[0] == {0: range(1)} and target[0] == batch
-    is_sure = None not in (shape[axis] for axes in found[0].values() for axis in axes)
+    has_the_batch = found[0] == {0: Source(range(1))} and target[0] == batch
+    is_sure = None not in (shape[axis] for each in found[0].values() for axis in each.axes)
     is_frozen = has_the_batch or all(each > 0 for each in target)
     return following(found[0]).replacement(site, node) if is_sure and is_frozen else None
 
 
 def following(reading: Reading) -> Rule:
     def write(b: Builder, x: Tensor, target: Tensor, **_: Any) -> list[Tensor]:
-        sizes = {entry: functools.reduce(b.Mul, map(x.size, axes)) for entry, axes in reading.items()}
+        sizes = {entry: functools.reduce(b.Mul, map(x.size, each.axes)) for entry, each in reading.items()}
+        sizes |= {entry: sizes[entry] / each.divisor for entry, each in reading.items() if each.divisor > 1}
         return b.again(x, vector([sizes.get(entry, target[entry]) for entry in range(target.fixed_size(0))]))
 
     return rule("Reshape", "Make the frozen target of {} follow the input")(write)
@@ -69,6 +79,22 @@ def with_the_models_batch(b: Builder, x: Tensor, target: Tensor, **_: Any) -> li
     return b.again(x, vector([batch, *(target[entry] for entry in range(1, target.fixed_size(0)))]))
 
 
+def in_words(site: Site, node: Node, reading: Reading) -> str:
+    """Spell the new target out, since the user alone knows whether the guess is what was meant."""
+    shape = site.inferred(node.input_at(0)).shape or ()
+    words = ["?" if math.isnan(each) else f"{each:.0f}" for each in frozen_target(site, node)]
+    for entry, (axes, divisor) in reading.items():
+        words[entry] = "*".join(str(shape[axis] or f"axis {axis}") for axis in axes) + f"/{divisor}" * (divisor > 1)
+    return f"[{', '.join(words)}]"
+
+
+def _oddness(reading: Reading, shape: Sequence[Dim], batches: Collection[Dim]) -> tuple[int, int]:
+    """A batch merges with what follows it, such as the heads. An entry that equals a static axis is that axis."""
+    groups = [[shape[axis] for axis in each.axes] for each in reading.values()]
+    late_batches = sum(dim in batches and not isinstance(dim, int) for dims in groups for dim in dims[1:])
+    return late_batches, sum(isinstance(dim, int) for dims in groups for dim in dims)
+
+
 def _groupings(shape: Sequence[Dim], target: Sequence[float], axis: int, entry: int) -> Iterator[Reading]:
     """Split the rest of both into groups that hold as many elements as each other, the smallest groups first."""
     if (axis, entry) == (len(shape), len(target)):
@@ -76,10 +102,20 @@ def _groupings(shape: Sequence[Dim], target: Sequence[float], axis: int, entry: 
     counts = itertools.product(range(len(shape) - axis + 1), range(len(target) - entry + 1))
     for taken, given in sorted(filter(any, counts), key=lambda pair: (0 in pair, sum(pair))):
         dims, entries = shape[axis : axis + taken], target[entry : entry + given]
-        if _fit(dims, entries):
-            is_frozen = given == 1 and entries[0] > 0 and not all(isinstance(dim, int) for dim in dims)
-            frozen = {entry: range(axis, axis + taken)} if is_frozen else {}
+        if (has_heads := _regroups_heads(dims, entries)) or _fit(dims, entries):
+            is_frozen = has_heads or (given == 1 and entries[0] > 0 and not all(isinstance(dim, int) for dim in dims))
+            frozen = {entry: Source(range(axis, axis + taken), int(math.prod(entries[1:])))} if is_frozen else {}
             yield from (frozen | rest for rest in _groupings(shape, target, axis + taken, entry + given))
+
+
+def _regroups_heads(dims: Sequence[Dim], entries: Sequence[float]) -> bool:
+    """Whether a factor moves between the last axis and a dynamic one, as from `n x 8` to `2n x 4` or back."""
+    if len(dims) < 2 or len(entries) != 2 or not all(each > 0 for each in entries):
+        return False
+    *others, last = dims
+    if not isinstance(last, int) or not last or any(isinstance(dim, int) for dim in others):
+        return False
+    return last != entries[1] and max(last, entries[1]) % min(last, entries[1]) == math.prod(entries) % last == 0
 
 
 def _fit(dims: Sequence[Dim], entries: Sequence[float]) -> bool:

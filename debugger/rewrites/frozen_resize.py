@@ -13,6 +13,7 @@ from .builder import Builder
 from .idioms import vector
 from .resize import gathered, in_opset_11_form
 from .rule import rule
+from .site import Site
 from .tensor import Tensor, require
 
 _JOIN = names("Add Concat Div Max Mean Min Mul Sub Sum Where")
@@ -52,6 +53,12 @@ def expand_to_partner(b: Builder, x: Tensor, shape: Tensor) -> Tensor:
     axes = range(-shape.fixed_size(0), 0)
     require(sources := _partner_sizes(b, [axis for axis in axes if -axis > x.rank or x.shape[axis] == 1]))
     return b.Expand(x, vector([sources.get(axis, shape[at]) for at, axis in enumerate(axes)]))
+
+
+def is_harmless_to_mend(site: Site, node: Node) -> bool:
+    """Sizes stand for a scale only if it is whole: 0.5 makes 3 of 7 pixels, and samples them unlike the size 3 does."""
+    size = constant_size(site.graph, node)
+    return size is not None and (size.role == "sizes" or bool((size.values == np.round(size.values)).all()))
 
 
 def _partner_sizes(b: Builder, axes: list[int]) -> dict[int, Tensor]:

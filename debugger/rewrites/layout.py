@@ -62,9 +62,8 @@ def slice_as_gathers(b: Builder, x: Tensor, starts: Any, ends: Any, axes: Any = 
         last = length - int(step < 0)
         start, end = _bounded(starts[at], length, 0, last), _bounded(ends[at], length, -int(step < 0), last)
         span, pace = (end - start) * int(np.sign(step)), min(abs(step), END // 2)
-        y = b.Gather(
-            y, arange((at_least(span, 0) + (pace - 1)) / pace) * (pace * int(np.sign(step))) + start, axis=axis
-        )
+        span = at_least(span, 0) * (length > 0).cast(np.int64)  # Backwards, an empty axis still starts at 0.
+        y = b.Gather(y, arange((span + (pace - 1)) / pace) * (pace * int(np.sign(step))) + start, axis=axis)
     return y
 
 

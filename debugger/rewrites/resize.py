@@ -74,11 +74,18 @@ def _axes(b: Builder, real: Any, x: Tensor, scales: Any, sizes: Any, attributes:
     for entry, (index, length, number) in enumerate(zip(indices, lengths, given, strict=True)):
         if sizes is None:
             if number.value != 1:
-                yield Axis(index, entry, length, b.Floor(length * number), number, 1)
+                yield Axis(index, entry, length, _scaled_length(b, length, number), number, 1)
         elif policy != "stretch":
             yield Axis(index, entry, length, b.Floor(length * common + 0.5), common, 1)
         elif is_cropped or not _is_kept(b, x, index, number):
             yield Axis(index, entry, length, number, number, length)
+
+
+def _scaled_length(b: Builder, length: Tensor, scale: Tensor) -> Tensor:
+    """Runtimes scale 10 pixels by 0.7 to 7, and float64 makes 6. On a dynamic axis, no sample may show it."""
+    if length.value is not None:
+        return b.Floor(length * scale)
+    return b.Floor(length.cast(np.float32) * scale.cast(np.float32)).cast(length.dtype)
 
 
 def _is_kept(b: Builder, x: Tensor, index: int, size: Tensor) -> bool:

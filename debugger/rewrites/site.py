@@ -17,6 +17,8 @@ from ..graph.shapes import TensorType, plain_types
 from ..graph.weights import LARGE_ELEMENTS
 from ..inspection.body_types import Types, types_by_scope
 
+_SET_THE_RANK = ("Flatten", "Reshape", "Shape", "Size")
+
 
 class Site:
     def __init__(self, model: Graph, scope: Scope, seen: Types | None = None) -> None:
@@ -41,6 +43,8 @@ class Site:
         known, seen = self.inferred(name), self._seen.get(name, TensorType())
         plain = plain_types(self.graph).get(name, TensorType())
         shape = next((each.shape for each in (known, plain, seen) if each.shape is not None), None)
+        if name in _of_unsure_rank(self.graph):
+            shape = None
         if shape is not None and not (known.shape == plain.shape == shape):
             pairs = itertools.zip_longest(known.shape or (), plain.shape or ())
             sure = {axis: ours for axis, (ours, theirs) in enumerate(pairs) if ours == theirs}
@@ -89,6 +93,19 @@ class Site:
 @cached_per_graph
 def _types(model: Graph) -> Mapping[Scope, Types]:
     return types_by_scope(model)
+
+
+@cached_per_graph
+def _of_unsure_rank(graph: Graph) -> frozenset[str]:
+    """A Squeeze with no axes drops a dynamic axis whenever that is 1, which neither inference nor one run shows."""
+    unsure: set[str] = set()
+    for node in graph.operators:
+        if node.op_type == "Squeeze" and not (node.input_at(1) or node.attribute("axes")):
+            is_unsure = not plain_types(graph).get(node.input_at(0), TensorType()).is_static
+        else:
+            is_unsure = node.op_type not in _SET_THE_RANK and not unsure.isdisjoint(node.inputs)
+        unsure.update(node.outputs if is_unsure else ())
+    return frozenset(unsure)
 
 
 @cached_per_graph

@@ -43,6 +43,8 @@ def _in_types(b: Builder, inputs: Sequence[Tensor | None], types: Mapping[str, s
     narrow = b.existing(node.input_at(1 if node.op_type == "Where" else 0)).dtype
     wide = np.dtype(types[narrow.name])
     require(is_float(narrow) or plain_operator(node) != "Resize" or is_exact(node))  # It would round otherwise.
+    if node.op_type in ("ReduceMax", "ReduceMin") and not is_float(narrow):  # Of nothing, they give the type's limit.
+        require(all(isinstance(size, int) and size for size in b.inputs[0].shape))
     if schema := graph.schema(node):
         changed, returned = _by_schema(b, schema, narrow, wide)
     else:  # A runtime's own operator. All its floats go together, and most have no float64.

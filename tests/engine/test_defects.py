@@ -6,6 +6,7 @@ import planted
 import pytest
 from support import build, named, save
 
+from onnx_debugger import inspect
 from onnx_debugger.graph.declared import false_shapes
 from onnx_debugger.graph.load import load_graph
 from onnx_debugger.inspection.defects import looks_frozen
@@ -26,6 +27,22 @@ from onnx_debugger.inspection.defects import looks_frozen
 )
 def test_only_a_size_that_cannot_follow_the_inputs_looks_frozen(tmp_path, shape, nodes, is_frozen):
     assert looks_frozen(load_graph(save(tmp_path, f"m (float[{shape}] x) => (y) {nodes}"))) == is_frozen
+
+
+@pytest.mark.parametrize(
+    ("dims", "target", "reader", "weights", "is_frozen"),
+    [
+        ("n,4,3", [1, -1], "MatMul", (12, 5), True),
+        ("n,4,3", [4, -1], "Gemm", (12, 5), True),
+        ("n,4", [1, -1], "MatMul", (20, 5), False),
+        ("n,4", [1, -1, 4], "Add", (1, 5, 4), False),
+    ],
+)
+def test_a_batch_that_a_reshape_folds_into_the_features_is_frozen(tmp_path, dims, target, reader, weights, is_frozen):
+    """The healthy ones need five rows, which are no batch."""
+    nodes = f"[view] f = Reshape(x, t) r = Relu(f) y = {reader}(r, w)"
+    path = save(tmp_path, build(f"m (float[{dims}] x) => (y) {{ {nodes} }}", t=np.array(target), w=weights))
+    assert [(each.node, each.kind) for each in inspect(path).defects] == [("view", "frozen size")] * is_frozen
 
 
 def test_a_nan_that_only_the_baseline_makes_is_no_defect_of_the_model(compare, monkeypatch):

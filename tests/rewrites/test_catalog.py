@@ -74,6 +74,26 @@ def test_a_node_in_a_body_is_rewritten_and_stays_dynamic(tmp_path, nodes, scope)
             np.testing.assert_array_equal(run_in_process(rewrite.graph.proto, feeds), run_in_process(model, feeds))
 
 
+@pytest.mark.parametrize(
+    ("dtype", "nodes", "rows"),
+    [
+        ("float", "{ s = Squeeze(x) t = Sin(s) [odd] y = Softmax<axis = -1>(t) }", 1),
+        ("float", "<int64[1] a = {-1}, int64[1] b = {-9}, int64[1] c = {0}> { [odd] y = Slice(x, a, b, c, a) }", 0),
+        ("int8", "<int64[1] a = {0}> { [odd] y = ReduceMax(x, a) }", 0),
+        ("float", '<float[2] s = {0.7, 1}> { [odd] y = Resize<mode = "linear">(x, , s) }', 10),
+    ],
+    ids=["the rank changes", "empty and backwards", "the maximum of nothing", "a scale that is rounded"],
+)
+def test_a_rewrite_holds_at_the_one_size_that_is_special(tmp_path, dtype, nodes, rows):
+    model = build(f"m ({dtype}[n,3] x) => (y) {nodes}", 18)
+    feeds = {"x": np.arange(rows * 3, dtype=dtype.replace("float", "float32")).reshape(rows, 3)}
+    rewrites = list(rewrites_of(load_graph(save(tmp_path, model)), ["odd"]))
+    assert rewrites
+    for rewrite in (each for each in rewrites if "wider float" not in each.description):  # It may have no kernel.
+        ours, theirs = (run_in_process(each, feeds)[0] for each in (rewrite.graph.proto, model))
+        np.testing.assert_allclose(ours, theirs, 1e-5, strict=True)
+
+
 def test_rewrites_chain_and_leave_large_weights_in_their_file(tmp_path, outputs):
     nodes = "[conv] c = Conv<pads = [1, 1, 1, 1]>(x, w) [relu] r = Relu(c) [soft] y = Softmax<axis = 1>(r)"
     first = load_graph(save(tmp_path, build(f"m (float[n,3,h,w] x) => (y) {{ {nodes} }}", w=(64, 3, 3, 3))))

@@ -69,6 +69,7 @@ def test_every_level_of_a_unet_is_mended_at_once(tmp_path, opset, upsample):
         ("n,s,8", [1, 7, 2, 4], (1, 7, 8), (3, 5, 8), (3, 5, 2, 4)),
         ("n,s,8", [7, 8], (1, 7, 8), (3, 5, 8), (15, 8)),
         ("n,6,s,4", [6, 7, 4], (1, 6, 7, 4), (3, 6, 5, 4), (18, 5, 4)),
+        ("n,s,8", [7, 2, 4], (1, 7, 8), (3, 5, 8), (15, 2, 4)),
     ],
 )
 def test_a_frozen_target_follows_the_axes_that_it_was_traced_from(tmp_path, dims, target, traced, other, expected):
@@ -76,6 +77,29 @@ def test_a_frozen_target_follows_the_axes_that_it_was_traced_from(tmp_path, dims
     mended = first_mend(tmp_path, model).graph.proto
     np.testing.assert_array_equal(run(mended, traced), run(model, traced), strict=True)
     assert run(mended, other).shape == expected
+
+
+def test_frozen_heads_stay_with_the_batch_where_the_sequence_comes_first(tmp_path):
+    """As PyTorch's MultiheadAttention has them."""
+    swap = "Transpose<perm = [1, 0, 2]>"
+    nodes = f"""a = {swap}(x) [frozen] b = Reshape(a, split) c = Softmax<axis = 0>(b)
+        [join] d = Reshape(c, join) y = {swap}(d)"""
+    model = build(f"m (float[n,s,8] x) => (y) {{ {nodes} }}", split=np.array([7, 2, 4]), join=np.array([7, 1, 8]))
+    mend = first_mend(tmp_path, model)
+    assert "as [s, n*8/4, 4]" in mend.description
+    mend = next(mends_of(mend.graph, [Defect(node="join", cause="", kind="frozen size")]))
+    x = np.random.default_rng(0).standard_normal((3, 7, 8)).astype(np.float32)
+    expected = np.concatenate([run_in_process(model, {"x": each[None]})[0] for each in x])
+    np.testing.assert_allclose(run_in_process(mend.graph.proto, {"x": x})[0], expected, 1e-6)
+
+
+def test_a_healthy_resize_with_a_fractional_scale_is_left_alone(tmp_path):
+    nodes = """d = MaxPool<kernel_shape = [2], strides = [2]>(x) [frozen] u = Resize(d, , two) y = Add(u, x)
+        e = Resize<mode = "linear">(x, , half) z = Add(e, d)"""
+    model = build(
+        f"m (float[1,2,w] x) => (y, z) <float[3] two = {{1, 1, 2}}, float[3] half = {{1, 1, 0.5}}> {{ {nodes} }}"
+    )
+    assert first_mend(tmp_path, model).nodes == ("frozen",)
 
 
 @pytest.mark.parametrize(
