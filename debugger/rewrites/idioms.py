@@ -78,6 +78,12 @@ def at_least(x: Tensor, low: Any) -> Tensor:
     return x + (low - x) * (x < low).cast(x.dtype)
 
 
+def from_front(indices: Tensor, length: Tensor) -> Tensor:
+    """Return the indices in int64, with the length added to the negative ones."""
+    wide = indices.cast(np.int64)
+    return wide + length * (wide < 0).cast(np.int64)
+
+
 def clamped(x: Tensor, low: Any, high: Any) -> Tensor:
     require(x.builder.opset >= 8 or x.value is not None)  # Before, Min and Max do not broadcast.
     return x.builder.Min(x.builder.Max(x, low), high)

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..graph.operands import operands
 from .builder import Builder
-from .idioms import along, arange, vector
+from .idioms import along, arange, from_front, vector
 from .rule import rule
 from .tensor import Tensor, require
 
@@ -40,14 +40,12 @@ def positive_indices(b: Builder, x: Tensor, indices: Tensor, *updates: Tensor, *
     sizes = (
         vector([x.size(first + at) for at in range(indices.fixed_size(-1))]) if is_nd else x.size(attributes["axis"])
     )
-    wide = indices.cast(np.int64)
-    return b.again(x, wide + sizes * (wide < 0).cast(np.int64), *updates)
+    return b.again(x, from_front(indices, sizes), *updates)
 
 
 @rule("GatherElements", "Write {} as a Gather from the flattened input")
 def gather_elements(b: Builder, x: Tensor, indices: Tensor, *, axis: int) -> Tensor:
-    wide, stride = indices.cast(np.int64), b.constant(1, np.int64)
-    wide, flat = wide + x.size(axis) * (wide < 0).cast(np.int64), b.constant(0, np.int64)
+    wide, stride, flat = from_front(indices, x.size(axis)), b.constant(1, np.int64), b.constant(0, np.int64)
     for each in reversed(range(x.rank)):
         flat = flat + (wide if each == axis % x.rank else along(arange(indices.size(each)), each, x.rank)) * stride
         stride = stride * x.size(each)
@@ -59,7 +57,7 @@ def one_hot(b: Builder, indices: Tensor, depth: Tensor, values: Tensor, *, axis:
     axis, wide = axis % (indices.rank + 1), indices.cast(np.int64)
     count = (depth[0] if depth.rank else depth).cast(np.int64)
     if b.opset >= 11:
-        wide = wide + count * (wide < 0).cast(np.int64)
+        wide = from_front(wide, count)
     return values[b.Equal(b.Unsqueeze(wide, axes=[axis]), along(arange(count), axis, indices.rank + 1)).cast(np.int64)]
 
 
@@ -67,7 +65,7 @@ def one_hot(b: Builder, indices: Tensor, depth: Tensor, values: Tensor, *, axis:
 def scatter_as_matmul(b: Builder, x: Tensor, indices: Tensor, updates: Tensor, *, reduction: str) -> Tensor:
     require(reduction == "add" and (depth := indices.fixed_size(-1)))
     sizes, cells = vector([x.size(axis) for axis in range(depth)]), b.constant(1, np.int64)
-    places, flat = b.Flatten(indices + sizes * (indices < 0).cast(np.int64), axis=indices.rank - 1), 0
+    places, flat = b.Flatten(from_front(indices, sizes), axis=indices.rank - 1), 0
     for axis in reversed(range(depth)):
         flat, cells = b.Gather(places, axis, axis=1) * cells + flat, cells * x.size(axis)
     hits = b.Equal(along(arange(cells), 0, 2), flat).cast(x.dtype)

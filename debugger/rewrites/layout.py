@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .builder import Builder
-from .idioms import END, along, arange, at_least, reshaped, slab, sliced
+from .idioms import END, along, arange, at_least, from_front, reshaped, slab, sliced
 from .rule import rule
 from .tensor import Tensor, require
 
@@ -127,7 +127,7 @@ def _bounded(index: Tensor, length: Tensor, low: int, high: Tensor) -> Tensor:
     b, index = index.builder, index.cast(np.int64)
     if index.value is not None:
         index = b.constant(np.clip(index.value, -END // 2, END // 2))
-    place = index + length * (index < 0).cast(np.int64)
+    place = from_front(index, length)
     is_inside = (~(place < low) & ~(place > high)).cast(np.int64)
     return at_least(place * is_inside + high * (place > high).cast(np.int64), low) + low * (place < low).cast(np.int64)
 
@@ -142,5 +142,4 @@ def _folded_back(places: Tensor, length: Tensor, mode: str) -> Tensor:
 
 
 def _remainder(x: Tensor, divisor: Tensor) -> Tensor:
-    rest = x - x / divisor * divisor
-    return rest + divisor * (rest < 0).cast(np.int64)
+    return from_front(x - x / divisor * divisor, divisor)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .builder import Builder
-from .idioms import along, padded, sliced, vector
+from .idioms import along, at_least_float32, padded, sliced, vector
 from .rule import rule
 from .tensor import Tensor, require
 
@@ -21,8 +21,11 @@ def gemm(
 ) -> Tensor:
     require(not any(flags[name] for name in flags.keys() - {"transA", "transB"}))
     require(x.dtype.kind not in "iu" or (float(alpha).is_integer() and float(beta).is_integer()))
+    dtype = x.dtype
+    if alpha != 1 and dtype == np.float16:  # The product may overflow before it is scaled down.
+        x, y = at_least_float32(x), at_least_float32(y)
     product = (_transposed(x) if flags.get("transA") else x) @ (_transposed(y) if flags.get("transB") else y)
-    product = product if alpha == 1 else product * alpha
+    product = product if alpha == 1 else (product * alpha).cast(dtype)
     # Sum, since optimisers make a Gemm again of a MatMul and an Add.
     add = b.Add if x.dtype.kind in "iu" or b.opset < 8 else b.Sum
     return add(product, bias if beta == 1 else bias * beta) if bias and beta else product

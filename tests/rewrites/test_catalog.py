@@ -3,6 +3,7 @@
 import numpy as np
 import onnx
 import pytest
+from onnx.reference import ReferenceEvaluator
 from support import CASES, build, case, require, run_in_process, save, steady_cases
 
 from onnx_debugger.comparison.trial_model import untouched_file
@@ -92,6 +93,12 @@ def test_a_rewrite_holds_at_the_one_size_that_is_special(tmp_path, dtype, nodes,
     for rewrite in (each for each in rewrites if "wider float" not in each.description):  # It may have no kernel.
         ours, theirs = (run_in_process(each, feeds)[0] for each in (rewrite.graph.proto, model))
         np.testing.assert_allclose(ours, theirs, 1e-5, strict=True)
+
+
+def test_a_float16_product_is_scaled_before_it_can_overflow(tmp_path):
+    model = build("m (float16[1,1] x) => (y) { [gemm] y = Gemm<alpha = 0.125>(x, x) }")
+    rewrite = next(rewrites_of(load_graph(save(tmp_path, model)), ["gemm"]))
+    assert ReferenceEvaluator(rewrite.graph.proto).run(None, {"x": np.float16([[512]])})[0] == 32768
 
 
 def test_rewrites_chain_and_leave_large_weights_in_their_file(tmp_path, outputs):
