@@ -53,7 +53,7 @@ class Search:
         skipped = {each: Answer("skipped", reason) for each, reason in blocked.items() if reason}
         return replace(
             result,
-            summary=f"{self._beginning()} {self._ending()}",
+            summary="Of the releases at hand: " * bool(releases.notes) + f"{self._beginning()} {self._ending()}",
             broken_in=older.good and older.bad,
             fixed_in=newer.good,
             tried=self._tried({**skipped, **self.answers}),

@@ -8,6 +8,7 @@ from ..store.bisections import Bisection, TriedRelease
 from ..store.fixes import AppliedRemedy, RemedyKind
 from ..store.follow_ups import load_bisection, load_fix
 from ..store.run import Run
+from ..text import percent
 
 _WITHOUT_NAMES: dict[RemedyKind, str] = {
     "setting": "Change a setting of the runtime.",
@@ -28,10 +29,12 @@ class FollowUps:
     def of(cls, run: Run, index: int, *, anonymize: bool) -> "FollowUps":
         """Take only what is about this finding, and a remedy only if it was seen to cure the whole model."""
         fix, bisection = load_fix(run), load_bisection(run, index)
-        remedies = [each for each in fix.remedies if index in each.findings] if fix and fix.cured else []
         if bisection:
             bisection = replace(bisection, tried=tuple(_public_release(each, anonymize) for each in bisection.tried))
-        return cls(bisection, tuple(_public_remedy(each, anonymize) for each in remedies))
+        if not (fix and fix.cured):
+            return cls(bisection)
+        remedies = (_public_remedy(each, anonymize) for each in fix.remedies if index in each.findings)
+        return cls(bisection, tuple(_with_its_limit(each, fix.tolerance) for each in remedies))
 
 
 def _public_release(release: TriedRelease, anonymize: bool) -> TriedRelease:
@@ -44,3 +47,10 @@ def _public_remedy(remedy: AppliedRemedy, anonymize: bool) -> AppliedRemedy:
     if anonymize and (remedy.nodes or remedy.kind not in ("setting", "release")):
         return AppliedRemedy(kind=remedy.kind, description=_WITHOUT_NAMES[remedy.kind])
     return AppliedRemedy(kind=remedy.kind, description=scrub(remedy.description), nodes=remedy.nodes)
+
+
+def _with_its_limit(remedy: AppliedRemedy, tolerance: float) -> AppliedRemedy:
+    if remedy.kind != "precision":
+        return remedy
+    limit = f"The outputs may still be off by up to {percent(tolerance)}."
+    return replace(remedy, description=f"{remedy.description.removesuffix('.')}. {limit}")

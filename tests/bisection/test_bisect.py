@@ -59,7 +59,7 @@ def test_the_command_names_both_releases_and_a_bundle_carries_them(machine, tmp_
     assert done.stderr.index("will download up to about 45 MB") < done.stderr.index("Installing")
     assert str(tmp_path) not in done.stdout
 
-    ours = AppliedRemedy(kind="rewrite", description=f"Bar {HOSTILE}.", nodes=(HOSTILE,), findings=(0,))
+    ours = AppliedRemedy(kind="precision", description=f"Bar {HOSTILE}.", nodes=(HOSTILE,), findings=(0,))
     foreign = AppliedRemedy(kind="setting", description="Of another finding.", findings=(1,))
     fix = Fix(cured=True, summary="", folder=str(tmp_path), side="candidate", spec="", remedies=(ours, foreign))
     save_fix(onnx_debugger.open_run(run), fix)
@@ -67,11 +67,12 @@ def test_the_command_names_both_releases_and_a_bundle_carries_them(machine, tmp_
     for anonymize in (False, True):
         path = onnx_debugger.write_bundle(run, tmp_path / "bug.zip", anonymize=anonymize, seconds=0)
         manifest = read_bundle(path).manifest
-        assert (manifest.bisection.fixed_in, [each.kind for each in manifest.remedies]) == ("1.32.0", ["rewrite"])
+        assert (manifest.bisection.fixed_in, [each.kind for each in manifest.remedies]) == ("1.32.0", ["precision"])
         with zipfile.ZipFile(path) as bundle:
             texts = {name: bundle.read(name).decode() for name in ("report.md", "report.html", "bundle.json")}
         for name, text in texts.items():
             assert "1.32.0 fixed it" in text
+            assert "may still be off by up to 1%" in text
             assert ("secret_block_7" in text, "could not be installed" in text) == (not anonymize, True)
             assert "Cannot install" not in text
             assert name == "bundle.json" or "<script>" not in text
@@ -283,6 +284,7 @@ def test_without_a_network_the_installed_releases_are_searched(machine, tmp_path
         found = onnx_debugger.bisect(run.run)
         assert (found.broken_in, found.installs) == ("1.20.1", 0)
         assert "does not answer" in found.notes[-1]
+        assert found.summary.startswith("Of the releases at hand")
 
         monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "empty"))
         run = compared(tmp_path, "ort-maxpool-valid-ceil", candidate="ort-cpu")

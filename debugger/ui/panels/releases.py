@@ -28,9 +28,10 @@ def show(bisection: Bisection) -> None:
 
 
 def _part_of(release: TriedRelease, bisection: Bisection) -> str:
+    """Only the summary says which release broke or fixed it, since that may be a skipped one."""
     parts = (
-        (bisection.broken_in, "Broke it. "),
-        (bisection.fixed_in, "Fixed it. "),
+        (bisection.broken_in, "First seen bad. "),
+        (bisection.fixed_in, "First seen good again. "),
         (bisection.release, "The run used it. "),
     )
     return "".join(words for version, words in parts if version == release.version)
