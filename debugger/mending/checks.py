@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..comparison.alignment import Region
+from ..comparison.alignment import Block, Region
 from ..comparison.side import Runner
 from ..comparison.translation import inward, outward
 from ..comparison.trial_model import copy_weights
@@ -15,6 +15,7 @@ from ..runtimes.script import ScriptSpec
 from ..tensors.workspace import Values
 from ..text import percent
 from .deployment import Deployment, Part
+from .interface import declared_name
 from .parts import Cutter
 from .precision import Meter, Reading
 from .samples import Example
@@ -67,6 +68,10 @@ class Checker:
             except DebuggerError as error:
                 self._objections[key] = str(error)
         return self._objections[key]
+
+    def doubt(self, block: Block) -> None:
+        self.truth.doubt(block)
+        self._objections = {key: why for key, why in self._objections.items() if not why}
 
     def objection_to(self, script: Script, check: Check) -> str:
         """The samples take turns, since a session may go wrong only after other data or another shape."""
@@ -139,7 +144,8 @@ class Checker:
         """Each remedy that does not cure a hang costs the timeout, so that is then cut short."""
         seconds = [self.truth.right(check.region, each).seconds for each in check.examples]
         timeout = max(_LEAST_SECONDS, _SLOWDOWN * max(seconds, default=0)) if self._may_hang else None
-        return Script(path, self.worker_for(deployment), self.outputs(deployment, check), timeout)
+        outputs = {each: declared_name(deployment.graph, each) for each in self.outputs(deployment, check)}
+        return Script(path, self.worker_for(deployment), outputs, timeout)
 
     def worker_for(self, deployment: Deployment) -> Runner:
         """Only one at a time holds a model, as a GPU may have no room for two."""

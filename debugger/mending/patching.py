@@ -19,14 +19,14 @@ from ..tensors.workspace import Values
 from .sides import Sides, is_only_expected, is_too_narrow
 
 
-def right_side(sides: Sides, findings: Sequence[Finding], *, doubts_the_culprits: bool = False) -> Side:
-    """If it `doubts_the_culprits`, the arbiter runs those of the mended side too."""
+def right_side(sides: Sides, findings: Sequence[Finding], doubted: Sequence[Block] | None = None) -> Side:
+    """If any blocks are `doubted`, even none, the arbiter runs those, and the culprits of the mended side too."""
     arbiter = replace(sides.right, spec=ARBITER, is_truth=True)
     other = sides.wrong.on(sides.right.graph).at_full_precision()
     stand_ins: dict[str, ModelSide] = {opposite(sides.role): other, "both": arbiter}
-    if doubts_the_culprits:
+    if doubted is not None:
         stand_ins |= {sides.role: arbiter, "unknown": arbiter}
-    patches = {
+    patches = dict.fromkeys(doubted or (), arbiter) | {
         block: stand_ins[finding.wrong_side]
         for finding in findings
         if finding.wrong_side in stand_ins and not (is_only_expected(finding) or is_too_narrow(finding))

@@ -13,6 +13,7 @@ from ..tensors.workspace import Values
 from .checks import Check, Checker
 from .deployment import Deployment, Part, Remedy
 from .folder import MODEL
+from .interface import as_declared, save_defaults
 from .model_file import save_model, size_of
 from .script import SCRIPT, Script, script_text
 from .sides import run_whole
@@ -37,11 +38,14 @@ def prove(
 ) -> Proof:
     untouched, needs = replace(whole, is_whole=True), _needs(deployment, checker)
     parts, outputs = checker.parts(deployment, untouched), deployment.graph.outputs
-    files = {f"part-{at}.onnx" if deployment.fallbacks else MODEL: part for at, part in enumerate(parts, start=1)}
-    for name, part in {MODEL: Part(deployment.graph, deployment.spec), **files}.items():
+    model = as_declared(deployment.graph, defaults := checker.sides.defaults)
+    files = {MODEL if part.graph is model else f"part-{at}.onnx": part for at, part in enumerate(parts, start=1)}
+    for name, part in {MODEL: Part(model, deployment.spec), **files}.items():
         save_model(part.graph, draft / name)
+    save_defaults(defaults, draft)
     descriptions = [f"{each.kind}: {each.description}" for each in remedies]
-    (draft / SCRIPT).write_text(script_text(deployment, files, outputs, needs, descriptions), encoding="utf-8")
+    text = script_text(deployment, files, outputs, needs, descriptions, list(defaults))
+    (draft / SCRIPT).write_text(text, encoding="utf-8")
     (draft / "requirements.txt").write_text("".join(f"{each}\n" for each in needs), encoding="utf-8")
 
     before, old = _measure(start, checker.trial_script(start, untouched), whole, checker, size_of(start.graph))

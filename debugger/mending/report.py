@@ -11,6 +11,7 @@ from ..store.summary import MEASURES, measures_in_words
 from ..templating import template
 from ..text import counted, listed, percent
 from .faults import own_findings
+from .lookalikes import Lookalikes
 from .search import Search
 from .sides import is_only_expected, run_whole
 
@@ -75,6 +76,7 @@ def notes_on(result: Comparison, search: Search, left: Sequence[Defect]) -> Iter
             yield f"{number} did not show again, so no remedy is for it."
         elif finding.wrong_side == "unknown" and not sides.alignment.ports:
             yield f"{number} has no known wrong side, so the candidate was made to match the baseline."
+    yield from _notes_on_the_unseen(result, search)
     if result.tolerance and not whole.is_a_cost:
         yield f"As in the run, differences up to {result.tolerance:g} of a tensor's scale were accepted."
     if sides.alignment.steady != sides.alignment.blocks:
@@ -88,6 +90,25 @@ def notes_on(result: Comparison, search: Search, left: Sequence[Defect]) -> Iter
     for side in (sides.wrong, sides.right):
         if "simulated" in side.traits.description.lower():
             yield f"The backend is simulated ({side.traits.description}), and so is what the remedies cure."
+
+
+def _notes_on_the_unseen(result: Comparison, search: Search) -> Iterator[str]:
+    """Yield what the run could not see. A rewrite and a fallback mend only their own nodes."""
+    mended = {name for each in search.remedies for name in each.nodes}
+    for index, finding in enumerate(result.findings):
+        cure = search.cure_of(index)
+        passed = [node for node in Lookalikes.of(finding, result, search.start.graph).passed if node.name not in mended]
+        if passed and cure and cure.kind in ("rewrite", "fallback"):
+            yield (
+                f"These nodes are like the culprit of finding {index + 1}, but were right and stay as they are, so "
+                f"other data may show the fault there: {listed([node.label for node in passed], 5)}."
+            )
+    for fault in search.unreported or ():
+        nodes = listed([node.label for block in fault.blocks for node in block.core], 4)
+        yield f"The sides also part at {nodes}, on a sample that the run had not examined."
+    unseen = (each for each in result.nodes if each.status == "unchecked" and each.op_type != "Constant")
+    if bodies := list(dict.fromkeys("/".join(each.scope) for each in unseen if each.scope and not each.kept_on_cpu)):
+        yield f"The run did not compare every node in {listed(bodies, 3)}. Give it samples that get there (--inputs)."
 
 
 def notes_on_needs(search: Search) -> Iterator[str]:

@@ -1,6 +1,6 @@
 """The method: for each fault the cheapest remedy that is seen to cure it, and then no remedy to spare."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from ..progress import Progress
@@ -16,16 +16,18 @@ from .steps.restoring import restorations
 from .steps.rewrites import rewrites
 from .steps.settings import full_precision, settings
 from .steps.widening import widenings
+from .unreported import unreported_faults
 
-STEPS = {
+Steps = dict[str, Callable[[Goal], Iterable[Remedy]]]
+
+STEPS: Steps = {
     "Trying settings": settings,
     "Trying rewrites": rewrites,
     "Putting the original's nodes back": restorations,
     "Choosing what stays in float32": widenings,
-    "Trying a fallback": fallbacks,
-    "Trying other releases": releases,
 }
 """From the cheapest to the dearest. Each takes a `Goal`, and yields the remedies that are worth a try."""
+LAST_RESORTS: Steps = {"Trying a fallback": fallbacks, "Trying other releases": releases}
 
 
 @dataclass
@@ -42,6 +44,8 @@ class Search:
     """Whether it goes on to a fallback and to another release."""
     tried: list[Attempt] = field(default_factory=list)
     uncured: list[Fault] = field(default_factory=list)
+    unreported: list[Fault] | None = None
+    """The faults that only fresh samples show. None until a fault has no cheap cure, as the search for them is dear."""
     _passed: dict[Fault, Sequence[Check]] = field(default_factory=dict)
     _chosen: dict[Fault, Remedy] = field(default_factory=dict)
 
@@ -70,15 +74,16 @@ class Search:
 
         # 2. Cure each fault in turn, while the later ones are kept out of the way.
         faults = faults_of(findings, sides)
-        for at, fault in enumerate(faults):
-            later = [*self.uncured, *faults[at + 1 :]]
-            self._cure(fault, checks_for(fault, later, self.whole, self.checker, self.deployment))
+        self._cure_in_turn(faults)
+        faults += self.unreported or ()
 
         # 3. Cure what is left: a fault with no culprit, or that a cut hid, and the cost of narrower types.
         if not self.uncured or faults[1:] or self.whole.is_a_cost:  # A lone fault has met the whole model already.
             left = {index: each for index, each in own_findings(findings, sides).items() if not self.cure_of(index)}
             blocks = dict.fromkeys(block for fault in faults if fault not in self._chosen for block in fault.blocks)
-            self._cure(Fault(left, tuple(blocks), tuple(name for each in mends for name in each.nodes)), [self.whole])
+            rest = Fault(left, tuple(blocks), tuple(name for each in mends for name in each.nodes))
+            if not self._is_cured(rest, [self.whole], STEPS):
+                self._resort(rest, [self.whole])
 
         # 4. Drop each remedy that a later one has made needless. That a race does not show proves too little.
         needed = [*mends, *(remedy for fault, remedy in self._chosen.items() if fault.repeats)]
@@ -104,19 +109,38 @@ class Search:
                 return self.remedies[count - 1]
         return None
 
-    def _cure(self, fault: Fault, checks: Sequence[Check]) -> None:
+    def _cure_in_turn(self, faults: Sequence[Fault]) -> None:
+        waiting = list(faults)
+        while waiting:
+            fault, earlier_tries = waiting.pop(0), len(self.tried)
+            checks = checks_for(fault, [*self.uncured, *waiting], self.whole, self.checker, self.deployment)
+            if self._is_cured(fault, checks, STEPS):
+                continue
+            if self.unreported is None:
+                self.progress("Looking for faults that only fresh samples show", 0, 0)
+                self.unreported = unreported_faults(faults, self.whole, self.checker, self.deployment)
+                if self.unreported:  # They may be all that its remedies failed for.
+                    del self.tried[earlier_tries:]
+                    waiting = [fault, *waiting, *self.unreported]
+                    continue
+            self._resort(fault, checks)
+
+    def _resort(self, fault: Fault, checks: Sequence[Check]) -> None:
+        if not (self.has_last_resorts and self._is_cured(fault, checks, LAST_RESORTS)):
+            self.uncured.append(fault)
+
+    def _is_cured(self, fault: Fault, checks: Sequence[Check], steps: Steps) -> bool:
+        """Add the cheapest of the steps' remedies that cures the fault, if it needs one."""
         goal = Goal(fault, self.deployment, checks, self.checker, self.limits, self.progress, self.tried)
         if self._objects(goal.deployment, checks):
-            if (remedy := self._cheapest(goal)) is None:
-                self.uncured.append(fault)
-                return
+            if (remedy := self._cheapest(goal, steps)) is None:
+                return False
             self.remedies, self._chosen[fault] = [*self.remedies, remedy], remedy
         self._passed[fault] = checks
+        return True
 
-    def _cheapest(self, goal: Goal) -> Remedy | None:
-        for stage, step in STEPS.items():
-            if step is fallbacks and not self.has_last_resorts:
-                break
+    def _cheapest(self, goal: Goal, steps: Steps) -> Remedy | None:
+        for stage, step in steps.items():
             for remedy in step(goal):
                 self.progress(stage, 0, 0)
                 if not (objection := goal.objection(remedy)):

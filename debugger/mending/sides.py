@@ -1,7 +1,9 @@
 """Which side of a run is mended, and what it is held to."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+
+import numpy as np
 
 from ..comparison.alignment import Alignment, Block, Ports, Region, align
 from ..comparison.side import ModelSide
@@ -35,6 +37,8 @@ class Sides:
     """The right side's model with the wrong side's. Everything goes by the right side's names."""
     is_own_float32_form: bool = False
     """Whether the right side's model is ours: the user's 16-bit one, in float32."""
+    defaults: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """The mended model's initializers that a sample overrode. In the run's graph they are plain inputs."""
 
     def on(self, graph: Graph) -> "Sides":
         """Return the sides of a run of one model, held to this mended form of it."""
@@ -82,7 +86,8 @@ def sides_of(run: Run, backends: Mapping[Role, Backends], workspace: Workspace) 
     alignment = align(graph) if ports is None else aligned(graph, other, ports)
     wrong = ModelSide(other, wrong_spec, backends[role], workspace)
     at_once(lambda side: side.traits, [wrong, right])  # Raises if one does not start.
-    return Sides(role, wrong, right, alignment)
+    defaults = {name: value for name in other.inputs if (value := run.tensor(name, role, "default")) is not None}
+    return Sides(role, wrong, right, alignment, defaults=defaults)
 
 
 def cause_of(finding: Finding) -> str:

@@ -39,13 +39,20 @@ class Truth:
 
     def __init__(self, sides: Sides, result: Comparison, tolerance: float, expected: Mapping[Example, Values]) -> None:
         """A sample that has `expected` values is held to those, and not to the right side."""
-        self._sides, self.tolerance, self._expected = sides, tolerance, expected
+        self._sides, self.result, self.tolerance, self._expected = sides, result, tolerance, expected
         self._side = right_side(sides, result.findings)
-        self._exact = right_side(sides, result.findings, doubts_the_culprits=True)
+        self._doubted: list[Block] = []
+        self._exact = right_side(sides, result.findings, self._doubted)
         self._accepted, self._own_units = result.tolerance or 0.0, _own_units(sides.alignment, result)
         self._right: dict[tuple[int, Example], Outcome] = {}
         self._second_opinions: dict[tuple[int, Example], Values] = {}
         self._judged: dict[tuple[int, Example], list[tuple[Values, str]]] = {}
+
+    def doubt(self, block: Block) -> None:
+        """From now on, the arbiter's result for this block counts too, as it does for a culprit."""
+        self._doubted.append(block)
+        self._exact = right_side(self._sides, self.result.findings, self._doubted)
+        self._judged.clear()
 
     def trial(self, region: Region, example: Example) -> Trial | None:
         """Return what both sides are fed, or None if the right side does not get that far."""
@@ -106,7 +113,7 @@ class Truth:
         comparator = self._comparator(example).between(self._side_for(example), replayed)
         judgement = judge(comparator, trial, done=[{"baseline": right, "candidate": replayed.outcome}])
         # Nothing has shown that the right side gets a fresh sample right. It may break a tie of its own at this size.
-        if judgement.symptom and example.is_fresh and self._exact is not self._sides.right:
+        if judgement.symptom and not example.was_examined and self._exact is not self._sides.right:
             exact = self._exact.run(trial)
             if not exact.failure and judgement.matches(exact.values, values):
                 self._second_opinions[region.serial, example] = exact.values

@@ -116,4 +116,4 @@ def _run(
     for trace, file in zip(list(traces)[: len(graphs)], MODEL_FILES, strict=False):
         (workspace.folder / file).write_bytes(trace.side.graph.serialized(trace.side.ir_version))
     result = merged(ledger, options, run, (*notes, *notes_on_backends(sides), *given.notes), is_complete=is_complete)
-    return result, tensors_by_sample(ledger)
+    return result, tensors_by_sample(ledger, sides)

@@ -10,6 +10,8 @@ from ..store.results import Finding, Origin, SampleResult, Verdict
 from .examiner import Examined
 from .report import why_not_run
 
+_MOST_FED, _BYTES_FED = 32, 32 * 2**20
+
 
 @dataclass(frozen=True)
 class Fault:
@@ -36,6 +38,8 @@ class Ledger:
     remarks: dict[str, tuple[str, list[str]]] = field(default_factory=dict)
     """The notes on single samples: the first of each kind, and the samples that have one like it."""
     notes: list[str] = field(default_factory=list)
+    fed: dict[str, Sample] = field(default_factory=dict)
+    """The first of the user's samples that diverge. A fix has to cure them too, so their inputs are kept."""
 
     @property
     def bytes_kept(self) -> int:
@@ -58,6 +62,10 @@ class Ledger:
         reason: str = "",
     ) -> None:
         """Enter a sample by its outputs alone."""
+        if origin == "given" and verdict == "diverges" and len(self.fed) < _MOST_FED:
+            values = (value for each in (*self.fed.values(), sample) for value in each.values.values())
+            if sum(getattr(value, "nbytes", 0) for value in values) <= _BYTES_FED:
+                self.fed[sample.name] = sample
         self.samples[sample.name] = SampleResult(
             name=sample.name,
             verdict=verdict,
@@ -89,7 +97,9 @@ class Ledger:
             set_aside=(entered.set_aside or is_unfit) and not (findings or examined.doubt),
             inputs=result.inputs if is_new else entered.inputs,
         )
-        self.kept += [examined] * is_new
+        if is_new:
+            self.kept.append(examined)
+            self.fed.pop(sample.name, None)
         return is_new
 
     def _index_of(self, fault: Fault) -> int:

@@ -1,12 +1,13 @@
 """Make one result of what all the samples showed."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from ..comparison.side import ModelSide
 from ..diagnosis.causes import LossyCopy
 from ..diagnosis.wording import sentence_of
 from ..options import Options
-from ..store.results import Comparison, NodeResult, SampleResult
+from ..store.results import Comparison, NodeResult, Role, SampleResult
 from ..store.run import SampleTensors
 from ..text import counted, listed
 from .examiner import Examined
@@ -52,9 +53,12 @@ def merged(ledger: Ledger, options: Options, run: str, notes: Sequence[str], *, 
     )
 
 
-def tensors_by_sample(ledger: Ledger) -> dict[str, SampleTensors]:
+def tensors_by_sample(ledger: Ledger, sides: Mapping[Role, ModelSide]) -> dict[str, SampleTensors]:
     """A finding's tensors go by its index in the merged result."""
-    stored: dict[str, SampleTensors] = {}
+    put = sides["baseline"].workspace.put
+    stored: dict[str, SampleTensors] = {
+        name: {("fed", "baseline"): put(sample.values)} for name, sample in ledger.fed.items()
+    }
     for examined in ledger.kept:
         indices = {each.index: index for index, each in enumerate(ledger.faults) if each.examined is examined}
         stored[examined.sample.name] = {
@@ -62,6 +66,10 @@ def tensors_by_sample(ledger: Ledger) -> dict[str, SampleTensors]:
             for (view, source), values in tensors_to_store(examined.found).items()
             if isinstance(view, str) or view in indices
         }
+    first = ledger.kept[0].sample.name
+    for role, side in sides.items():
+        if defaults := {name: value for name, value in side.graph.defaults.items() if value is not None}:
+            stored[first] = {**stored[first], ("default", role): put(defaults)}
     return stored
 
 

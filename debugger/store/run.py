@@ -28,11 +28,13 @@ MODEL_FILES = {"model.onnx": "weights.bin", "other_model.onnx": "other_weights.b
 """The baseline's model, then the candidate's if it has its own, each with the file of its large weights."""
 _FOLLOW_UP = re.compile(r"(fix|bisect-\d+)\.json|\.(fix|bisect-\d+)\.\w{8}\.tmp")
 
-View = Literal["accumulated", "own", "untouched", "expected", "pooled"] | int
+View = Literal["accumulated", "own", "untouched", "expected", "pooled", "default", "fed"] | int
 """How a tensor was measured. An integer is the index of a finding, for the values that show it.
 
 `expected` has each side's values that were held against the expected ones.
 `pooled` has, under "candidate", a small picture of the accumulated difference of each tensor past the disk budget.
+`default` has, under the first sample, the initializers of each model that a sample overrode.
+`fed` has the inputs of a given sample that diverges and is not stored otherwise.
 """
 Source = Literal["baseline", "candidate", "expected", "session"]
 """Under a finding, `session` has the feeds of each run that the fault needs, as `RUN/INPUT`."""

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
-from ...comparison.minimise import shortest_span, without_spares
 from ...diagnosis.finding_kinds import is_of_conversion
+from ...diagnosis.remedies import fewest
 from ...runtimes.ort import OrtSpec
 from ...runtimes.spec import NO_TF32, Setting, Spec
 from ...runtimes.worker.ort import LEVELS
@@ -58,10 +58,8 @@ def _fewest(
     def suffice(some: Sequence[T]) -> bool:
         return not goal.objection(remedy_of(some))
 
-    if likeliest and suffice(likeliest):
-        yield remedy_of(without_spares(likeliest, suffice))
-    elif items:
-        yield remedy_of(without_spares(shortest_span(items, suffice), suffice) if suffice(items) else items)
+    if items:
+        yield remedy_of(fewest(likeliest, suffice) or fewest(items, suffice) or items)
 
 
 def _without_passes(names: Sequence[str]) -> Remedy:
