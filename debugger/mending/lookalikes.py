@@ -1,4 +1,4 @@
-"""The nodes that have a culprit's operator and attributes. Other data, or another branch, may show its fault there."""
+"""The nodes with a culprit's operator, attributes and types. Other data, or another branch, may show its fault."""
 
 from dataclasses import dataclass
 
@@ -20,7 +20,10 @@ class Lookalikes:
         nodes = {(node.scope, node.name): node for node in graph.walk()}
         if result.other_model or len(finding.nodes) != 1 or not (culprit := nodes.get((finding.scope, *finding.nodes))):
             return cls()
-        listed = ((nodes.get((each.scope, each.name)), each.status) for each in result.nodes)
+        dtypes = {(each.scope, each.name): {one.dtype for one in each.outputs if one.dtype} for each in result.nodes}
+        own = dtypes.get((culprit.scope, culprit.name), set())
+        typed = (each for each in result.nodes if not own or dtypes[each.scope, each.name] <= own)
+        listed = ((nodes.get((each.scope, each.name)), each.status) for each in typed)
         alike = [(node, status) for node, status in listed if node and node is not culprit and _is_like(node, culprit)]
         return cls(
             tuple(node for node, status in alike if status not in ("culprit", "unchecked")),

@@ -31,7 +31,9 @@ def why_not_cured(result: Comparison, search: Search, left: Sequence[Defect]) ->
     """Return "" if the search has cured the model."""
     findings, whole = own_findings(result.findings, search.checker.sides), search.whole
     if not search.can_check:
-        return "No remedy can be checked, as there is no sample on which the right outputs are known."
+        failure = whole.region.outputs and search.checker.truth.right(whole.region, search.checker.first).failure
+        why = f" The other side gives none: {failure.brief}." if failure else ""
+        return f"No remedy can be checked, as there is no sample on which the right outputs are known.{why}"
     if unknown := {each.sample for each in findings.values()} - {each.name for each in whole.examples}:
         return f"No remedy can be checked, as nothing gives the right outputs on '{min(unknown)}'."
     if objection := search.objection():
