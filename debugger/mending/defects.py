@@ -67,8 +67,10 @@ class Mends:
         bare = self.graph.without_declared_shapes()
         for example in examples:
             before, after = (run_whole(example.side.on(each), example.start.values) for each in (bare, mend.graph))
-            if before.failure or after.failure:
+            if before.failure:
                 continue
+            if after.failure:
+                return 1.0
             if all(before.values[name].shape == each.shape for name, each in after.values.items()):
                 if example.alignment.steady != example.alignment.blocks:  # Each run draws other numbers.
                     return 0.0
@@ -76,6 +78,8 @@ class Mends:
                     each: error_between(before.values[each].load(), after.values[each].load()) for each in after.values
                 }
                 return max((e for name, e in errors.items() if e > share_of(after.values[name].dtype)), default=0.0)
+            if all(each.shape[:1] in ((), (1,)) for each in example.start.values.values() if each.shape):
+                return 1.0  # Only at another batch may a frozen one give the wrong shape.
         return None
 
 

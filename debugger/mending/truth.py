@@ -102,7 +102,7 @@ class Truth:
             right, ours = self.right(region, example).values[name].load(), values[name].load()
             if (loss := loss_between(right, ours)) > self.tolerance:
                 return f"'{name}' is off by {percent(loss)}"
-            if ruined_channels(right, ours):
+            if ruined_channels(right, ours, self.tolerance):
                 return f"some channels of '{name}' are ruined"
         return ""
 

@@ -88,7 +88,7 @@ class Meter:
         pairs = {name: (right.values[name].load(), stored.load()) for name, stored in given.items()}
         losses = {name: loss_between(*pair) for name, pair in pairs.items()}
         near = (name for name, loss in losses.items() if loss <= self._tolerance)
-        ruined = {name: channels for name in near if (channels := ruined_channels(*pairs[name]))}
+        ruined = {name: channels for name in near if (channels := ruined_channels(*pairs[name], self._tolerance))}
         error = max(losses.values(), default=0.0)
         return Reading(error, error <= self._tolerance and not ruined, ruined)
 
