@@ -32,7 +32,7 @@ __all__ = [
     "record",
     "write_bundle",
 ]
-_HOMES = (".errors", ".store.results", ".store.inspection", ".store.fixes", ".store.run", ".api")
+_HOMES = (".errors", ".store.results", ".store.inspection", ".store.fixes", ".store.bisections", ".store.run", ".api")
 
 
 def __getattr__(name: str) -> Any:

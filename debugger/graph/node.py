@@ -106,6 +106,13 @@ def graphs_of(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
             yield from graphs_of(body)
 
 
+def names_in(graph: onnx.GraphProto) -> set[str]:
+    """Return the names of the nodes and tensors, those in bodies too."""
+    named = (each for body in graphs_of(graph) for each in (*body.input, *body.initializer))
+    made = (name for body in graphs_of(graph) for node in body.node for name in (node.name, *node.output))
+    return {*(each.name for each in named), *made}
+
+
 def initializers_of(graph: onnx.GraphProto) -> Iterator[onnx.TensorProto]:
     """Yield the initializers of the graph and of its bodies."""
     return (tensor for each in graphs_of(graph) for tensor in each.initializer)

@@ -16,7 +16,7 @@ from .node import bodies_of, graphs_of, initializers_of
 
 # Shape inference must be able to read the small ones, such as a Reshape's target.
 LARGE_ELEMENTS = 1024
-_PAGE = 4096
+PAGE = 4096
 _COPY_BYTES = 2**20
 
 Place = tuple[str, int]
@@ -41,6 +41,12 @@ class Weight:
         if isinstance(self.source, bytes):
             return self.source
         return np.memmap(self.source, mode="r", offset=self.start, shape=(self.length,)) if self.length else b""
+
+    def embed_in(self, tensor: TensorProto) -> None:
+        """Make the tensor hold these bytes, in place of pointing to them."""
+        tensor.raw_data = bytes(self.data)
+        tensor.ClearField("external_data")
+        tensor.ClearField("data_location")
 
     def copy_to(self, folder: Path) -> None:
         """Write the bytes, once, to their place in the shared file, which may hold other weights already."""
@@ -69,7 +75,7 @@ def detach_weights(model: onnx.ModelProto, folder: Path, file: str) -> dict[Plac
         if math.prod(tensor.dims) > LARGE_ELEMENTS and tensor.data_type != TensorProto.STRING:
             weight = weights[file, end] = replace(_locate(tensor, folder), file=file, offset=end)
             tensor.CopyFrom(external_tensor(tensor, file, end, weight.length))
-            end += -(-max(weight.length, 1) // _PAGE) * _PAGE
+            end += -(-max(weight.length, 1) // PAGE) * PAGE
         else:
             _embed(tensor, folder)
     for tensor in (tensor for graph in graphs for node in graph.node for tensor in _attribute_tensors(node)):
@@ -112,9 +118,7 @@ def _tensors_within(node: onnx.NodeProto) -> Iterator[TensorProto]:
 
 def _embed(tensor: TensorProto, folder: Path) -> None:
     if tensor.data_location == TensorProto.EXTERNAL:
-        tensor.raw_data = bytes(_locate(tensor, folder).data)
-        tensor.ClearField("external_data")
-        tensor.ClearField("data_location")
+        _locate(tensor, folder).embed_in(tensor)
 
 
 def _locate(tensor: TensorProto, folder: Path) -> Weight:

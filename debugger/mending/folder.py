@@ -43,7 +43,7 @@ def publish(draft: Path, folder: Path, fix: Fix, outputs: Mapping[str, Values]) 
     with (draft / _OUTPUTS).open("wb") as pack:
         references = {
             source: {
-                name: _write(pack, stored.load())
+                name: packs.write(pack, stored.load(), alone=True)
                 for name, stored in values.items()
                 if stored.size_in_bytes <= _LARGEST_OUTPUT
             }
@@ -64,13 +64,6 @@ def outputs_of(folder: str | os.PathLike[str]) -> dict[str, dict[str, Any]]:
         return {source: {name: packs.read(Path(folder), at) for name, at in each.items()} for source, each in stored}
     except (OSError, ValueError, KeyError) as error:
         raise DebuggerError(f"'{folder}' holds no whole fix. Name a folder that `onnx-debugger fix` wrote.") from error
-
-
-def _write(pack: Any, value: Any) -> dict[str, Any]:
-    """Keep every array in the one pack, however large."""
-    if isinstance(value, list):
-        return {"items": [_write(pack, item) for item in value]}
-    return packs.write(pack, value, alone=True)
 
 
 def _manifest(folder: Path) -> dict[str, Any]:

@@ -9,17 +9,18 @@ from ..comparison.alignment import Alignment, Block, Ports, Region, align
 from ..comparison.side import ModelSide
 from ..comparison.trial import Trial
 from ..diagnosis import causes
-from ..errors import DebuggerError
 from ..graph.graph import Graph
 from ..graph.load import load_graph
 from ..graph.narrowing import narrow_types
 from ..matching.blocks import aligned
 from ..parallel import at_once
+from ..reduction.stored import copy_in
+from ..reduction.workers import matching_of
 from ..runtimes.backend import Backends
 from ..runtimes.outcome import Outcome
 from ..runtimes.registry import parse_spec
 from ..store.results import Finding, Role, opposite
-from ..store.run import MODEL_FILES, Run
+from ..store.run import Run
 from ..tensors.workspace import Values, Workspace
 from .deployment import Deployment
 from .precision.float32_form import float32_form
@@ -75,10 +76,7 @@ def sides_of(run: Run, backends: Mapping[Role, Backends], workspace: Workspace) 
     graph = other = load_graph(run.model_path)
     ports: Ports | None = None
     if result.other_model and role == "candidate":
-        if result.matching is None:
-            raise DebuggerError("The run does not say how its two models were matched. Compare them again.")
-        other = load_graph(run.other_model_path, MODEL_FILES[run.other_model_path.name], is_copy=True)
-        ports = result.matching.ports
+        ports, other = matching_of(result).ports, copy_in(run)
     wrong_spec, right_spec = (parse_spec(getattr(result, each).spec) for each in (role, opposite(role)))
     right = ModelSide(graph, right_spec.at_full_precision(), backends[opposite(role)], workspace)
     if any(finding.pattern == causes.LaterRun.id for finding in result.findings):

@@ -41,10 +41,7 @@ class Reproducer:
         if sum(weight.length for _, weight in large) > MOST_BYTES:
             raise DebuggerError("The nodes that fail have over 2 GB of weights, too much for a bundle. Share the run.")
         for tensor, weight in large:
-            data = bytes(weight.data)
-            tensor.CopyFrom(
-                onnx.TensorProto(name=tensor.name, data_type=tensor.data_type, dims=tensor.dims, raw_data=data)
-            )
+            weight.embed_in(tensor)
         _drop_annotations(model)
         model.graph.name = "bug"
         return cls(model, _loaded(trial.feeds), tuple((_loaded(feeds), count) for feeds, count in trial.spells))

@@ -9,12 +9,13 @@ from ..graph.bodies import graph_at
 from ..graph.load import load_graph
 from ..runtimes.reference import ARBITER
 from ..store.results import ROLES, Role
-from ..store.run import MODEL_FILES, Run
+from ..store.run import Run
 from .deadline import Deadline
 from .departure import is_departure, reproduce_departure
 from .harness import Evidence, Harness
 from .pair import PairEvidence
 from .reproduce import NotReproducedError, reproduce
+from .stored import copy_in
 from .two_models import TwoModels
 from .workers import Workers
 
@@ -33,7 +34,7 @@ class Rerun:
         self._run, self._index, self._finding = run, index, run.result.findings[index]
         graphs = dict.fromkeys(ROLES, load_graph(run.model_path))
         if run.result.other_model is not None:
-            graphs["candidate"] = load_graph(run.other_model_path, MODEL_FILES[run.other_model_path.name], is_copy=True)
+            graphs["candidate"] = copy_in(run)
         workspace, backends = workers.workspace, workers.backends
         self.sides = {role: ModelSide(graphs[role], workers.specs[role], backends[role], workspace) for role in ROLES}
         """Each on its own whole model."""

@@ -10,11 +10,18 @@ from ..comparison.tracing import trace
 from ..comparison.trial import Trial
 from ..diagnosis.causes import LaterRun
 from ..diagnosis.diagnosis import fed_in_run
+from ..graph.graph import Graph
+from ..graph.load import load_graph
 from ..graph.shapes import symbols_in
 from ..store.results import ROLES
-from ..store.run import Run, Source
+from ..store.run import MODEL_FILES, Run, Source
 from ..tensors.workspace import Values, Workspace, holds
 from .harness import Harness
+
+
+def copy_in(run: Run) -> Graph:
+    """Return the candidate's model of a run that compared two."""
+    return load_graph(run.other_model_path, MODEL_FILES[run.other_model_path.name], is_copy=True)
 
 
 def inputs_of(run: Run, sample: str, side: ModelSide) -> Trace:

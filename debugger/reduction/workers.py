@@ -9,7 +9,7 @@ from ..options import DEFAULT_TIMEOUT
 from ..runtimes.backend import Backends
 from ..runtimes.registry import parse_spec
 from ..runtimes.spec import Spec
-from ..store.results import ROLES, Comparison, Finding, Role
+from ..store.results import ROLES, Comparison, Finding, Matching, Role
 from ..tensors.workspace import Workspace
 from ..text import counted
 
@@ -24,10 +24,17 @@ class Workers:
     backends: Mapping[Role, Backends]
 
 
+def matching_of(result: Comparison) -> Matching:
+    """Raises DebuggerError if a run of two models lacks it."""
+    if result.matching is None:
+        raise DebuggerError("The run does not say how its two models were matched. Compare them again.")
+    return result.matching
+
+
 def chosen_finding(result: Comparison, index: int) -> Finding:
     """Raises DebuggerError if the run has no such finding."""
-    if result.other_model and result.matching is None:
-        raise DebuggerError("The run does not say how its two models were matched. Compare them again.")
+    if result.other_model:
+        matching_of(result)
     if not result.findings:
         raise DebuggerError(f"The run has no finding. {result.summary} Choose a run that diverges.")
     if index not in range(count := len(result.findings)):

@@ -12,7 +12,7 @@ import onnx
 
 from ..graph.bodies import all_graphs, graph_at
 from ..graph.graph import Graph, cached_per_graph
-from ..graph.node import Scope, bodies_of, graphs_of, reads
+from ..graph.node import Scope, bodies_of, names_in, reads
 from ..graph.shapes import TensorType, plain_types
 from ..graph.weights import LARGE_ELEMENTS
 from ..inspection.body_types import Types, types_by_scope
@@ -110,9 +110,7 @@ def _of_unsure_rank(graph: Graph) -> frozenset[str]:
 
 @cached_per_graph
 def _names_in(model: Graph) -> frozenset[str]:
-    graphs = list(graphs_of(model.proto.graph))
-    values = (value.name for each in graphs for value in (*each.input, *each.initializer))
-    return frozenset((*values, *(name for each in graphs for node in each.node for name in (node.name, *node.output))))
+    return frozenset(names_in(model.proto.graph))
 
 
 def _read_in(body: onnx.GraphProto) -> set[str]:

@@ -48,9 +48,9 @@ def versions_of(package: str, minors: Collection[int]) -> tuple[dict[int, list[s
     versions = {minor: re.findall(r" (\d+\.\d+\.\d+)(?=,|$)", line) for minor, line in lines.items()}
     if any("Retrying" in done.stderr for done in answers.values()):
         return versions, "An index that pip is set to does not answer"
-    return versions, "" if any(
-        versions.values()
-    ) else f"The index that pip is set to lists no {package} for this machine"
+    if not any(versions.values()):
+        return versions, f"The index that pip is set to lists no {package} for this machine"
+    return versions, ""
 
 
 def download(requirements: Sequence[str], minor: int, folder: Path) -> None:

@@ -69,11 +69,14 @@ def same_bits(first: Any, second: Any) -> bool:
 
 
 def write(pack: BinaryIO, value: Any, *, alone: bool = False) -> dict[str, Any]:
-    """Append a normalised value to an open pack, and return its reference. A large one gets a file to itself."""
+    """Append a normalised value to an open pack, and return its reference. A large one gets a file to itself.
+
+    With `alone`, everything goes in this pack, however large.
+    """
     if value is None:
         return {}
     if isinstance(value, list):
-        return {"items": [write(pack, item) for item in value]}
+        return {"items": [write(pack, item, alone=alone) for item in value]}
     if value.nbytes >= OWN_FILE_FROM_BYTES and not alone:
         with Path(f"{pack.name}.{uuid.uuid4().hex[:12]}{OWN_FILE_SUFFIX}").open("wb") as own:
             return write(own, value, alone=True)

@@ -1,4 +1,4 @@
-"""Work in progress. They belong to the server, not to a page, so they outlive a reload."""
+"""Jobs in progress. They belong to the server, not to a page, so they outlive a reload."""
 
 import threading
 from collections.abc import Callable, Mapping, Sequence

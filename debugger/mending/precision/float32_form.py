@@ -48,8 +48,6 @@ def _widen_type(declared: TypeProto) -> None:
 def _widen_tensor(graph: Graph, tensor: TensorProto) -> None:
     """A large weight is read in, so that `detach_weights` gives it a place in the new model's own file."""
     if weight := graph.stored(tensor):
-        tensor.CopyFrom(
-            TensorProto(name=tensor.name, data_type=tensor.data_type, dims=tensor.dims, raw_data=bytes(weight.data))
-        )
+        weight.embed_in(tensor)
     if tensor.data_type in _NARROW:
         tensor.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(tensor).astype(np.float32), tensor.name))

@@ -12,7 +12,7 @@ from ...comparison.alignment import Alignment, Ports
 from ...graph.cut import as_initializer
 from ...graph.graph import Graph
 from ...graph.narrowing import dtypes_of, unconverted
-from ...graph.node import graphs_of, initializers_of, reads, rename_reads
+from ...graph.node import graphs_of, initializers_of, names_in, reads, rename_reads
 from ...graph.weights import place_of
 from ...matching.blocks import aligned
 from ...matching.skeleton import skeleton_of
@@ -35,7 +35,7 @@ class Mixer:
         self.alignment = aligned(original, copy, usable)
         self.weight_twins = dict(_weight_twins(self.alignment))
         """For each weight that the copy dequantises, under the name of that result, the original's weight."""
-        taken, self._suffix = _names_in(copy.proto.graph), "_wide"
+        taken, self._suffix = names_in(copy.proto.graph), "_wide"
         while any(name.endswith(self._suffix) for name in taken):
             self._suffix += "r"
         self._original = _at_opset(original, copy.opsets.get("")).graph
@@ -100,12 +100,6 @@ def _at_opset(graph: Graph, opset: int | None) -> onnx.ModelProto:
         with contextlib.suppress(Exception):  # The converter raises several kinds.
             return version_converter.convert_version(graph.proto, opset)
     return deepcopy(graph.proto)
-
-
-def _names_in(graph: onnx.GraphProto) -> set[str]:
-    named = (each for body in graphs_of(graph) for each in (*body.input, *body.initializer))
-    made = (name for body in graphs_of(graph) for node in body.node for name in (node.name, *node.output))
-    return {*(each.name for each in named), *made}
 
 
 def _rename_tensors(graph: onnx.GraphProto, suffix: str) -> None:
